@@ -1,10 +1,14 @@
-"""`python -m pytest_tfcompat verify BUNDLE` and `python -m pytest_tfcompat report FILE...`."""
+"""The commands of `python -m pytest_tfcompat`: verify, compare and report."""
 
 from __future__ import annotations
 
 import argparse
+import importlib
+import os
 import sys
+import zipfile
 from pathlib import Path
+from typing import Any
 
 from .errors import blame
 from .results import PluginError, UsageError
@@ -14,7 +18,7 @@ _STYLES = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 
 def main(arguments: list[str] | None = None) -> int:
-    """Returns 0 if all is well, 1 if a bundle failed, 2 for misuse, and 3 for a plugin fault."""
+    """Returns 0 if all is well, 1 if a check failed, 2 for misuse, and 3 for a plugin fault."""
     options = _parser().parse_args(arguments)
     try:
         with blame.naming_own_faults():
@@ -36,6 +40,25 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--device", help="the device to load on")
     verify.add_argument("--timeout", help="seconds for each load")
     verify.set_defaults(run=_verify)
+    compare = commands.add_parser("compare", help="check that one saved model answers as another")
+    compare.add_argument("new", type=Path, metavar="NEW", help="a model's file or folder")
+    compare.add_argument("old", type=Path, metavar="OLD", help="the one that it must match")
+    compare.add_argument("--reference-in", help=f"run OLD in {places}")
+    compare.add_argument("--load-in", action="append", help="the same for NEW")
+    arrays = "a .npy file, or an .npz file of arrays by name"
+    compare.add_argument("--inputs", type=Path, help=f"{arrays}; default: generated ones")
+    compare.add_argument("--targets", type=Path, help="the same; also compares loss and gradients")
+    modules = "a module that registers custom classes"
+    compare.add_argument("--import", action="append", dest="modules", default=[], help=modules)
+    compare.add_argument("--method", help="the method or signature to call")
+    compare.add_argument("--rtol", type=float)
+    compare.add_argument("--atol", type=float)
+    compare.add_argument("--random-outputs", action="store_true", help="all are random by design")
+    compare.add_argument("--allow", action="append", help="ids of warnings, or parts to leave out")
+    compare.add_argument("--strict", action="store_true", help="a warning fails")
+    compare.add_argument("--timeout", help="seconds for each load")
+    compare.set_defaults(run=_compare)
+
     report = commands.add_parser("report", help="merge --tf-report files into one matrix")
     report.add_argument("files", type=Path, nargs="+", metavar="FILE")
     styles, default = ["terminal", "markdown", "html"], "by the ending of --output, else terminal"
@@ -53,6 +76,42 @@ def _verify(options: argparse.Namespace) -> int:
     )
     print(report)
     return 0 if report.ok else 1
+
+
+def _compare(options: argparse.Namespace) -> int:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    from .checks import match
+    from .steps.request import options_among, parse
+
+    for name in options.modules:
+        try:
+            importlib.import_module(name)
+        except Exception as error:
+            raise UsageError(f"--import={name}: {type(error).__name__}: {error}") from None
+    request = parse(**{**options_among(vars(options)), "targets": _arrays(options.targets)})
+    inputs = _arrays(options.inputs)
+    report = match.check(options.new, options.old, inputs, request, options.reference_in, None)
+    print(report)
+    return 0 if report.ok else 1
+
+
+def _arrays(file: Path | None) -> Any:
+    """`np.savez(file, a, b)` gives a list, and `np.savez(file, a=a, b=b)` a dict."""
+    import numpy as np
+
+    if file is None:
+        return None
+    try:
+        with file.expanduser().open("rb") as stream:
+            stored = np.load(stream)
+            named = None if isinstance(stored, np.ndarray) else dict(stored)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise UsageError(f"cannot read {file} as NumPy arrays without pickle: {error}") from None
+    if named is None:
+        return stored
+    if list(named) != [f"arr_{index}" for index in range(len(named))]:
+        return named
+    return named["arr_0"] if len(named) == 1 else list(named.values())
 
 
 def _report(options: argparse.Namespace) -> int:

@@ -68,6 +68,19 @@ def export_has_training_default() -> bool:
     return _since(2, 2)
 
 
+def keras_exports(format: str) -> bool:
+    """Whether Keras 3's `export` writes "onnx" or "litert"."""
+    return _release(keras_version("keras3")) >= {"onnx": (3, 8), "litert": (3, 13)}[format]
+
+
+def has_keras_folders() -> bool:
+    return _release(keras_version("keras3")) >= (3, 4)
+
+
+def has_sharded_weights() -> bool:
+    return _release(keras_version("keras3")) >= (3, 10)
+
+
 def can_lose_private_names() -> bool:
     """`internals.py` gives the paths that hold from 2.15. Older releases no longer change."""
     return _since(2, 15)

@@ -8,6 +8,7 @@ from typing import Dict, List, Optional, Tuple
 from .evidence import Evidence
 from .manifest import Artifact, StoredFormat
 from .outcome import Outcome
+from .ports import Ports
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,9 @@ class FileRequest:
     lenient: bool
     method: Optional[str]
     random_outputs: List[str]
+    #: Whether another model will be held to it. `ports` then describes the given inputs.
+    is_reference: bool = False
+    ports: Optional[Ports] = None
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Job:
     #: By output. Where not empty, they replace the manifest's.
     rtol: Dict[str, float] = field(default_factory=dict)
     atol: Dict[str, float] = field(default_factory=dict)
-    #: The parts of the comparison that `allow=` names: training, variants, weights.
+    #: The parts of the comparison that `allow=` names: see `PARTS` in `steps/request.py`.
     left_out: List[str] = field(default_factory=list)
     #: How many logical CPUs the process must have.
     cpus: int = 1

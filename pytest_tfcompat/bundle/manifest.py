@@ -8,6 +8,7 @@ from typing import Any, Dict, List, Optional
 
 from ..versions import Runtime
 from .outcome import Outcome
+from .ports import Ports
 from .records import optional
 from .references import Reference
 
@@ -34,6 +35,16 @@ class StoredFormat:
 
 
 @dataclass(frozen=True)
+class Match:
+    """Marks a file that is another model than the original, and must answer as that did."""
+
+    #: The method or signature that the user named.
+    method: Optional[str] = optional()
+    #: The folder of the SavedModel whose interface it must keep.
+    replaces: Optional[str] = optional()
+
+
+@dataclass(frozen=True)
 class Artifact:
     """The files that one format wrote, and the code that loading them takes."""
 
@@ -56,6 +67,9 @@ class Artifact:
     uses: Optional[List[str]] = None
     #: Set if there is nothing to load: saving was skipped, or failed.
     outcome: Optional[Outcome] = optional()
+    #: Whether it is a copy of the user's own file.
+    copied: Optional[bool] = optional()
+    match: Optional[Match] = optional()
 
 
 @dataclass(frozen=True)
@@ -87,6 +101,15 @@ class Manifest:
     method: Optional[str] = None
     spreads: bool = False
     compute_dtype: str = "float32"
+    #: For several inputs: what they are called.
+    input_ports: Optional[Ports] = optional()
+    #: See `Subject` for these four.
+    signature: Optional[str] = optional()
+    kind: Optional[str] = optional()
+    is_flat: Optional[bool] = optional()
+    is_quantised: Optional[bool] = optional()
+    #: The names that the user gave to the outputs, which clients will ask for.
+    named_outputs: Optional[List[str]] = optional()
     #: Output paths by their other names, and the paths of the outputs that are random.
     output_names: Dict[str, str] = field(default_factory=dict)
     random: List[str] = field(default_factory=list)
@@ -103,6 +126,8 @@ class Manifest:
     #: `Request.left_out`, so that the `verify` command judges as the test did.
     left_out: Optional[List[str]] = optional()
     resume: Optional[Resume] = optional()
+    #: Whether the bundle holds what `steps/gradients.py` observed.
+    gradients: Optional[bool] = optional()
     artifacts: List[Artifact] = field(default_factory=list)
     #: For a baseline: True, and the id of the test that owns it.
     baseline: Optional[bool] = optional()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import List, Optional, Tuple
 
 from ..errors import blame, messages
@@ -30,6 +30,8 @@ class Outcome:
     lost_settings: List[Tuple[str, str]] = field(default_factory=list)
     #: Whether a further training step was compared.
     resumed: bool = False
+    #: Whether it failed only when loaded as a server does.
+    served: Optional[bool] = optional()
     #: Warnings, as (id, message).
     notices: List[Tuple[str, str]] = field(default_factory=list)
     evidence: Optional[Evidence] = optional()
@@ -45,6 +47,13 @@ class Outcome:
     @classmethod
     def skipped(cls, reason: object) -> Outcome:
         return cls("skipped", headline=f"skipped: {reason}")
+
+    def with_lines(self, *lines: str) -> Outcome:
+        return replace(self, detail="\n".join(filter(None, [self.detail, *lines])))
+
+    def then(self, later: Outcome) -> Outcome:
+        """This pass, followed by a further comparison."""
+        return replace(self, notices=[*self.notices, *later.notices]) if later.passed else later
 
     @property
     def passed(self) -> bool:

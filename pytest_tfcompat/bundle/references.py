@@ -73,6 +73,12 @@ def refer(target: Any, role: str) -> Reference:
     return Reference(target.__module__, file, _name(target) or "")
 
 
+def is_json(value: Any) -> bool:
+    with contextlib.suppress(TypeError, ValueError):
+        return bool(json.dumps(value))
+    return False
+
+
 def as_json(value: Any, role: str) -> Any:
     try:
         json.dumps(value)

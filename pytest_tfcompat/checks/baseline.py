@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable
@@ -13,24 +11,27 @@ from typing import Any, Callable
 from .. import compare, diagnosis, versions
 from ..bundle import storing
 from ..bundle.evidence import Evidence
-from ..bundle.folder import Bundle, temporary, writing_to
-from ..bundle.manifest import Artifact, Manifest
+from ..bundle.folder import Bundle, temporary
+from ..bundle.manifest import Artifact
 from ..bundle.observation import FIRST, Observation
 from ..bundle.outcome import Outcome
-from ..compare.tolerances import Tolerances
+from ..bundle.ports import tensors_of
+from ..compare import pairing
 from ..formats import registry, table
 from ..formats.built_in import Saved
+from ..formats.saved_model import SavedModel
 from ..results import Report, UsageError
-from ..steps import evidence, expect, placement, prepare, save, terms, wording
+from ..steps import evidence, expect, match, placement, prepare, save, terms, wording
 from ..steps.dispatch import Attempt, Dispatcher
 from ..steps.judge import Judge
-from ..steps.request import Request
+from ..steps.request import Request, is_path
 from ..steps.surroundings import leaving_no_trace
-from ..subjects import objects
+from ..subjects import objects, output_names
 from ..subjects.base import Subject
+from ..subjects.flat import free_differing_axes
 from ..subjects.original import Original
 from ..subjects.variables import Variable, by_name
-from . import roundtrip
+from . import file_baseline, roundtrip, saved_file
 
 __tracebackhide__ = True
 
@@ -42,16 +43,22 @@ def update(
     folder: Path, test: str, model: Any, given: Any, request: Request, parent: Path
 ) -> Report:
     """Replaces the baseline only if the round trip passes, and then as a whole."""
-    _refuse_unsuitable(model, request)
+    _refuse_unsuitable(request)
     request = placement.resolved(request, model)
 
     def keep(original: Original, artifacts: list[Artifact]) -> None:
         bundle.write("variables", _variables(original))
+        seal(evidence.of_original(original), artifacts)
+
+    def seal(facts: Evidence, artifacts: list[Artifact]) -> None:
         portable = [storing.portable(artifact, folder) for artifact in artifacts]
-        bundle.seal(evidence.of_original(original), portable, baseline_of=test)
+        bundle.seal(facts, portable, baseline_of=test)
 
     with temporary(parent, request.device) as bundle:
-        report = roundtrip.check_model(bundle, model, given, request, keep)
+        if is_path(model):
+            report = saved_file.check(bundle, model, given, request, seal)
+        else:
+            report = roundtrip.check_model(bundle, model, given, request, keep)
         diagnosis.warn_of_faults(bundle.evidence.faults if report.ok else ())
         if not report.failures:
             bundle.outlives_check = False
@@ -64,20 +71,29 @@ def check(
     folder: Path, model: Any, request: Request, parent: Path, if_missing: Callable[[], str]
 ) -> Report:
     """`if_missing` gives the advice that comes before making a new baseline."""
-    _refuse_unsuitable(model, request)
+    _refuse_unsuitable(request)
     with storing.reading(folder):
         if not folder.exists():
             raise UsageError(f"there is no baseline at {folder}: {if_missing()}{_REMEDY}")
-        return _check(Bundle.open(folder), model, placement.resolved(request, model), parent)
+        bundle, request = Bundle.open(folder), placement.resolved(request, model)
+        if any(artifact.copied for artifact in bundle.manifest.artifacts):
+            return file_baseline.check(bundle, model, request, parent, _selected(bundle, request))
+        if is_path(model):
+            raise UsageError(f"the baseline was made from a model, not from a file: {_REMEDY}")
+        return _check(bundle, model, request, parent)
+
+
+def _selected(bundle: Bundle, request: Request) -> list[Artifact]:
+    return bundle.select([table.name_of(one) for one in request.formats or ()], f": {_REMEDY}")
 
 
 def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report:
-    artifacts = bundle.select([table.name_of(one) for one in request.formats or ()], f": {_REMEDY}")
-    expected = Observation.read(bundle)
+    artifacts, expected = _selected(bundle, request), Observation.read(bundle)
     with leaving_no_trace(request), Dispatcher(bundle, request) as dispatcher:
         subject, _, builder = prepare.built(model, None, request)
         flavour, live = subject.keras_flavour(), None
-        rtol, atol = expect.tolerances(subject, expected.outputs[FIRST], request)
+        first = expected.outputs[FIRST]
+        rtol, atol = expect.tolerances(output_names.aliases(subject, first), first, request)
         loads_with = flavour or bundle.manifest.keras_flavour
         todays = functools.partial(replace, rtol=rtol, atol=atol, keras_flavour=loads_with)
         with contextlib.ExitStack() as stack:
@@ -90,34 +106,29 @@ def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report
             for artifact in artifacts:
                 updated = _with_todays_code(artifact, subject, builder, request, bundle)
                 dispatcher.submit(updated, todays)
-            live = live or _write_old_weights(today, bundle)
+            if live is None:
+                has_more = _has_more_outputs(today, expected)
+                live = _write_old_weights(today, bundle, may_add=has_more)
             live = live or _judge_code(subject, bundle, expected, request, rtol, atol)
-            attempts = dispatcher.attempts()
+        # A changed interface also explains why the old inputs are refused, so it comes first.
+        served = _judge_interface(subject, bundle, expected, artifacts, request, parent)
+        live = served if served.failed else live.then(served) if live.passed else live
+        attempts = dispatcher.attempts()
         live = replace(live, loaded_with=versions.runtime(flavour, with_keras=flavour is not None))
     again = None
     if any(attempt.outcome.failed for attempt in attempts):
         old = bundle.manifest
         manifest = replace(old, rtol=rtol or old.rtol, atol=atol or old.atol)
         manifest = replace(manifest, keras_flavour=loads_with, left_out=request.left_out or None)
-        again = _copy(bundle, replace(manifest, artifacts=dispatcher.artifacts), parent)
-    changed = diagnosis.known("code-changed", _CHANGED)
-    attempts.append(Attempt("code", live, request.device, diagnosis=changed))
+        with file_baseline.copied(bundle, manifest, parent) as copy:
+            copy.seal(bundle.evidence, dispatcher.artifacts)
+        again = copy.folder
+    changed = None if served.failed else diagnosis.known("code-changed", _CHANGED)
+    attempts.append(Attempt("code", live, request.device, diagnosis=changed, of_two_models=True))
     return wording.report(bundle, attempts, request, again=again)
 
 
-def _copy(baseline: Bundle, manifest: Manifest, parent: Path) -> Path:
-    """For the `again:` command. The baseline's own manifest may name classes that have moved."""
-    with temporary(parent, manifest.device) as copy, writing_to(parent):
-        copy.folder.rmdir()
-        shutil.copytree(baseline.folder, copy.folder)
-        copy.manifest = manifest
-        copy.seal(baseline.evidence, manifest.artifacts)
-    return copy.folder
-
-
-def _refuse_unsuitable(model: Any, request: Request) -> None:
-    if isinstance(model, (str, os.PathLike)):
-        raise UsageError("a baseline compares code with old files: pass a model, not a path")
+def _refuse_unsuitable(request: Request) -> None:
     if request.isolation == "none":
         raise UsageError('a baseline is for a later process, so it cannot go with isolation="none"')
 
@@ -136,15 +147,21 @@ def _with_todays_code(
     return save.with_code(artifact, format, saved, subject, request.custom_objects)
 
 
-def _write_old_weights(original: Original, bundle: Bundle) -> Outcome | None:
-    """Returns a failure if they do not fit."""
+def _has_more_outputs(today: Original, expected: Observation) -> bool:
+    outputs = today.call(today.inputs)
+    kept = pairing.without_additions(expected.outputs[FIRST], outputs)
+    return len(tensors_of(kept)) < len(tensors_of(outputs))
+
+
+def _write_old_weights(original: Original, bundle: Bundle, may_add: bool) -> Outcome | None:
+    """Returns a failure if they do not fit. `may_add` allows new ones, for a new output."""
     old = bundle.read("variables")
     for group, today in _variables(original).items():
         saved = old[group]
-        pairs = compare.pair_weights(saved, today, by_value=False)
+        pairs = _paired(saved, today, original.subject, may_add)
         fitting = {name for name in pairs if today[pairs[name]].shape == saved[name].shape}
         misfits = [f"{one} {saved[one].shape} is gone" for one in saved if one not in fitting]
-        new = (name for name in today if name not in pairs.values())
+        new = (name for name in today if name not in pairs.values() and not may_add)
         misfits += [f"{name} {today[name].shape} is new" for name in new]
         if misfits:
             headline = "the baseline's weights do not fit today's model"
@@ -157,19 +174,62 @@ def _write_old_weights(original: Original, bundle: Bundle) -> Outcome | None:
     return None
 
 
+def _paired(saved: Any, today: Any, subject: Subject, may_add: bool) -> dict[str, str]:
+    """A new head may come before the old ones, so a layer that the user named goes by its name."""
+    is_generated = output_names.generated_names(subject)
+    shared = (name for name in saved if name in today and may_add)
+    named = {name: name for name in shared if not is_generated(name.split("/")[-2:][0])}
+    old, new = ({name: side[name] for name in side if name not in named} for side in (saved, today))
+    return {**named, **compare.pair_weights(old, new, by_value=False)}
+
+
+def _judge_interface(
+    subject: Subject,
+    bundle: Bundle,
+    expected: Observation,
+    artifacts: list[Artifact],
+    request: Request,
+    parent: Path,
+) -> Outcome:
+    """Exports today's model, and compares its signatures with those of the stored SavedModel."""
+    stored = (one for one in artifacts if one.format.built_in == SavedModel.name)
+    old = next((one for one in stored if one.outcome is None), None)
+    if old is None or "serving" in request.allow:
+        return Outcome("passed")
+    restored: Any = registry.restore(old.format, bundle.folder)
+    format = request.format_object(old.name) or restored._without_lost_options()
+    for inputs in (expected.inputs_of(FIRST), None):
+        with contextlib.ExitStack() as stack:
+            try:
+                today = stack.enter_context(prepare.prepared(subject, inputs, False, (), False))
+            except UsageError:
+                continue
+            for call in expected.calls if inputs is not None else ():
+                if call.name.startswith("batch "):
+                    free_differing_axes(today.signature, call.inputs)
+            scratch = stack.enter_context(temporary(parent, request.device))
+            (new,) = save.artifacts(
+                today, [format], None, replace(request, formats=[format]), scratch
+            )
+            if new.outcome is not None:
+                return replace(new.outcome, headline="exporting today's model failed")
+            return match.of_interfaces(
+                bundle.folder / old.folder / SavedModel._file,
+                scratch.folder / new.folder / SavedModel._file,
+                "the baseline",
+                output_names.generated_names(subject),
+            )
+    return Outcome("passed")
+
+
 def _judge_code(
     subject: Subject, bundle: Bundle, expected: Observation, request: Request, rtol: Any, atol: Any
 ) -> Outcome:
-    old = bundle.manifest
-    tolerances = Tolerances(old.compute_dtype, False, rtol or old.rtol, atol or old.atol, old.noise)
-    held_to = terms.Terms(
-        terms.as_released(tolerances, old),
-        request.named_device,
-        variants=() if "variants" in request.allow else list(old.variant_noise or ()),
-        may_reject_variants=bool(old.had_gpu),
-        when="with the baseline's weights",
-    )
-    outcome = Judge(subject, bundle, expected, held_to).outcome()
+    when = "with the baseline's weights"
+    held_to = terms.for_other_model(bundle.manifest, subject, rtol, atol, request.left_out, when)
+    # The weights were just written, and today's model may have more.
+    held_to = replace(held_to, device=request.named_device, weights=False)
+    outcome = Judge(subject, bundle, expected, held_to, nest=pairing.without_additions).outcome()
     if outcome.failed:
         return replace(outcome, evidence=evidence.of_loaded(subject, expected, outcome, Evidence()))
     return outcome

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
@@ -15,7 +14,7 @@ from ..options import Names, Places, Tolerance
 from ..results import Report, RoundTripError
 from ..steps import evidence, expect, placement, prepare, save, unsaved_state, wording
 from ..steps.dispatch import Attempt, Dispatcher
-from ..steps.request import Request, options_among, parse, refusing_unknown
+from ..steps.request import Request, is_path, options_among, parse, refusing_unknown
 from ..steps.surroundings import leaving_no_trace
 from ..subjects import devices, inputs
 from ..subjects.original import Original
@@ -62,8 +61,8 @@ def check(subject: Any, given: Any, request: Request, parent: Path | None = None
         return unchecked
     request = placement.resolved(request, subject)
     with temporary(parent, request.device) as bundle:
-        if isinstance(subject, (str, os.PathLike)):
-            return saved_file.check(bundle, Path(subject), given, request)
+        if is_path(subject):
+            return saved_file.check(bundle, subject, given, request)
         return check_model(bundle, subject, given, request)
 
 

@@ -13,7 +13,7 @@ from .failure import Failure
 
 def diagnose(failure: Failure) -> Diagnosis | None:
     for id, entry in ENTRIES.items():
-        cause = _apply(entry.rule, failure)
+        cause = _apply(entry.rule, failure) if entry.applies(failure) else None
         if cause:
             return known(id, cause)
     return None

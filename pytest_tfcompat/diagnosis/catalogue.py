@@ -18,6 +18,15 @@ class Entry(NamedTuple):
     cause: str
     fix: str
     rule: Rule | None
+    #: Whether it can explain why two models differ, or why only a server fails.
+    two_models: bool
+    served: bool
+
+    def applies(self, failure: Failure) -> bool:
+        """Most causes are about what saving loses, and would be false of anything else."""
+        if failure.served or self.served:
+            return failure.served and self.served
+        return self.two_models or not failure.of_two_models
 
 
 def _read() -> dict[str, Entry]:
@@ -26,7 +35,8 @@ def _read() -> dict[str, Entry]:
     for id in table.sections():
         cause, fix = (" ".join(table[id][key].split()) for key in ("cause", "fix"))
         rules = (getattr(module, id.replace("-", "_"), None) for module in MODULES)
-        entries[id] = Entry(cause, fix, next(filter(None, rules), None))
+        scopes = (table[id].getboolean(key, False) for key in ("two_models", "served"))
+        entries[id] = Entry(cause, fix, next(filter(None, rules), None), *scopes)
     return entries
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections import Counter
+from difflib import SequenceMatcher
 from typing import Any, Iterator
 
 from ..bundle.evidence import Evidence, Layer, LayerCall, Sample, Value, Weight
@@ -19,8 +22,17 @@ WEIGHTS_DO_NOT_FIT = (
 
 class Failure:
     def __init__(
-        self, outcome: Outcome, artifact: Artifact | None, manifest: Manifest, original: Evidence
+        self,
+        outcome: Outcome,
+        artifact: Artifact | None,
+        manifest: Manifest,
+        original: Evidence,
+        of_two_models: bool = False,
     ) -> None:
+        #: Whether the sides are different models. One that did not even load is a file's failure.
+        self.of_two_models = of_two_models and not (artifact and outcome.stage == "load")
+        #: Whether Python could use the file, and a server's session could not.
+        self.served = bool(outcome.served)
         #: See `Outcome` for these five.
         self.stage, self.call, self.error = outcome.stage, outcome.call, outcome.error
         self.raised_in, self.differences = outcome.raised_in, outcome.differences
@@ -63,6 +75,9 @@ class Failure:
     def pairs(self) -> Iterator[tuple[Layer, Layer]]:
         """Each layer of the original with its twin: the loaded layer that stands for it."""
         loaded = self.loaded.layers
+        if self.of_two_models:
+            yield from _aligned(self.layers, loaded)
+            return
         # A single layer comes back inside a model.
         are_models = ["Model" in one.bases for one in [*self.layers[:1], *loaded[:1]]]
         prefix = "/0" if are_models == [False, True] else ""
@@ -94,7 +109,7 @@ class Failure:
         parting = {}
         for pair in self.pairs():
             one, other = (side.later_calls.get(later) if later else side.call for side in pair)
-            if one and other and parts_ways(one, other):
+            if one and other and parts_ways(one, other, self.of_two_models):
                 parting[one.order] = pair
         return parting[min(parting)] if parting else None
 
@@ -113,19 +128,60 @@ class Failure:
         culprit = self.culprit() if self.stage == "compare" and not self.random else None
         if culprit is None:
             return
-        changes = []
-        for name, one, other in changed_attributes(*culprit):
+        changes, (layer, twin) = [], culprit
+        for name, one, other in changed_attributes(layer, twin):
+            # Two Keras versions keep different attributes, so only the arguments count.
+            if self.of_two_models and not (other and (layer.custom or name in layer.arguments)):
+                continue
             now = other.text if other else "gone"
             how = "has other values" if now == one.text else f"was {one.text} and is {now}"
             changes.append(f"its attribute {name!r} {how}")
         for weight in changed_weights(*culprit):
             changes.append(f"its weight {weight.name!r} has other values")
-        yield "; ".join([f"first layer that differs: {culprit[0]}", *changes[:3]])
+        is_other = self.of_two_models and str(twin) != str(layer)
+        title = f"{twin}, in the reference {layer}" if is_other else layer
+        yield "; ".join([f"first layer that differs: {title}", *changes[:3]])
 
 
-def parts_ways(one: LayerCall, other: LayerCall) -> bool:
+def parts_ways(one: LayerCall, other: LayerCall, of_two_models: bool = False) -> bool:
     """Whether the same inputs gave other outputs."""
-    return _close(one.input, other.input, dtypes=False) and not _close(one.output, other.output)
+    # Keras's versions differ in what else they pass to a call, such as masks.
+    count = min(len(one.input), len(other.input)) if of_two_models else None
+    same_inputs = _close(one.input[:count], other.input[:count], dtypes=False)
+    return same_inputs and not _close(one.output, other.output)
+
+
+def _aligned(ours: list[Layer], theirs: list[Layer]) -> Iterator[tuple[Layer, Layer]]:
+    """By the names that the user gave, and else by the classes in the order of their calls."""
+    names = [Counter(one.name for one in side) for side in (ours, theirs)]
+    named = {one.name: one for one in theirs if one.key and _has_own_name(one)}
+    pairs = {
+        one.key: (one, named[one.name])
+        for one in ours
+        if one.key and one.name in named and names[0][one.name] == names[1][one.name] == 1
+    }
+    taken = {twin.key for _, twin in pairs.values()}
+    left, free = (
+        sorted((one for one in side if one.key and one.key not in done), key=_turn)
+        for side, done in ((ours, pairs), (theirs, taken))
+    )
+    classes = [[one.class_name for one in side] for side in (left, free)]
+    matcher = SequenceMatcher(None, classes[0], classes[1], autojunk=False)
+    for _, start, end, other, other_end in matcher.get_opcodes():
+        # A layer that was replaced by one of another class still stands for it.
+        if end - start == other_end - other:
+            pairs.update((one.key, (one, twin)) for one, twin in zip(left[start:end], free[other:]))
+    if ours and theirs:
+        pairs[""] = ours[0], theirs[0]
+    return (pairs[one.key] for one in ours if one.key in pairs)
+
+
+def _has_own_name(layer: Layer) -> bool:
+    return not layer.name.replace("_", "").startswith((layer.class_name.lower(), "tf."))
+
+
+def _turn(layer: Layer) -> float:
+    return layer.call.order if layer.call else math.inf
 
 
 def changed_attributes(layer: Layer, twin: Layer) -> Iterator[tuple[str, Value, Value | None]]:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .checkpoint import Checkpoint
     from .frozen import Frozen
     from .keras_files import H5, KerasArchive
+    from .keras_saved_model import KerasSavedModel
     from .onnx import ONNX
     from .saved_model import SavedModel
     from .tflite import TFLite
@@ -23,6 +24,7 @@ __all__ = [
     "Format",
     "Frozen",
     "KerasArchive",
+    "KerasSavedModel",
     "SavedModel",
     "TFLite",
     "Weights",

@@ -53,6 +53,8 @@ class Format:
     _cpu_only = False
     #: Whether `_convert` finishes the file. That runs in a child, since a converter can abort.
     _converts = False
+    #: Whether the loaded model has the converter's names and nesting, not the original's.
+    _renames = False
     #: The name of the model's file or folder. A user's own file is copied to it.
     _file = ""
     #: The file, within the artifact's folder, whose texts may be paths: see `formats/paths.py`.
@@ -76,6 +78,14 @@ class Format:
 
     def _convert(self, folder: Path) -> None:
         raise NotImplementedError
+
+    def _stored(self) -> dict[str, Any]:
+        """The attributes that the fresh process gets."""
+        return vars(self)
+
+    def _companions(self, file: Path) -> list[str]:
+        """The files beside a user's own that belong to it, by their relative paths."""
+        return []
 
     def _has_own_signature(self) -> bool:
         """Whether the user's options may have narrowed the inputs that the file takes."""

@@ -55,6 +55,8 @@ class Loading:
     #: The inputs of every call that the model will get.
     all_inputs: list[Any] = field(default_factory=list)
     resumes: bool = False
+    #: For a file with several signatures: the one to call.
+    method: str | None = None
 
     @property
     def keras(self) -> Any:
@@ -144,3 +146,19 @@ def load(format: Format, loading: Loading, folder: Path) -> Any:
         return blame.call(format.load, folder)
     finally:
         _loading.reset(token)
+
+
+def exports_to(subject: Subject, format: str) -> str | None:
+    """Why `route="export"` does not apply, if it does not."""
+    if not (subject.is_keras and versions.is_keras_3(subject.model)):
+        return 'route="export" needs a model of Keras 3'
+    if not versions.keras_exports(format):
+        return f'route="export" needs a newer Keras: this one cannot export to {format}'
+    return 'route="export" calls the model itself, so takes no method=' if subject.method else None
+
+
+def parse_route(route: Any, owner: str) -> str | None:
+    chosen = None if route is None else str(route).strip().lower()
+    if chosen not in (None, "default", "export"):
+        raise UsageError(f"{owner}: unknown route={route!r}; choose from default, export")
+    return "export" if chosen == "export" else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import zipfile
 from pathlib import Path
 from typing import Any, Iterator
@@ -17,7 +18,13 @@ def names_in_config(*configs: str | bytes) -> set[str]:
 
 
 def names_in_file(file: Path) -> set[str]:
-    """Every string in the config of a `.keras` or H5 file. Its classes are among them."""
+    """Every string in the config of a Keras file or folder. Its classes are among them."""
+    if (file / "saved_model.pb").is_file():
+        # Keras 2 keeps each layer's config as JSON text inside one of these protobufs.
+        stored = next(file.glob("keras_metadata.pb"), file / "saved_model.pb").read_bytes()
+        return {one.decode(errors="replace") for one in re.findall(rb'(?<=")[^"\\]+(?=")', stored)}
+    if file.is_dir():
+        return names_in_config((file / "config.json").read_bytes())
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             return names_in_config(archive.read("config.json"))

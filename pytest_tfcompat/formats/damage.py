@@ -7,7 +7,9 @@ import re
 import struct
 import zipfile
 from pathlib import Path
+from typing import Iterable
 
+KERAS_FOLDER = "config.json", "metadata.json", "model.weights.h5"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 #: What the readers of HDF5, protobufs, flatbuffers and checkpoints say of a file that is cut short.
 _UNREADABLE = re.compile(
@@ -18,13 +20,11 @@ _UNREADABLE = re.compile(
 )
 
 
-def visible(path: Path) -> str | None:
-    """What shows without loading the file, or the SavedModel folder."""
-    for file in (
-        [path / "saved_model.pb", *path.glob("variables/variables.*")] if path.is_dir() else [path]
-    ):
+def visible(path: Path, companions: Iterable[str] = ()) -> str | None:
+    """What shows without loading the model. `companions` are files beside it that it needs."""
+    for file in [*_files_of(path), *(path.parent / name for name in companions)]:
         if not file.exists():
-            return dangling(file)
+            return dangling(file) if file.is_symlink() else f"{file} is missing"
         if not os.access(file, os.R_OK):
             return f"{file} cannot be read: permission denied"
         if not file.is_file():
@@ -40,6 +40,12 @@ def visible(path: Path) -> str | None:
         if start[4:8] == b"TFL3" and not _holds_its_tables(file):
             return f"{file} is truncated: its tables lie past its end"
     return None
+
+
+def _files_of(path: Path) -> list[Path]:
+    if os.path.lexists(path / "saved_model.pb"):
+        return [path / "saved_model.pb", *path.glob("variables/variables.*")]
+    return [path / name for name in KERAS_FOLDER] if path.is_dir() else [path]
 
 
 def _holds_its_tables(file: Path) -> bool:

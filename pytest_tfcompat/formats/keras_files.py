@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from .. import versions
 from ..errors import blame
+from ..results import UsageError
 from ..subjects import objects
 from ..subjects.base import Subject
 from . import code
@@ -21,8 +22,11 @@ class KerasFile(BuiltIn):
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         with saving.original.subject.for_saving(saving.original.signature) as model:
-            blame.call(model.save, str(folder / self._file))
+            self._write(model, folder / self._file)
         return Saved(code.names_in_file(folder / self._file))
+
+    def _write(self, model: Any, file: Path) -> None:
+        blame.call(model.save, str(file))
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
         load_model = loading.keras.models.load_model
@@ -35,14 +39,31 @@ class KerasFile(BuiltIn):
 
 
 class KerasArchive(KerasFile):
-    """The native `.keras` file."""
+    """The native `.keras` file. With `zipped=False`, Keras 3 writes it as a folder."""
 
     name = "keras"
-    _file = _file_with_paths = "model.keras"
+    # For a subclass that does not call `__init__`.
+    zipped = True
+
+    def __init__(self, *, zipped: bool = True) -> None:
+        if zipped not in (True, False):
+            raise UsageError(f"KerasArchive: zipped: expected True or False, got {zipped!r}")
+        self.zipped = bool(zipped)
+
+    @property
+    def _file(self) -> str:  # type: ignore[override]
+        return "model.keras" if self.zipped else "model"
+
+    @property
+    def _file_with_paths(self) -> str:  # type: ignore[override]
+        return "model.keras" if self.zipped else "model/config.json"
+
+    def _write(self, model: Any, file: Path) -> None:
+        blame.call(model.save, str(file), **({} if self.zipped else {"zipped": False}))
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         layer = saving.original.subject.model
-        if not (objects.is_a(layer, "FeatureSpace") and versions.is_keras_3(layer)):
+        if not (objects.is_a(layer, "FeatureSpace") and versions.is_keras_3(layer) and self.zipped):
             return super()._save_with(saving, folder)
         # The one layer that Keras saves by itself. Keras 3 builds no model around it.
         layer.save(str(folder / self._file))
@@ -51,6 +72,9 @@ class KerasArchive(KerasFile):
     def _inapplicable(self, subject: Subject) -> str | None:
         if not versions.has_keras_archive():
             return f"TensorFlow {tf.__version__} has no .keras archive; its native file is h5"
+        has_folders = versions.is_keras_3(subject.model) and versions.has_keras_folders()
+        if subject.is_keras and not (self.zipped or has_folders):
+            return "zipped=False needs Keras 3.4 or later"
         if subject.is_keras and subject.in_graph_mode:
             return "the .keras archive needs eager execution; use h5"
         return needs_keras(subject)

@@ -12,7 +12,7 @@ from .table import FORMATS
 
 _BY_SUFFIX = {ending: name for name, row in FORMATS.items() for ending in row.endings}
 _TEXT = "saved_model.pbtxt"
-_KINDS = f"a SavedModel folder, or a file ending in {', '.join(_BY_SUFFIX)}"
+_KINDS = f"a SavedModel or Keras folder, or a file ending in {', '.join(_BY_SUFFIX)}"
 
 
 def format_of(path: Path) -> str:
@@ -41,8 +41,14 @@ def models_under(root: Path, origin: str) -> list[Path]:
 def _recognise(path: Path) -> str | None:
     if path.name == "saved_model.pb" or os.path.lexists(path / "saved_model.pb"):
         return "saved_model"
+    if all((path / name).is_file() for name in damage.KERAS_FOLDER[:2]) and _holds_weights(path):
+        return "keras"
     only_weights = path.name.lower().endswith(".weights.h5")
     return _BY_SUFFIX.get(path.suffix.lower()) if path.is_file() and not only_weights else None
+
+
+def _holds_weights(folder: Path) -> bool:
+    return os.path.lexists(folder / damage.KERAS_FOLDER[2])
 
 
 def _is_text(path: Path) -> bool:
@@ -58,7 +64,10 @@ def _may_be_missing_model(path: Path) -> bool:
 def _walk(path: Path, above: frozenset[str] = frozenset()) -> Iterator[Path]:
     if _recognise(path) or _is_text(path) or _may_be_missing_model(path):
         yield path
-    elif path.is_dir() and os.path.realpath(path) not in above:
+        # A Keras folder has no marker of its own, so other models may lie in it too.
+        if _recognise(path) != "keras":
+            return
+    if path.is_dir() and os.path.realpath(path) not in above:
         for entry in path.iterdir():
             # Skip hidden files, such as the "._model.keras" that macOS leaves in archives.
             if not entry.name.startswith(".") and entry.name != "__tfcompat__":

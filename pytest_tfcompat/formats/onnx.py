@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 
 from ..errors import blame
 from ..results import UsageError
@@ -15,14 +17,17 @@ from ..subjects.base import Subject
 from ..subjects.converted import FlatModel
 from ..subjects.flat import Interface
 from . import flat_files
-from .built_in import BuiltIn, Loading, Saved, Saving
+from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, parse_route
 
 _INSTALL = 'pip install "pytest-tfcompat[onnx]"'
 _DTYPES = {"float": "float32", "double": "float64"}
 
 
 class ONNX(BuiltIn):
-    """An `.onnx` file. `opset` is tf2onnx's; None takes its default."""
+    """An `.onnx` file.
+
+    `opset` is tf2onnx's; None takes its default. `route="export"` converts with Keras 3's `export`.
+    """
 
     name = "onnx"
     _loads_code = False
@@ -30,11 +35,23 @@ class ONNX(BuiltIn):
     _file = "model.onnx"
     opset: int | None = None
 
-    def __init__(self, *, opset: int | None = None) -> None:
-        self.opset = opset
+    route: str | None = None
+
+    def __init__(self, *, opset: int | None = None, route: str | None = None) -> None:
+        self.opset, self.route = opset, parse_route(route, "ONNX")
+
+    @property
+    def _renames(self) -> bool:  # type: ignore[override]
+        return self.route == "export"
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         convert, original = _imported("tf2onnx.convert"), saving.original
+        if self.route == "export":
+            subject: Any = original.subject
+            model = subject.exportable(original.inputs, original.signature)
+            opset = {} if self.opset is None else {"opset_version": self.opset}
+            blame.call(model.export, str(folder / self._file), format="onnx", **opset)
+            return Saved()
         graph = original.flattened()
         options = {"opset": self.opset, "output_path": str(folder / self._file)}
         if original.subject.in_graph_mode:
@@ -68,7 +85,29 @@ class ONNX(BuiltIn):
         missing = [one for one in ("tf2onnx", "onnxruntime") if not importlib.util.find_spec(one)]
         if missing:
             return f"it needs {' and '.join(missing)}: {_INSTALL}"
-        return super()._inapplicable(subject)
+        refused = exports_to(subject, "onnx") if self.route else None
+        return refused or super()._inapplicable(subject)
+
+    def _companions(self, file: Path) -> list[str]:
+        """A model of over 2 GB must keep its weights in other files, and any model may."""
+        content = file.read_bytes()
+        if b"location" not in content:
+            return []
+        onnx = _imported("onnx")
+        with contextlib.suppress(DecodeError):  # Loading gives the better error.
+            return sorted(set(_locations(onnx.ModelProto.FromString(content))))
+        return []
+
+
+def _locations(message: Any) -> Iterator[str]:
+    """Tensors also sit in attributes, subgraphs and functions, so the whole message is searched."""
+    if hasattr(message, "external_data"):
+        yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for item in [value] if hasattr(value, "ListFields") else value:
+                yield from _locations(item)
 
 
 def _imported(module: str) -> Any:

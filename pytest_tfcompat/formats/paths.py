@@ -60,6 +60,8 @@ def _config_with(node: Any, change: Callable[[str], str]) -> Any:
 
 
 def _read_config(file: Path) -> Any:
+    if file.suffix == ".json":
+        return json.loads(file.read_bytes())
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             return json.loads(archive.read("config.json"))
@@ -70,6 +72,9 @@ def _read_config(file: Path) -> Any:
 
 
 def _write_config(file: Path, config: str) -> None:
+    if file.suffix == ".json":
+        file.write_text(config, encoding="utf-8")
+        return
     if zipfile.is_zipfile(file):
         source = file.with_suffix(".old")
         file.rename(source)

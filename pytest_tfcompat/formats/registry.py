@@ -21,7 +21,7 @@ def defaults(subject: Subject) -> list[str]:
 
 
 def store(format: Format) -> StoredFormat:
-    options = references.as_json(vars(format), f"the options of {type(format).__name__}")
+    options = references.as_json(format._stored(), f"the options of {type(format).__name__}")
     if format._is_built_in:
         return StoredFormat(options, built_in=type(format).name)
     return StoredFormat(options, class_=references.refer(type(format), "the format"))

@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from ..subjects import devices
+from .. import versions
+from ..bundle import arrays, references
+from ..errors import blame
+from ..results import UsageError
+from ..subjects.arrange import Arrangement, ports_of
 from ..subjects.flat import Interface
-from . import flat_files
+from ..subjects.original import Original
+from ..subjects.own_signature import OwnSignature
+from . import flat_files, signatures
 from .built_in import BuiltIn, Loading, Saved, Saving
+
+#: In a bundle, stands for an option that is no JSON value. Loading needs none of those.
+_NOT_STORED = "<not stored>"
+_SIGNATURE_OUTPUTS = "signature_outputs"
 
 
 class SavedModel(BuiltIn):
-    """A SavedModel folder, loaded with `tf.saved_model.load` and none of the project's code.
+    """A SavedModel folder, loaded in Python and as a server does, with none of the project's code.
 
-    Keyword arguments go to Keras 3's `export`, Keras 2's `save` or `tf.saved_model.save`.
+    Keyword arguments go to Keras 3's `export`, Keras 2's `save` or `tf.saved_model.save`. With
+    `signatures=`, Keras 3 goes through `tf.saved_model.save` too.
     """
 
     name = "saved_model"
@@ -31,24 +43,78 @@ class SavedModel(BuiltIn):
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original, target = saving.original, str(folder / self._file)
-        options = getattr(self, "_options", {})
+        options = self._usable_options(original)
         interface = original.subject.export(target, original.inputs, original.signature, options)
         if interface:
             flat_files.write_interface(folder, interface)
+        own = self._signature_function(signatures.DEFAULT)
+        if own is not None and not isinstance(original.subject, OwnSignature):
+            _record(OwnSignature(own, original.subject), original, folder)
         return Saved()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
-        source, interface = str(folder / self._file), flat_files.read_interface(folder)
+        source, interface = folder / self._file, flat_files.read_interface(folder)
         if interface is None:
-            return tf.compat.v2.saved_model.load(source)
-        with tf.Graph().as_default() as graph, graph.device(devices.full_name(loading.device)):
-            session = flat_files.new_session(graph, loading.device)
-            meta_graph = tf.compat.v1.saved_model.loader.load(session, ["serve"], source)
-        signature = meta_graph.signature_def["serving_default"]
+            return tf.compat.v2.saved_model.load(str(source))
+        session, by_key = signatures.open_session(source, loading.device)
+        signature = by_key[signatures.DEFAULT]
         feeds = [signature.inputs[name].name for name in interface.inputs]
         fetches = [signature.outputs[name].name for name in interface.outputs]
         tensors = Interface(feeds, fetches, interface.layout)
         return flat_files.run_in_session(session, tensors, loading.device)
 
     def _has_own_signature(self) -> bool:
-        return bool(getattr(self, "_options", None))
+        return bool(self._given().keys() - {"options"})
+
+    def _stored(self) -> dict[str, Any]:
+        given = self._given().items()
+        kept = {name: one if references.is_json(one) else _NOT_STORED for name, one in given}
+        return {**vars(self), "_options": kept}
+
+    def _given(self) -> dict[str, Any]:
+        """A subclass need not call `__init__`."""
+        return {name: one for name, one in getattr(self, "_options", {}).items() if one is not None}
+
+    def _without_lost_options(self) -> SavedModel:
+        """For one that a bundle gave back."""
+        return SavedModel(**{name: one for name, one in self._given().items() if not _is_lost(one)})
+
+    def _signature_function(self, key: str) -> Any:
+        given = self._given().get("signatures")
+        by_key = given if isinstance(given, Mapping) else {signatures.DEFAULT: given}
+        return by_key.get(key) if callable(by_key.get(key)) else None
+
+    def _usable_options(self, original: Original) -> dict[str, Any]:
+        options, subject = self._given(), original.subject
+        for name in (name for name, one in options.items() if _is_lost(one)):
+            raise UsageError(f"{name}= cannot reach the process that reads a file: pass a model")
+        exports = subject.is_keras and versions.is_keras_3(subject.model)
+        if "input_signature" in options and (not exports or "signatures" in options):
+            raise UsageError(
+                "input_signature= is for Keras 3's export; here pass signatures= alone"
+            )
+        if subject.in_graph_mode and "signatures" in options:
+            raise UsageError("signatures= needs eager execution; a SessionModel names its tensors")
+        return options
+
+
+def signature_outputs(folder: Path) -> dict[str, Any]:
+    """By call: what the user's own `serving_default` gave before it was saved."""
+    stem = folder / _SIGNATURE_OUTPUTS
+    return dict(arrays.read(stem)) if stem.with_suffix(".json").exists() else {}
+
+
+def _record(signature: OwnSignature, original: Original, folder: Path) -> None:
+    """A signature may add to the model, such as a softmax, so it is compared with itself."""
+    ports, outputs = ports_of(original.subject, original.inputs), {}
+    arrange = Arrangement(signature, original.inputs, ports, from_file=False)
+    for name, inputs in original.calls():
+        with blame.ignoring_model_errors():
+            if arrange.fits(inputs):
+                outputs[name] = signature.call(arrange.nested(inputs))
+    original.start.restore()
+    arrays.write(folder / _SIGNATURE_OUTPUTS, list(outputs.items()))
+
+
+def _is_lost(option: Any) -> bool:
+    return isinstance(option, str) and option == _NOT_STORED

@@ -32,6 +32,7 @@ FORMATS = {
     "weights": Row("weights", "Weights", spellings=("weightsh5",)),
     "checkpoint": Row("checkpoint", "Checkpoint", spellings=("ckpt",)),
     "saved_model": Row("saved_model", "SavedModel"),
+    "keras_saved_model": Row("keras_saved_model", "KerasSavedModel"),
     "frozen": Row("frozen", "Frozen", (".pb",), ("frozengraph",)),
     "tflite": Row("tflite", "TFLite", (".tflite",), ("litert",)),
     "onnx": Row("onnx", "ONNX", (".onnx",)),

@@ -17,7 +17,7 @@ from ..formats import table
 from ..isolation import environments
 from ..options import Names, Places, Tolerance
 from ..results import Report, RoundTripError, UsageError
-from ..steps.request import TURN, Request, options_among, parse, refusing_unknown
+from ..steps.request import TURN, Request, is_path, options_among, parse, refusing_unknown
 from . import baseline_folders, known_failures, ledger, markers, settings
 
 __tracebackhide__ = True
@@ -185,7 +185,46 @@ class RoundTrip(_Checker):
 
         return self._demand(self._gather(subject, run))
 
-    def _requests(self, arguments: dict[str, Any]) -> list[Request]:
+    @refusing_unknown
+    def matches(
+        self,
+        subject: Any,
+        reference: Any,
+        inputs: Any = None,
+        *,
+        reference_in: str | os.PathLike[str] | None = None,
+        method: str | None = None,
+        targets: Any = None,
+        rtol: Tolerance = None,
+        atol: Tolerance = None,
+        random_outputs: Names | bool = None,
+        custom_objects: Mapping[str, Any] | None = None,
+        device: str | None = None,
+        load_in: Places = None,
+        isolation: str | None = None,
+        timeout: float | None = None,
+        allow: Names = (),
+        batches: int | None = None,
+        strict: bool | None = None,
+    ) -> Report:
+        """Raise `RoundTripError` unless the two, each with its own weights, answer alike."""
+        from ..checks import match
+
+        arguments = options_among(locals())
+        if reference_in is not None:
+            arguments["isolation"] = isolation or "process"
+
+        def run() -> Iterable[Report]:
+            for request in self._requests(arguments, has_formats=False):
+                if load_in is None and not is_path(subject):
+                    request = replace(request, load_in=[])  # --tf-load-in is about files.
+                yield match.check(
+                    subject, reference, inputs, request, reference_in, self._bundles()
+                )
+
+        return self._demand(self._gather(subject, run))
+
+    def _requests(self, arguments: dict[str, Any], has_formats: bool = True) -> list[Request]:
         chosen = self._settings
         given = {name: value for name, value in arguments.items() if value is not None}
         # Refuse a wrong value before the settings are merged in.
@@ -197,7 +236,8 @@ class RoundTrip(_Checker):
             defaults["isolation"] = None
         if "isolation" in given and options.isolation(given["isolation"]) == "none":
             defaults["load_in"] = None
-        merged = {**defaults, **given, "formats": self._formats(given.get("formats"))}
+        formats = self._formats(given.get("formats")) if has_formats else None
+        merged = {**defaults, **given, "formats": formats}
         parsed = (parse(**{**merged, "device": one}) for one in self._devices(given.get("device")))
         required, lenient = chosen.require_gpu, self._lenient
         return [replace(one, require_gpu=required, lenient=lenient) for one in parsed]
@@ -266,7 +306,7 @@ class TrainStep(_Checker):
 
 
 def _name(subject: Any) -> str:
-    if isinstance(subject, (str, os.PathLike)):
+    if is_path(subject):
         return Path(subject).name
     subject = getattr(subject, "func", subject)
     names = (getattr(subject, attribute, None) for attribute in ("__name__", "name"))

@@ -30,14 +30,22 @@ class Attempt:
     load_in: str | None = None
     #: None for a check of the live model, in the caller's process.
     artifact: Artifact | None = None
-    #: Set by a check that knows the cause of a failure without the rules.
+    #: The cause of a failure if no rule knows a better one.
     diagnosis: Diagnosis | None = None
+    #: Whether a live model was held to another one, instead of to itself before saving.
+    of_two_models: bool = False
 
 
 class Dispatcher(contextlib.ExitStack):
     """Use it in a `with` block: however that ends, no process is left working."""
 
-    def __init__(self, bundle: Bundle, request: Request, backend: str | None = None) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        request: Request,
+        backend: str | None = None,
+        reference_in: str | None = None,
+    ) -> None:
         """`backend` is Keras's, for the loads. By default they inherit this process's."""
         super().__init__()
         self._variables = {"KERAS_BACKEND": backend} if backend else {}
@@ -47,6 +55,9 @@ class Dispatcher(contextlib.ExitStack):
         self._runners: dict[tuple[str | None, bool], Runner] = {}
         self._pending: list[tuple[Artifact, str | None, str, Callable[[], Reply]]] = []
         self._interpreters = {name: interpreter.find(name) for name in request.load_in}
+        if reference_in:
+            self._interpreters[reference_in] = interpreter.find(reference_in)
+            self._runner(reference_in, request.device)
         for target in request.load_targets if request.isolation == "process" else ():
             self._runner(target, request.load_device)
 

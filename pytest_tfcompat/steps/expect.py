@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import replace
-from typing import Any, Iterable
+from typing import Any, Iterable, Mapping
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from ..compare.tolerances import Tolerances, by_path, covers, is_float, scales
 from ..errors import blame
 from ..formats.base import Format
 from ..results import Notice, UsageError
-from ..subjects import batches, devices, objects
+from ..subjects import batches, devices, objects, output_names
+from ..subjects.arrange import ports_of
 from ..subjects.base import Subject
 from ..subjects.inputs import with_values
 from ..subjects.original import Original
@@ -44,20 +45,22 @@ def write(
         resumed = resume.write(original, targets, sample_weight, bundle)
         # The optimizer's new state must be saved too.
         original.attributes = objects.Attributes(subject.parts())
-    seen = observe.observe(subject, observe.planned_calls(original))
+    seen = observe.observe(subject, original.calls())
     seen.write(bundle)
     first, flavour = seen.outputs[FIRST], subject.keras_flavour()
     strayed = devices.strayed(request.named_device, subject.devices_used)
     compute_dtype = subject.compute_dtype(original.read, original.inputs)
-    declared = _paths(subject, first, request.random_outputs, "random_outputs")
-    random = observe.varying(subject, original.inputs, first, declared, _TRIES_TO_VARY)
+    aliases = output_names.aliases(subject, first)
+    declared = _paths(aliases, first, request.random_outputs, "random_outputs")
+    random = observe.varying(lambda: subject.call(original.inputs), first, declared, _TRIES_TO_VARY)
     repeatable = Tolerances(compute_dtype, exact=not devices.may_use_gpu())
     _refuse_undeclared_randomness(original, seen, random, repeatable)
     original.start.restore()
     original.notices += _weaknesses(seen, random)
     if with_traits:
         traits.write(subject, original.inputs, bundle)
-    rtol, atol = tolerances(subject, first, request)
+    rtol, atol = tolerances(aliases, first, request)
+    ports = ports_of(subject, original.inputs)
     manifest = Manifest(
         device=request.device,
         saved_with=versions.runtime(flavour, with_keras=flavour is not None),
@@ -69,7 +72,13 @@ def write(
         method=subject.method,
         spreads=subject.spreads,
         compute_dtype=compute_dtype,
-        output_names=_aliases(subject, first),
+        signature=subject.signature,
+        input_ports=ports if len(ports.names) > 1 else None,
+        kind=subject.kind,
+        is_flat=subject.is_flat or None,
+        is_quantised=subject.is_quantised or None,
+        output_names=aliases,
+        named_outputs=output_names.chosen(subject, first) or None,
         random=random,
         rtol=rtol,
         atol=atol,
@@ -115,26 +124,18 @@ def add_noise(original: Original, bundle: Bundle) -> None:
     bundle.write_manifest(replace(bundle.manifest, noise=noise, variant_noise=variant_noise))
 
 
-def tolerances(subject: Subject, outputs: Any, request: Request) -> list[dict[str, float]]:
+def tolerances(
+    aliases: Mapping[str, str], outputs: Any, request: Request
+) -> list[dict[str, float]]:
     """The request's `rtol` and `atol`, by output path."""
     return [
-        by_path(by_name, _paths(subject, outputs, by_name, role))
+        by_path(by_name, _paths(aliases, outputs, by_name, role))
         for role, by_name in (("rtol", request.rtol), ("atol", request.atol))
     ]
 
 
-def _aliases(subject: Subject, outputs: Any) -> dict[str, str]:
-    """Maps the other names of outputs, such as their Keras layers' names, to their paths."""
+def _paths(aliases: Mapping[str, str], outputs: Any, names: Iterable[str], role: str) -> list[str]:
     paths = [path for path, _ in tree.leaves(outputs)]
-    layer_names = list(getattr(subject.model, "output_names", None) or ())
-    aliases = dict(zip(layer_names, paths)) if len(layer_names) == len(paths) else {}
-    if len(paths) == 1:
-        aliases.update({"0": paths[0], "output": paths[0]})
-    return {name: path for name, path in aliases.items() if name not in paths}
-
-
-def _paths(subject: Subject, outputs: Any, names: Iterable[str], role: str) -> list[str]:
-    paths, aliases = [path for path, _ in tree.leaves(outputs)], _aliases(subject, outputs)
     resolved = [aliases.get(name, name) for name in names]
     for name in resolved:
         if not any(covers(name, path) for path in paths):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Callable
+from typing import Any, Callable
 
 from .. import compare
 from ..bundle.folder import Bundle
@@ -23,7 +23,6 @@ Progress = Callable[[str], None]
 _TRIES_TO_VARY = 64
 _MOST_DIFFERENCES = 4
 _BAD_INDEX = re.compile(r"is not in \[|out of (data )?(bounds|range)|does not index into")
-_CALL_FAILED = "calling the loaded model failed"
 _ONLY_PREDICTS = 'if the loaded model will only predict, pass allow=["training"]'
 _ONLY_OUTPUTS = 'the outputs agree; to compare no weights, pass allow=["weights"]'
 
@@ -37,6 +36,8 @@ class Judge:
     progress: Progress = field(default=lambda stage: None)
     #: Gives another copy of the model, where it came from a file.
     load_again: Callable[[], Subject] | None = None
+    #: Gives the outputs the nesting of the expected ones, where that need not be the same.
+    nest: Callable[[Any, Any], Any] = field(default=lambda expected, outputs: outputs)
     _notices: list[tuple[str, str]] = field(default_factory=list)
     _lora_is_gone: bool = False
 
@@ -70,25 +71,31 @@ class Judge:
         except Exception as error:
             if name in VARIANTS and terms.may_reject_variants and _BAD_INDEX.search(str(error)):
                 return None
-            failure = Outcome.raised("call", _CALL_FAILED + when, error)
+            failure = Outcome.raised("call", terms.call_failed + when, error)
         else:
             strayed = terms.device and devices.strayed(terms.device, self.subject.devices_used)
             if strayed:
                 return Outcome("failed", "call", strayed)
             saved = self.expected.outputs[name]
-            differences = list(compare.outputs(saved, outputs, allowed, manifest.random))
+            differences = list(
+                compare.outputs(saved, self.nest(saved, outputs), allowed, self._random)
+            )
             if name == LARGE:  # So far out, a random output can overflow by chance.
                 differences = [one for one in differences if one.kind != "random-overflow"]
             if not differences:
                 return None
-            failure = _differing("compare", terms.when + when, differences)
+            failure = differing("compare", terms.when + when, differences)
         if name in terms.only_warn:
             if not self._notices:
                 first_line = failure.detail.partition("\n")[0]
                 self._notices.append(("differs-far-out", f"{failure.headline}: {first_line}"))
             return None
         shown = [] if name in (FIRST, SECOND) else [observe.witness(call.inputs)]
-        return _with_lines(replace(failure, call=name), *shown)
+        return replace(failure, call=name).with_lines(*shown)
+
+    @property
+    def _random(self) -> list[str]:
+        return self.bundle.manifest.random if self.terms.random is None else self.terms.random
 
     @property
     def _resumes(self) -> bool:
@@ -111,7 +118,7 @@ class Judge:
             if resumed:
                 return resumed
         if weights:
-            return _with_lines(_differing("compare", self.terms.when, weights), _ONLY_OUTPUTS)
+            return differing("compare", self.terms.when, weights).with_lines(_ONLY_OUTPUTS)
         return self._no_longer_random() or in_training
 
     def _weight_differences(self) -> list[Difference]:
@@ -140,12 +147,12 @@ class Judge:
                 *traits.call_differences(subject, self.load_again, bundle, inputs, self.terms),
             ]
         except Exception as error:
-            failure = Outcome.raised("call", f"{_CALL_FAILED} in training mode", error)
-            return _with_lines(failure, _ONLY_PREDICTS)
+            failure = Outcome.raised("call", f"{self.terms.call_failed} in training mode", error)
+            return failure.with_lines(_ONLY_PREDICTS)
         if not found:
             return None
-        failure = _differing("compare", f"{self.terms.when}, in training", found)
-        return _with_lines(failure, _ONLY_PREDICTS)
+        failure = differing("compare", f"{self.terms.when}, in training", found)
+        return failure.with_lines(_ONLY_PREDICTS)
 
     def _after_a_step(self, surplus: list[Difference]) -> Outcome | None:
         self.progress("resume")
@@ -154,22 +161,25 @@ class Judge:
         except Exception as error:
             return Outcome.raised("resume", "the next training step failed", error)
         when = "after one more training step"
-        return _differing("resume", when, found + surplus) if found else None
+        return differing("resume", when, found + surplus) if found else None
 
     def _no_longer_random(self) -> Outcome | None:
-        subject, random = self.subject, self.bundle.manifest.random
-        inputs = self.expected.inputs_of(FIRST)
+        random, inputs = self._random, self.expected.inputs_of(FIRST)
         if not random:
             return None
+
+        def call() -> Any:
+            return self.nest(self.expected.outputs[FIRST], self.subject.call(inputs))
+
         try:
             # Call again for a reference, since a training step may have moved the weights.
-            varied = observe.varying(subject, inputs, subject.call(inputs), random, _TRIES_TO_VARY)
+            varied = observe.varying(call, call(), random, _TRIES_TO_VARY)
         except Exception as error:
-            return Outcome.raised("call", _CALL_FAILED, error)
+            return Outcome.raised("call", self.terms.call_failed, error)
         detail = "it was random, and now gives the same values on every call"
         fixed = (compare.output_name(path) for path in random if path not in varied)
         found = [Difference("not-random", name, detail) for name in fixed]
-        return _differing("compare", self.terms.when, found) if found else None
+        return differing("compare", self.terms.when, found) if found else None
 
 
 def _merged_by_lora(names: list[str], differences: list[Difference]) -> list[Difference]:
@@ -182,11 +192,7 @@ def _merged_by_lora(names: list[str], differences: list[Difference]) -> list[Dif
     return [one for one in differences if one.what in expected.get(one.kind, ())]
 
 
-def _with_lines(failure: Outcome, *lines: str) -> Outcome:
-    return replace(failure, detail="\n".join([failure.detail, *lines]))
-
-
-def _differing(stage: str, when: str, differences: list[Difference]) -> Outcome:
+def differing(stage: str, when: str, differences: list[Difference]) -> Outcome:
     first, *others = differences[:_MOST_DIFFERENCES]
     lines = [first.detail, *(f"{other.what}: {other.detail}" for other in others)]
     if len(differences) > _MOST_DIFFERENCES:

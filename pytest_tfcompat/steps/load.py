@@ -5,18 +5,23 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..bundle import references
 from ..bundle.folder import Bundle
 from ..bundle.job import Job
-from ..bundle.observation import FIRST, OTHER_BATCH, Observation
+from ..bundle.manifest import Manifest
+from ..bundle.observation import FIRST, OTHER_BATCH, NamedCall, Observation
 from ..bundle.outcome import Outcome
+from ..compare.pairing import Nesting
 from ..formats import built_in, registry
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
 from ..subjects import adapt, as_fit
+from ..subjects.arrange import Arrangement
 from ..subjects.base import Subject
-from . import evidence, outside_files, terms
+from ..subjects.module import Restored, ServedSignature
+from . import evidence, outside_files, serving, terms
 from .judge import Judge, Progress
 
 
@@ -38,8 +43,8 @@ def verify(
     resumes = manifest.resume is not None
     loading = replace(loading, inputs=inputs, other_batch=other_batch, resumes=resumes)
     loading = replace(loading, all_inputs=[call.inputs for call in expected.calls])
+    loading = replace(loading, method=manifest.method)
     folder, held_to = bundle.folder / job.artifact.folder, terms.for_format(manifest, job, format)
-
     # Training resumes in a strategy like the original's. A builder opens its own.
     needs_strategy = held_to.resumes and format._loads_code and not loading.builder
     replicas = (manifest.resume and needs_strategy and manifest.resume.replicas) or 1
@@ -47,11 +52,15 @@ def verify(
     def subject_in(source: Path) -> Subject:
         with as_fit.mirrored(replicas, job.device):
             loaded = built_in.load(format, loading, source)
-        return adapt.adapt_loaded(loaded, manifest.method, manifest.spreads)
+        subject = adapt.adapt_loaded(loaded, manifest.method, manifest.spreads)
+        is_served = manifest.signature and isinstance(subject, Restored)
+        return ServedSignature(loaded, manifest.signature) if is_served else subject
 
     def judge_of(source: Path) -> Judge:
-        load_again = functools.partial(subject_in, source)
-        return Judge(subject_in(source), bundle, expected, held_to, progress, load_again)
+        subject, load_again = subject_in(source), functools.partial(subject_in, source)
+        judge = Judge(subject, bundle, expected, held_to, progress, load_again)
+        is_renamed = format._renames or isinstance(subject, ServedSignature)
+        return _in_its_terms(judge) if is_renamed else judge
 
     def first_call(source: Path) -> Outcome | None:
         try:
@@ -59,22 +68,62 @@ def verify(
         except Exception as error:
             return Outcome.raised("load", "loading failed", error)
         judge.subject.reset_recurrent_state()
-        return judge.of_call(expected.calls[0])
+        return judge.of_call(judge.expected.calls[0])
 
     try:
         judge = judge_of(folder)
     except CannotCheck as reason:
         return Outcome.skipped(reason)
     except Exception as error:
-        outcome = Outcome.raised("load", "loading failed", error)
-        known = evidence.of_process(job.keras_flavour) if format._loads_code else None
-        return replace(outcome, evidence=known)
-    just_loaded = evidence.before_calls(judge.subject)
+        return failed(format, job, error)
+    subject, server = (
+        judge.subject,
+        serving.of(judge.subject, bundle, job, format, expected, held_to),
+    )
+    if server and server.is_all_there_is:
+        return server.alone()
+    just_loaded = evidence.before_calls(subject)
     outcome = judge.outcome()
     if outcome.failed:
-        facts = evidence.of_loaded(judge.subject, expected, outcome, just_loaded)
+        facts = evidence.of_loaded(subject, judge.expected, outcome, just_loaded)
         return replace(outcome, evidence=facts)
     # A baseline of version 1 must pass as it did, and a project's format may repack the file.
-    if manifest.version < 2 or not format._is_built_in:
+    if manifest.version >= 2 and format._is_built_in:
+        outcome = outside_files.failure(format, folder, first_call) or outcome
+    if outcome.failed or "serving" in job.left_out:
         return outcome
-    return outside_files.failure(format, folder, first_call) or outcome
+    if not job.artifact.copied:
+        outcome = outcome.then(_order_of_inputs(subject, manifest, inputs, format._renames))
+    return outcome.then(server.outcome()) if server else outcome
+
+
+def failed(format: Format, job: Job, error: Exception) -> Outcome:
+    outcome = Outcome.raised("load", "loading failed", error)
+    known = evidence.of_process(job.keras_flavour) if format._loads_code else None
+    return replace(outcome, evidence=known)
+
+
+def _in_its_terms(judge: Judge) -> Judge:
+    """For a file that has its own names and nesting."""
+    manifest, expected = judge.bundle.manifest, judge.expected
+    first = expected.inputs_of(FIRST)
+    arrange = Arrangement(judge.subject, first, manifest.input_ports, from_file=False)
+    # No cast: a file that takes another dtype than the model did must fail.
+    calls = [NamedCall(name, arrange.nested(inputs)) for name, inputs in expected.calls]
+    nest = Nesting(False, True, manifest.output_names)
+    return replace(judge, expected=replace(expected, calls=calls), nest=nest)
+
+
+def _order_of_inputs(subject: Subject, manifest: Manifest, inputs: Any, renames: bool) -> Outcome:
+    """Warns if `get_input_details()` lists a TFLite file's inputs in another order."""
+    listed, ports = getattr(subject, "by_position", None), manifest.input_ports
+    if not listed or ports is None or ports.keyed:
+        return Outcome("passed")
+    names = [own[-1] for own in subject.input_ports().names]
+    if renames:
+        sources = Arrangement(subject, inputs, ports, from_file=False).sources()
+        names = [name for _, name in sorted(zip(sources, names))]
+    if listed == [name for name in names if name in listed]:
+        return Outcome("passed")
+    remark = f"the model takes {', '.join(names)}, and its TFLite file lists {', '.join(listed)}"
+    return Outcome("passed", notices=[("inputs-reordered", f"{remark}: set them by name")])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from typing import Any, Iterable, Mapping
+from typing import Any, Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from ..bundle import observation, tree
 from ..bundle.observation import FIRST, OTHER_BATCH, SECOND, NamedCall, Observation
 from ..compare.tolerances import Tolerances, covers
 from ..subjects.base import Subject
-from ..subjects.original import Original
 from ..subjects.variables import by_name
 
 #: How a message tells the calls apart.
@@ -28,13 +27,6 @@ _PHRASES = {
     observation.TWICE_AS_LONG: " on inputs twice as long",
     observation.LARGE: " on inputs 1000 times as large",
 }
-
-
-def planned_calls(original: Original) -> list[NamedCall]:
-    calls = [NamedCall(FIRST, original.inputs), NamedCall(SECOND, original.inputs)]
-    if original.other_batch is not None:
-        calls.append(NamedCall(OTHER_BATCH, original.other_batch))
-    return calls + original.more_calls
 
 
 def phrase(call: str) -> str:
@@ -59,16 +51,14 @@ def weights(subject: Subject) -> Mapping[str, Any] | None:
     return None if found is None else by_name(found)
 
 
-def varying(
-    subject: Subject, inputs: Any, first: Any, names: Iterable[str], tries: int
-) -> list[str]:
+def varying(call: Callable[[], Any], first: Any, names: Iterable[str], tries: int) -> list[str]:
     """Which of the named outputs change between calls. Two random results can agree, so retry."""
     waiting = {path for path, _ in tree.leaves(first) if any(covers(name, path) for name in names)}
     varied: set[str] = set()
     for _ in range(tries):
         if waiting <= varied:
             break
-        varied.update(changed(first, subject.call(inputs), Tolerances()))
+        varied.update(changed(first, call(), Tolerances()))
     return sorted(varied & waiting)
 
 

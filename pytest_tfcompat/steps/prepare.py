@@ -12,11 +12,14 @@ from ..bundle.observation import VARIANTS, NamedCall
 from ..bundle.outcome import Outcome
 from ..compare.tolerances import is_float
 from ..errors import blame, messages
+from ..formats import signatures
+from ..formats.saved_model import SavedModel
 from ..results import Notice, UsageError
 from ..subjects import adapt, batches, devices, generate, inputs, nudge, objects, variants
 from ..subjects.base import Subject
 from ..subjects.flat import free_differing_axes, signature_of
 from ..subjects.original import Original
+from ..subjects.own_signature import OwnSignature
 from ..subjects.variables import Values, Variable
 from .request import Request, is_builder
 
@@ -42,10 +45,21 @@ def does_not_run(headline: str, error: Exception) -> Outcome:
 def built(subject: Any, given: Any, request: Request) -> tuple[Subject, Any, Any]:
     """The model, its inputs, and the builder of an empty one, from a model or a builder."""
     if not is_builder(subject):
-        return adapt.adapt(subject, request.method), given, request.rebuild
+        return _adapted(subject, request), given, request.rebuild
     model, own_inputs = adapt.build(subject)
     given = own_inputs if given is None else given
-    return adapt.adapt(model, request.method), given, request.rebuild or subject
+    return _adapted(model, request), given, request.rebuild or subject
+
+
+def _adapted(model: Any, request: Request) -> Subject:
+    """`method` may also name a signature that the model will have only once it is saved."""
+    key, format = request.method, request.format_object(SavedModel.name)
+    own = format._signature_function(key) if key and isinstance(format, SavedModel) else None
+    if own is None and (key != signatures.DEFAULT or adapt.offers(model, key)):
+        return adapt.adapt(model, key)
+    subject = adapt.adapt(model) if own is None else OwnSignature(own, adapt.adapt_owner(model))
+    subject.signature = key
+    return subject
 
 
 @contextlib.contextmanager
@@ -77,7 +91,7 @@ def prepared(
         if nudged:
             _nudge(original, before, outputs)
         _add_batches(original, later_batches)
-        if with_variants and not original.state:
+        if with_variants and not (original.state or subject.is_quantised):
             _add_variants(original)
         _find_later_state(original)
         # The calls above changed attributes of the model, and saving must not see that.

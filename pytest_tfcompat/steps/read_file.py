@@ -11,24 +11,32 @@ from ..bundle.outcome import Outcome
 from ..formats import built_in, registry
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
-from ..subjects import adapt
-from . import evidence, expect, prepare, save
+from ..subjects import adapt, inputs
+from . import evidence, expect, load, prepare, reference, save
 from .judge import Progress
 from .request import parse
 
 
 def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Progress) -> Reply:
-    (given, targets), asked = bundle.read("given"), job.file_request
+    (batches, targets), asked = bundle.read("given"), job.file_request
     assert asked is not None
+    given, loading = batches[0][0], replace(loading, method=asked.method)
     try:
-        loaded = built_in.load(format, loading, bundle.folder / job.artifact.folder)
+        if loading.builder:
+            loaded, own_inputs = adapt.build(loading.builder)
+            given = inputs.plain(own_inputs) if given is None else given
+        else:
+            loaded = built_in.load(format, loading, bundle.folder / job.artifact.folder)
     except CannotCheck as reason:
         return Reply(Outcome.skipped(reason))
     except Exception as error:
-        return Reply(Outcome.raised("load", "loading failed", error))
-    subject = adapt.adapt_file(loaded, asked.method, given)
+        return Reply(load.failed(format, job, error))
+    if asked.is_reference:
+        subject = adapt.adapt_to_match(loaded, asked.method, given, asked.ports)
+    else:
+        subject = adapt.adapt_file(loaded, asked.method, given)
     formats = [registry.restore(one, bundle.folder) for one in asked.formats]
-    request = parse(method=asked.method, targets=targets, device=job.device)
+    request = parse(method=asked.method, targets=targets, device=job.device, allow=job.left_out)
     request = replace(request, rtol=job.rtol, atol=job.atol, random_outputs=asked.random_outputs)
     request = replace(request, custom_objects=loading.custom_objects, lenient=asked.lenient)
     request = replace(request, formats=list(formats) if asked.named else None)
@@ -37,11 +45,18 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
     progress("call")
     with contextlib.ExitStack() as stack:
         try:
-            original = stack.enter_context(prepare.prepared(subject, given, nudged=False))
-            expect.write(original, request, bundle, with_noise=True)
+            if asked.is_reference:
+                batches = [(given, *batches[0][1:]), *batches[1:]]
+                record = reference.recorded(subject, batches, asked.ports, request, bundle)
+                original = stack.enter_context(record)
+            else:
+                original = stack.enter_context(prepare.prepared(subject, given, nudged=False))
+                expect.write(original, request, bundle, True, False, *batches[0][1:])
         except Exception as error:
             return Reply(prepare.does_not_run("calling the loaded model failed", error))
         progress("save")
         artifacts = list(save.artifacts(original, formats, None, request, bundle))
         notices = [(notice.id, notice.message) for notice in original.notices]
-        return Reply(Outcome("passed"), artifacts, notices, evidence.of_original(original))
+        is_saved = artifacts or not asked.is_reference
+        facts = evidence.of_original(original) if is_saved else evidence.of_reference(original)
+        return Reply(Outcome("passed"), artifacts, notices, facts)

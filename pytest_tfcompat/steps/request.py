@@ -26,18 +26,25 @@ WARNINGS = (
     "baseline-outdated",
     "differs-far-out",
     "ignores-inputs",
+    "inputs-reordered",
     "mask-lost",
     "nan-output",
+    "no-serving-signature",
     "not-nudged",
     "one-batch-size",
+    "output-names-lost",
     "resume-not-checked",
     "runs-on-cpu",
+    "serving-names-changed",
+    "serving-not-checked",
     "setting-lost",
     "state-not-saved",
+    "weak-inputs",
+    "weights-differ",
     "weights-merged",
 )
 #: The parts of the comparison that `allow=` can leave out.
-PARTS = ("training", "variants", "weights")
+PARTS = ("serving", "training", "variants", "weights")
 
 
 @dataclass(frozen=True)
@@ -128,7 +135,7 @@ def parse(
         device=device,
         named_device=named_device,
         load_device=device if load_device is None else options.device(load_device, "load_device"),
-        load_in=_interpreters(load_in),
+        load_in=interpreters(load_in),
         isolation=options.isolation("process" if isolation is None else isolation),
         timeout=options.seconds(DEFAULT_TIMEOUT if timeout is None else timeout),
         allow=options.finding_ids(allow, (*WARNINGS, *PARTS)),
@@ -145,22 +152,27 @@ OPTIONS = tuple(inspect.signature(parse).parameters)
 
 def options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The keyword arguments for `parse`, from a public call's `locals()`."""
-    return {name: arguments[name] for name in OPTIONS}
+    return {name: arguments[name] for name in OPTIONS if name in arguments}
 
 
 def refusing_unknown(function: _Function) -> _Function:
     """Makes a misspelt keyword a `UsageError` that lists the options, not a `TypeError`."""
     known = inspect.signature(function).parameters
+    choices = [name for name, one in known.items() if one.kind is one.KEYWORD_ONLY]
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         for name in kwargs:
             if name not in known:
-                raise UsageError(f"unknown argument {name!r}; choose from {', '.join(OPTIONS)}")
+                raise UsageError(f"unknown argument {name!r}; choose from {', '.join(choices)}")
         return function(*args, **kwargs)
 
     return cast(_Function, checked)
+
+
+def is_path(candidate: Any) -> bool:
+    return isinstance(candidate, (str, os.PathLike))
 
 
 def is_builder(candidate: Any) -> bool:
@@ -176,11 +188,11 @@ def _output_names(value: Any) -> list[str]:
     return [str(name) for name in (value if isinstance(value, (list, tuple, set)) else [value])]
 
 
-def _interpreters(value: Any) -> list[str]:
+def interpreters(value: Any, origin: str = "load_in") -> list[str]:
     given = value if isinstance(value, (list, tuple)) else [] if value is None else [value]
     for one in given:
         if not isinstance(one, (str, os.PathLike)):
             # A float is refused because Python reads 2.10 as 2.1.
             expected = 'a path, or a version as text ("2.15")'
-            raise UsageError(f"load_in: expected {expected}; got {one!r}")
+            raise UsageError(f"{origin}: expected {expected}; got {one!r}")
     return list(dict.fromkeys(os.fspath(one).strip() for one in given))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Collection
+from typing import Any, Collection
 
 from .. import options, versions
 from ..bundle.job import Job
@@ -12,6 +12,8 @@ from ..bundle.observation import LARGE, OTHER_LENGTHS, VARIANTS
 from ..compare.tolerances import ALSO_INTEGERS, Tolerances, by_path
 from ..formats.base import Format
 from ..subjects import backends
+from ..subjects.base import Subject
+from ..subjects.converted import FlatModel
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Terms:
     training: bool = False
     #: Completes "the output differs ...".
     when: str = "after loading"
+    call_failed: str = "calling the loaded model failed"
+    #: The paths of the random outputs, if they are not the manifest's.
+    random: list[str] | None = None
 
 
 def for_format(manifest: Manifest, job: Job, format: Format) -> Terms:
@@ -56,6 +61,26 @@ def for_format(manifest: Manifest, job: Job, format: Format) -> Terms:
         weights="weights" not in job.left_out,
         settings=settings,
         training=training and settings,
+    )
+
+
+def for_other_model(
+    manifest: Manifest, subject: Subject, rtol: Any, atol: Any, left_out: Collection[str], when: str
+) -> Terms:
+    """For a model that did not come from the bundle's files: today's code, or a port."""
+    rtol, atol = rtol or manifest.rtol, atol or manifest.atol
+    is_quantised = bool(subject.is_quantised or manifest.is_quantised)
+    dtype = manifest.compute_dtype
+    allowed = Tolerances(dtype, False, rtol, atol, manifest.noise, by_column=is_quantised)
+    variants = [] if is_quantised or "variants" in left_out else list(manifest.variant_noise or ())
+    is_converted = FlatModel.kind in (subject.kind, manifest.kind)
+    return Terms(
+        as_released(allowed, manifest),
+        device=None,
+        variants=variants,
+        only_warn=variants if is_converted and (rtol or atol) else (LARGE,),
+        may_reject_variants=bool(manifest.had_gpu or manifest.backend),
+        when=when,
     )
 
 

@@ -120,7 +120,7 @@ def _of_weights(subject: Subject) -> dict[str, tuple[bool, np.ndarray]]:
 
 def _training_call(subject: Subject, target: Any, inputs: Any, seed: int) -> dict[str, Any]:
     # Eagerly, since a trace keeps the seeds that it was made with.
-    with _undone(subject), training.pinned_randomness(subject, seed), tracing.eagerly():
+    with undone(subject), training.pinned_randomness(subject, seed), tracing.eagerly():
         subject.reset_recurrent_state()
         outputs = KerasModel(target).run(subject.arguments(inputs), training=True)
         masks = [internals.MASK.get(leaf) for _, leaf in tree.leaves(outputs) if leaf is not None]
@@ -132,7 +132,7 @@ def _training_call(subject: Subject, target: Any, inputs: Any, seed: int) -> dic
 
 
 @contextlib.contextmanager
-def _undone(subject: Subject) -> Iterator[None]:
+def undone(subject: Subject) -> Iterator[None]:
     parts = subject.parts()
     attributes, values = objects.Attributes(parts), Values(subject.variables(parts))
     try:

@@ -78,15 +78,22 @@ def _unchecked(bundle: Bundle, attempts: list[Attempt], request: Request) -> Ite
 
 
 def _has_no_keras(attempt: Attempt) -> bool:
-    return attempt.artifact is not None and attempt.artifact.needs == Needs.TENSORFLOW
+    is_graph = attempt.artifact is not None and attempt.artifact.needs == Needs.TENSORFLOW
+    return is_graph and not _is_of_two(attempt)
+
+
+def _is_of_two(attempt: Attempt) -> bool:
+    return attempt.of_two_models or bool(attempt.artifact and attempt.artifact.match)
 
 
 def _result(bundle: Bundle, attempt: Attempt, request: Request, again: Path) -> Result:
     outcome, artifact, found = attempt.outcome, attempt.artifact, None
     message = f"{attempt.name}: {outcome.headline}"
     if outcome.failed:
-        failure = diagnosis.Failure(outcome, artifact, bundle.manifest, bundle.evidence)
-        clue, found = diagnosis.clue(failure), attempt.diagnosis or diagnosis.diagnose(failure)
+        failure = diagnosis.Failure(
+            outcome, artifact, bundle.manifest, bundle.evidence, _is_of_two(attempt)
+        )
+        clue, found = diagnosis.clue(failure), diagnosis.diagnose(failure) or attempt.diagnosis
         told = f"{clue} {found and found.cause}"
         lost = [text for argument, text in outcome.lost_settings if repr(argument) not in told]
         lines = [*outcome.detail.splitlines(), *filter(None, [clue]), *lost[:4], *advice(found)]
@@ -108,18 +115,19 @@ def _setting(bundle: Bundle, attempt: Attempt, request: Request) -> str:
     else:
         in_place = request.isolation == "none" or attempt.artifact is None
         parts = [
-            _versions(saved_with, attempt.outcome.loaded_with),
+            _versions(saved_with, attempt.outcome.loaded_with, _is_of_two(attempt)),
             " to ".join(dict.fromkeys([device, attempt.load_device])),
             "same process" if in_place else "fresh process",
         ]
     return ", ".join(filter(None, parts))
 
 
-def _versions(saved: Runtime | None, loaded: Runtime | None) -> str:
+def _versions(saved: Runtime | None, loaded: Runtime | None, of_two: bool = False) -> str:
     if saved and loaded:
         pairs = (saved.tensorflow, loaded.tensorflow), (saved.keras, loaded.keras)
         if any(one and other and one != other for one, other in pairs):
-            return f"saved with {saved}; loaded with {loaded}"
+            words = ("reference on", "subject on") if of_two else ("saved with", "loaded with")
+            return f"{words[0]} {saved}; {words[1]} {loaded}"
     return str(saved or loaded or "")
 
 

@@ -20,7 +20,7 @@ from ..formats import table
 from ..results import PluginError
 from ..subjects import devices
 from ..subjects.globals import reseed
-from . import load, read_file
+from . import load, match, read_file
 from .judge import Progress
 from .surroundings import quiet
 
@@ -89,7 +89,8 @@ def _run(job: Job, progress: Progress, fresh: bool) -> Reply:
         return Reply(Outcome(status, job.first_stage, f"{missing} to load on"))
     with devices.placed_on(job.device):
         if job.task == "verify":
-            return Reply(load.verify(bundle, job, format, loading, progress))
+            verify = match.of_file if job.artifact.match else load.verify
+            return Reply(verify(bundle, job, format, loading, progress))
         if job.task == "read_file":
             return read_file.read(bundle, job, format, loading, progress)
     try:

@@ -8,12 +8,14 @@ from typing import Any, Callable
 import tensorflow as tf
 
 from .. import internals
+from ..bundle.ports import Ports
 from ..errors import blame
 from ..results import UsageError
 from . import layers
+from .arrange import Arrangement
 from .base import PlainCallable, Subject
 from .keras_model import KerasModel
-from .module import Module, Restored, TracedFunction
+from .module import Module, Restored, ServedSignature, TracedFunction
 from .objects import is_a
 from .session import GraphKeras, Session
 from .session_model import SessionModel
@@ -40,10 +42,16 @@ def adapt(model: Any, method: str | None = None) -> Subject:
         )
     if not tf.executing_eagerly():
         raise UsageError(f"a {kind.kind} needs eager execution; in graph mode pass a SessionModel")
-    if method and kind is not TracedFunction and not _offers(model, method):
+    if method and kind is not TracedFunction and not offers(model, method):
         name = type(model).__name__
         raise UsageError(f"method={method!r}: {name} has no such method or signature")
     return kind(model, method)
+
+
+def adapt_owner(model: Any) -> Subject:
+    """For a model that is only saved, and called through a signature: it needs no `__call__`."""
+    needs_no_method = callable(model) or not is_a(model, *internals.AUTO_TRACKABLE.names)
+    return adapt(model) if needs_no_method else Module(model, "__call__")
 
 
 def adapt_loaded(loaded: Any, method: str | None, spreads: bool) -> Subject:
@@ -82,6 +90,22 @@ def adapt_file(loaded: Any, method: str | None, inputs: Any) -> Subject:
     return adapt(loaded, method)
 
 
+def adapt_to_match(loaded: Any, method: str | None, inputs: Any, ports: Ports | None) -> Subject:
+    """For one of two models that must agree. A SavedModel goes by its signature where it can."""
+    if isinstance(loaded, Subject):
+        return loaded
+    signatures = {} if isinstance(loaded, SessionModel) else getattr(loaded, "signatures", {})
+    if method in signatures:
+        return ServedSignature(loaded, method)
+    if method is None and "serving_default" in signatures:
+        served = ServedSignature(loaded, "serving_default")
+        if inputs is None or Arrangement(served, inputs, ports, False).fits(inputs, may_cast=True):
+            return served
+    # One side's signature stands for the other side's plain call.
+    is_plain = method in ("serve", "serving_default", "__call__") and not offers(loaded, method)
+    return adapt(loaded, None if is_plain else method)
+
+
 def build(builder: Callable[[], Any]) -> tuple[Any, Any]:
     """A builder's model, and its inputs if it gives any."""
     try:
@@ -96,7 +120,7 @@ def build(builder: Callable[[], Any]) -> tuple[Any, Any]:
     return (built[0], built[1]) if has_inputs else (built, None)
 
 
-def _offers(model: Any, method: str) -> bool:
+def offers(model: Any, method: str) -> bool:
     return callable(getattr(model, method, None)) or method in getattr(model, "signatures", ())
 
 

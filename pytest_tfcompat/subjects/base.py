@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from .. import internals, versions
 from ..bundle import tree
+from ..bundle.ports import Ports
 from ..compare.tolerances import coarsest
 from ..errors import blame
 from . import devices, objects, tensors
@@ -36,11 +37,15 @@ class Subject:
     casts_inputs = False
     #: Keras's backend, where that is not TensorFlow.
     backend: str | None = None
+    #: Whether it is a file that holds only for the range of inputs that it was made for.
+    is_quantised = False
 
     def __init__(self, model: Any, method: str | None = None) -> None:
         #: The user's own object.
         self.model = model
         self.method = method
+        #: The signature that its SavedModel must answer by, if not by `method`.
+        self.signature: str | None = None
         #: Where its calls have been seen to run.
         self.devices_used: set[str] = set()
         #: Whether an output of any call has carried a Keras mask.
@@ -59,6 +64,15 @@ class Subject:
     def cast_to(self) -> Any:
         """Like `declared`: the dtypes and ranks that a call casts its inputs to."""
         return self.declared()
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it takes and returns tensors without nesting, under names that a file chose."""
+        return False
+
+    def input_ports(self) -> Ports:
+        """What the tensors of `example` are called."""
+        return Ports.of(self.example())
 
     def is_unbuilt(self) -> bool:
         """Whether the next call will build it."""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Callable
 
 import numpy as np
+import tensorflow as tf
 
 from ..bundle import tree
+from ..bundle.ports import Ports
 from ..errors import blame
 from . import tensors
 from .base import Subject
@@ -23,6 +26,38 @@ class FlatModel(Subject):
     ) -> None:
         super().__init__(run)
         self._specs, self._layout = specs, layout
+        #: Whether `specs` are in the order of the model that the file was made from.
+        self.keeps_order = True
+        #: By input name: turns the file's own integers into the floats that they stand for.
+        self.to_floats: dict[str, Callable[[Any], Any]] = {}
+        #: What a client that passes its inputs by position must know. See `formats/tflite.py`.
+        self.by_position: list[str] | None = None
+
+    @property
+    def is_flat(self) -> bool:
+        return True
+
+    def input_ports(self) -> Ports:
+        bare = [re.sub(r"^serving_default_|:0$", "", name) for name in self._specs]
+        names = [list(dict.fromkeys(both)) for both in zip(bare, self._specs)]
+        return Ports(names, list(range(len(names))) if self.keeps_order else None, keyed=True)
+
+    def take_any_rows(self) -> None:
+        """If the file is made for one row, calls it once for each, as its consumers do."""
+        shapes = [spec.shape for spec in self._specs.values()]
+        if not all(shape.rank and shape.as_list()[0] == 1 for shape in shapes):
+            return
+        run = self.model
+
+        def by_rows(arrays: list[np.ndarray]) -> list[Any]:
+            rows = [run([one[None] for one in row]) for row in zip(*arrays)]
+            return rows[0] if len(rows) == 1 else [_joined(parts) for parts in zip(*rows)]
+
+        self.model = by_rows
+        self._specs = {
+            name: tf.TensorSpec([None, *spec.shape[1:]], spec.dtype)
+            for name, spec in self._specs.items()
+        }
 
     def declared(self) -> Any:
         specs = [Declared(spec) for spec in self._specs.values()]
@@ -31,6 +66,9 @@ class FlatModel(Subject):
     def conform(self, inputs: Any) -> Any:
         by_name = isinstance(inputs, dict) and inputs.keys() == self._specs.keys()
         given = [inputs[name] for name in self._specs] if by_name else tree.flatten(inputs)[0]
+        if len(given) == len(self._specs):
+            named = zip(self._specs, given)
+            given = [self.to_floats.get(name, lambda same: same)(one) for name, one in named]
         return given[0] if len(given) == 1 else given
 
     def call(self, inputs: Any) -> Any:
@@ -44,3 +82,7 @@ class FlatModel(Subject):
 
     def __call__(self, *inputs: Any) -> Any:
         return self.call(tensors.to_plain(inputs))
+
+
+def _joined(rows: Any) -> np.ndarray:
+    return np.concatenate([np.atleast_1d(row) for row in rows])

@@ -89,12 +89,15 @@ class FlatTrace(FlatGraph):
         outputs = [one.name for one in frozen.outputs]
         return frozen.graph.as_graph_def(), Interface(inputs, outputs, self.layout)
 
-    def export_flat(self, target: str, **options: Any) -> Interface:
+    def export_flat(self, target: str, names: Any = None, **options: Any) -> Interface:
+        """`names` replace `input_0`..."""
+        names = names or [spec.name for spec in self.specs]
+        specs = [tf.TensorSpec(one.shape, one.dtype, name) for one, name in zip(self.specs, names)]
         serve = tf.function(
-            lambda *flat: numbered("output", self.function(*flat)), self.specs, autograph=False
+            lambda *flat: numbered("output", self.function(*flat)), specs, autograph=False
         )
         tf.compat.v2.saved_model.save(self.holder(), target, serve, **options)
-        return Interface.numbered(self.specs, self.concrete.outputs, self.layout)
+        return Interface(names, list(numbered("output", self.concrete.outputs)), self.layout)
 
     def holder(self) -> Any:
         """A module that tracks the variables and tables of the trace, and nothing else."""

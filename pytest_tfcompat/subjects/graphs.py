@@ -21,6 +21,11 @@ VARIABLE_OPS = READING_OPS | WRITING_OPS
 TABLE_OPS = {"LookupTableFind", "LookupTableFindV2", "LookupTableSizeV2", "LookupTableExportV2"}
 
 
+def draws_randomly(graph_def: Any) -> bool:
+    drawing = ("Random", "Rng", "Multinomial", "TruncatedNormal", "CandidateSampler", "Timestamp")
+    return any(word in op for op in op_types(graph_def) for word in drawing)
+
+
 def op_types(graph_def: Any) -> set[str]:
     """Of the graph and of the functions that it calls, but not of others in its library."""
     functions = {function.signature.name: function for function in graph_def.library.function}

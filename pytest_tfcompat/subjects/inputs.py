@@ -39,6 +39,10 @@ def _split(batch: Any) -> tuple[Any, Any, Any]:
     return inputs, targets, weights
 
 
+def holds_specs(given: Any) -> bool:
+    return any(isinstance(leaf, tf.TypeSpec) for _, leaf in tree.leaves(given))
+
+
 def as_specs(subject: Subject, given: Any) -> Any:
     """The inputs as a tree of `Declared` if they are specs; None if they are values."""
     leaves = [leaf for _, leaf in tree.leaves(given) if not tree.is_constant(leaf)]

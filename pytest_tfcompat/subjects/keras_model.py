@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import sys
 from collections.abc import Mapping
 from typing import Any, Callable, ContextManager, Iterable, Iterator
+from unittest import mock
 
 import tensorflow as tf
 
 from .. import internals, versions
 from ..bundle import tree
+from ..bundle.ports import Ports
 from ..errors import blame
 from ..results import UsageError
 from . import backends, layer_adapter, layers
@@ -59,6 +62,13 @@ class KerasModel(Subject):
     def cast_to(self) -> Any:
         recorded = internals.FIRST_SPEC.get(self.model) is not None
         return self.example() if recorded else self.declared()
+
+    def input_ports(self) -> Ports:
+        if self.declared() is None:
+            return super().input_ports()
+        # Keras 3 names an input of its export after the tensor, and Keras 2 after the layer.
+        tensors = [tensor for _, tensor in tree.leaves(self.input_tensors())]
+        return Ports.of(self.declared(), ([_input_name(one), str(one.name)] for one in tensors))
 
     def is_unbuilt(self) -> bool:
         if self.declared() is not None:
@@ -159,23 +169,41 @@ class KerasModel(Subject):
             raise UsageError("method= needs a model: Keras saves only the call of a single layer")
         return self._built_around(signature)
 
-    def export(self, target: str, inputs: Any, signature: Any, options: Mapping[str, Any]) -> None:
-        if self.method and versions.is_keras_3(self.model):
-            self._export_endpoint(target, self.model, self.method, type_specs(signature))
-            return
-        # Keras's export knows nothing of a call's further arguments, also for a whole model.
+    def exportable(self, inputs: Any, signature: Any) -> Any:
+        """Keras's export knows nothing of a call's further arguments, also for a whole model."""
         needs_wrapper = is_call(inputs) and not self.method
-        model = self._built_around(signature) if needs_wrapper else self.savable(signature)
+        return self._built_around(signature) if needs_wrapper else self.savable(signature)
+
+    def export(self, target: str, inputs: Any, signature: Any, options: Mapping[str, Any]) -> None:
+        if self.method and versions.is_keras_3(self.model) and "signatures" not in options:
+            specs = type_specs(signature)
+            self._export_endpoint(target, self.model, self.method, specs, options)
+            return
+        model = self.exportable(inputs, signature)
         if not versions.is_keras_3(self.model):
             blame.call(model.save, target, save_format="tf", **options)
+        elif "signatures" in options:
+            # Keras 3's `export` takes no signatures.
+            blame.call(tf.saved_model.save, model, target, **options)
         elif model is not self.model and any(one.shape == () for one in model.inputs):
             # `export` would give a batch axis to an input that has no rows.
             specs = type_specs(tensors_in(signature) if is_call(signature) else signature)
-            self._export_endpoint(target, model, "__call__", specs)
+            self._export_endpoint(target, model, "__call__", specs, options)
+        elif "options" in options:
+            self._export_with_save_options(target, model, **options)
         else:
             blame.call(model.export, target, **options)
 
-    def _export_endpoint(self, target: str, model: Any, method: str, specs: Any) -> None:
+    def _export_with_save_options(self, target: str, model: Any, options: Any, **rest: Any) -> None:
+        """`export` hands no `SaveOptions` on, so they are added to the archive's last call."""
+        archive = type(self.keras.export.ExportArchive())
+        write_out = functools.partialmethod(archive.write_out, options=options)
+        with mock.patch.object(archive, "write_out", write_out):
+            blame.call(model.export, target, **rest)
+
+    def _export_endpoint(
+        self, target: str, model: Any, method: str, specs: Any, options: Mapping[str, Any]
+    ) -> None:
         archive, function = self.keras.export.ExportArchive(), getattr(model, method)
         archive.track(model)
         if is_call(specs):
@@ -183,8 +211,9 @@ class KerasModel(Subject):
             self.apply(traced.get_concrete_function, specs)
             archive.add_endpoint(method, traced)
         else:
-            archive.add_endpoint(self.method or "serve", function, [specs])
-        archive.write_out(target)
+            taken = options.get("input_signature", [specs])
+            archive.add_endpoint(self.method or "serve", function, taken)
+        archive.write_out(target, options.get("options"))
 
     def _built_around(self, signature: Any) -> Any:
         if self._savable is None:

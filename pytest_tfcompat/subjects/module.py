@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from .. import internals, versions
 from ..bundle import tree
+from ..bundle.ports import Ports, tensors_of
 from ..errors import blame
 from ..results import UsageError
 from . import layers, objects, tensors
@@ -32,6 +33,10 @@ class Module(Subject):
 
     def example(self) -> Any:
         return self.declared() if self.declared() is not None else _first_trace(self._function())
+
+    def input_ports(self) -> Ports:
+        specs = tensors_of(getattr(self._function(), "input_signature", None))
+        return Ports.of(self.example(), ([one.name] if _is_named(one) else [] for one in specs))
 
     def conform(self, inputs: Any) -> Any:
         if is_call(inputs) and self.declared() is not None:
@@ -120,6 +125,23 @@ class Restored(PlainCallable):
         function = self._function()
         return _first_trace(function) if hasattr(function, "concrete_functions") else None
 
+    @property
+    def is_flat(self) -> bool:
+        return self._signature() is not None
+
+    @property
+    def has_function(self) -> bool:
+        """Whether Python can call it otherwise than by a signature."""
+        return self._function() is not None
+
+    def input_ports(self) -> Ports:
+        signature = self._signature()
+        if signature is None:
+            return super().input_ports()
+        names, in_order = sorted(self.declared()), _keywords_in_order(signature)
+        order = [names.index(name) for name in in_order] if sorted(in_order) == names else None
+        return Ports([[name] for name in names], order, keyed=True)
+
     def conform(self, inputs: Any) -> Any:
         names = list(self.declared()) if self._signature() is not None else []
         if names and is_call(inputs) and not inputs.args:
@@ -159,6 +181,25 @@ class Restored(PlainCallable):
         if self._function() is not None:
             return None
         return getattr(self.model, "signatures", {}).get(self.method or "serving_default")
+
+
+class ServedSignature(Restored):
+    """A loaded SavedModel's signature, even where a function has the same name."""
+
+    def _function(self) -> None:
+        return None
+
+
+def _keywords_in_order(signature: Any) -> list[str]:
+    """A signature keeps no order, but hands its inputs to the model's function in the first one."""
+    names = {one.name: key for one, key in zip(signature.inputs, internals.KEYWORDS.get(signature))}
+    calls = (op for op in signature.graph.get_operations() if op.type.endswith("PartitionedCall"))
+    taken = getattr(next(calls, None), "inputs", ())
+    return [names[one.name] for one in taken if one.name in names]
+
+
+def _is_named(spec: Any) -> bool:
+    return bool(getattr(spec, "name", None))
 
 
 def _call_early_export(function: Any, inputs: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..bundle.observation import NamedCall
+from ..bundle.observation import FIRST, OTHER_BATCH, SECOND, NamedCall
 from ..results import Notice
 from .base import Subject
 from .objects import Attributes
@@ -35,6 +35,12 @@ class Original:
 
     def declared(self) -> Any:
         return self.subject.declared() if self.asked is None else self.asked
+
+    def calls(self) -> list[NamedCall]:
+        calls = [NamedCall(FIRST, self.inputs), NamedCall(SECOND, self.inputs)]
+        if self.other_batch is not None:
+            calls.append(NamedCall(OTHER_BATCH, self.other_batch))
+        return calls + self.more_calls
 
     def put_back(self) -> None:
         """Undoes what calls and saves did. A failed save can leave Keras 2's `call`s swapped."""

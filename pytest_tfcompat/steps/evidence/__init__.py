@@ -14,7 +14,6 @@ from ...errors import blame
 from ...subjects import tracing
 from ...subjects.base import Subject
 from ...subjects.original import Original
-from .. import observe
 from . import calls, configs, structure
 
 _KERAS_MODULES = (
@@ -30,7 +29,7 @@ _KERAS_2_NAMES = (
 
 def of_original(original: Original, load_failed: bool = False) -> Evidence:
     subject = original.subject
-    facts = _of_model(subject, observe.planned_calls(original), Evidence())
+    facts = _of_model(subject, original.calls(), Evidence())
     facts.state = [variable.name for variable in original.state]
     facts.inputs = [list(array.shape) for array in tree.flatten(original.inputs)[0]]
     with _best_effort(facts):
@@ -50,6 +49,12 @@ def of_original(original: Original, load_failed: bool = False) -> Evidence:
         with _best_effort(facts):
             described.dropped = configs.dropped_arguments(layer) or None
     return facts
+
+
+def of_reference(original: Original) -> Evidence:
+    """For a model that is only compared with another, and so is never traced or saved."""
+    original.start.restore()
+    return _of_model(original.subject, original.calls(), Evidence())
 
 
 def before_calls(subject: Subject) -> Evidence:

@@ -1,0 +1,109 @@
+"""Whether a client of one SavedModel's signatures can use another's. An addition breaks none."""
+
+from __future__ import annotations
+
+import re
+from typing import Callable, Iterator, Mapping, NamedTuple
+
+from ..bundle.ports import by_number
+
+
+class Tensor(NamedTuple):
+    dtype: str
+    #: None if the rank is unknown.
+    shape: tuple[int | None, ...] | None
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {'of any shape' if self.shape is None else list(self.shape)}"
+
+
+class Signature(NamedTuple):
+    inputs: Mapping[str, Tensor]
+    outputs: Mapping[str, Tensor]
+    #: The inputs that have a default.
+    optional: frozenset[str] = frozenset()
+
+
+class Changes(NamedTuple):
+    #: The lines of a diff of what breaks a client.
+    breaking: list[str]
+    #: Generated names that changed by more than their number, as "old to new".
+    renamed: list[str]
+
+
+def changes(
+    old: Mapping[str, Signature],
+    new: Mapping[str, Signature],
+    is_generated: Callable[[str], bool] = lambda name: False,
+) -> Changes:
+    """Names that Keras generated depend on what the process built before, so they go by order."""
+    found = Changes([], [])
+    for key, before in old.items():
+        if key not in new:
+            found.breaking.append(f"- signature {key}")
+            found.breaking.extend(f"+ signature {one}" for one in new if one not in old)
+            continue
+        lines: list[str] = []
+        sides = (
+            ("input", before.inputs, new[key].inputs),
+            ("output", before.outputs, new[key].outputs),
+        )
+        for noun, ours, theirs in sides:
+            twins = _twins(ours, theirs, is_generated)
+            moved = (pair for pair in twins.items() if _stem(pair[0]) != _stem(pair[1]))
+            found.renamed.extend(f"{one} to {other}" for one, other in moved)
+            lines += _diff(noun, ours, theirs, twins, new[key].optional)
+        found.breaking.extend([f"  signature {key}", *lines] if lines else [])
+    return found
+
+
+def _twins(
+    ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor], is_generated: Callable[[str], bool]
+) -> dict[str, str]:
+    twins = {name: name for name in ours if name in theirs and not is_generated(name)}
+    left = sorted(filter(is_generated, ours), key=by_number)
+    is_position = re.compile(r"output_\d+").fullmatch
+    free = [one for one in theirs if one not in twins and (is_generated(one) or is_position(one))]
+    free.sort(key=by_number)
+    # Equal tensors first, so that a changed order of creation is no change.
+    for needs_equal in (True, False):
+        for name in [one for one in left if one not in twins]:
+            twin = next((one for one in free if not needs_equal or theirs[one] == ours[name]), None)
+            if twin is not None:
+                twins[name] = twin
+                free.remove(twin)
+    return twins
+
+
+def _diff(
+    noun: str,
+    ours: Mapping[str, Tensor],
+    theirs: Mapping[str, Tensor],
+    twins: Mapping[str, str],
+    optional: frozenset[str],
+) -> Iterator[str]:
+    for name, before in ours.items():
+        now = theirs[twins[name]] if name in twins else None
+        if now is None or not _serves(noun, before, now):
+            yield f"-   {noun} {name}: {before}"
+            if now is not None:
+                yield f"+   {noun} {twins[name]}: {now}"
+    # An old client does not send a new input. A new output is shown only as a likely renaming.
+    for name in sorted(theirs.keys() - twins.values()):
+        if name not in optional if noun == "input" else len(twins) < len(ours):
+            yield f"+   {noun} {name}: {theirs[name]}"
+
+
+def _serves(noun: str, before: Tensor, now: Tensor) -> bool:
+    if before.dtype != now.dtype:
+        return False
+    if before.shape is None or now.shape is None:
+        return now.shape is None or noun == "output"
+    # An output's free axis says only that the export could not work its size out.
+    sizes = zip(before.shape, now.shape)
+    kept = (new in (old, None) or (old is None and noun == "output") for old, new in sizes)
+    return len(before.shape) == len(now.shape) and all(kept)
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"_\d+", "", name)

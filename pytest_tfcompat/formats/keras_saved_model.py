@@ -1,0 +1,43 @@
+"""Keras 2's SavedModel, revived as a Keras model by `load_model`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from .. import versions
+from ..errors import blame
+from ..subjects.base import Subject
+from . import code
+from .built_in import BuiltIn, CannotCheck, Loading, Saved, Saving
+from .keras_files import needs_keras
+
+
+class KerasSavedModel(BuiltIn):
+    """A layer whose class is neither registered nor passed comes back as its traced calls."""
+
+    name = "keras_saved_model"
+    _same_kernels = True
+    _file = "model"
+    _file_with_paths = "model/saved_model.pb"
+
+    def _save_with(self, saving: Saving, folder: Path) -> Saved:
+        original = saving.original
+        with original.subject.for_saving(original.signature) as model:
+            blame.call(model.save, str(folder / self._file), save_format="tf")
+        registry = versions.keras_api(original.subject.keras_flavour()).utils.get_custom_objects()
+        # Loading needs no class, so it is given only those that an import would register.
+        return Saved(code.names_in_file(folder / self._file) & registry.keys())
+
+    def _load_with(self, loading: Loading, folder: Path) -> Any:
+        if hasattr(loading.keras, "ops"):
+            raise CannotCheck("Keras 3 revives no SavedModel; saved_model checks it as a graph")
+        load_model = loading.keras.models.load_model
+        return load_model(str(folder / self._file), custom_objects=loading.known_objects)
+
+    def _inapplicable(self, subject: Subject) -> str | None:
+        if versions.is_keras_3(subject.model):
+            return "only Keras 2 revives a SavedModel; use saved_model"
+        if subject.is_keras and subject.in_graph_mode:
+            return "it needs eager execution; use h5"
+        return needs_keras(subject)

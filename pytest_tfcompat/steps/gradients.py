@@ -1,0 +1,133 @@
+"""Whether two compiled Keras models have the same loss, and the same gradients of it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any, Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from .. import compare, versions
+from ..bundle.folder import Bundle
+from ..compare import Difference
+from ..compare.tolerances import Allowance, Tolerances
+from ..errors import blame, messages
+from ..results import Notice, UsageError
+from ..subjects import layers, objects, tensors, tracing, training
+from ..subjects.base import Subject
+from ..subjects.keras_model import KerasModel
+from ..subjects.original import Original
+from ..subjects.variables import Variable, by_name
+from .traits import undone
+
+_FILE = "gradients"
+#: Gradients are long sums, so they get this many times the outputs' tolerance.
+_LOOSER = 10
+
+
+def obstacle(subject: Subject) -> str | None:
+    """Why this model has no loss to compare."""
+    if not subject.can_train or subject.backend or not versions.has_train_step():
+        return "is no Keras model that trains on TensorFlow 2.2 or later"
+    return None if training.is_compiled(subject.model) else "is not compiled"
+
+
+def write(original: Original, targets: Any, sample_weight: Any, bundle: Bundle) -> None:
+    subject = original.subject
+    if targets is None:
+        raise UsageError("targets=True needs a dataset of (x, y) as the inputs")
+    reason = obstacle(subject)
+    if reason is None:
+        rest = training.pack(subject, original.inputs, targets, sample_weight)[1:]
+        try:
+            steady = _steady(subject, original.inputs, rest)
+        except Exception as error:
+            blame.raise_unless_model_fault(error)
+            problem = messages.one_line(error)
+            raise UsageError(f"the reference has no loss on these targets: {problem}") from None
+        if steady:
+            bundle.write(_FILE, {"rest": rest, **steady})
+            bundle.write_manifest(replace(bundle.manifest, gradients=True))
+            return
+    original.notices.append(not_compared(f"the reference {reason or 'has a random loss'}"))
+
+
+def not_compared(reason: str) -> Notice:
+    return Notice("resume-not-checked", f"loss and gradients were not compared: {reason}")
+
+
+def differences(
+    subject: Subject, inputs: Any, bundle: Bundle, weights: Any, allowed: Tolerances
+) -> Iterator[Difference]:
+    """`weights` are the reference's. A weight is paired by its values, since names differ."""
+    expected = bundle.read(_FILE)
+    seen = _observe(subject, inputs, expected["rest"], expected["in_training"], seed=1)
+    rtol = Tolerances(allowed.compute_dtype, exact=False).of_output("", np.dtype("float32")).rtol
+    rtol = max(rtol, allowed.rtol.get("", 0.0), 10 * max(allowed.noise.values(), default=0.0))
+    loss = compare.arrays("the loss", expected["loss"], seen["loss"], Allowance(rtol, 1e-6))
+    for one in loss:
+        yield replace(one, kind="loss", detail=one.detail.partition(": ")[2])
+        return
+    twins = defaultdict(list)
+    for name, weight in by_name(subject.weights() or ()).items():
+        twins[compare.digest(weight)].append(seen["gradients"].get(name))
+    largest = max((np.abs(one).max(initial=0) for one in expected["gradients"].values()), default=0)
+    # A gradient that should be zero, as of a bias before batch norm, holds only rounding errors.
+    allowance = Allowance(_LOOSER * rtol, rtol * float(np.nan_to_num(largest)))
+    for name, weight in weights.items():
+        what, wanted = f"the gradient of {name!r}", expected["gradients"].get(name)
+        found = [_gap(what, wanted, one, allowance) for one in twins[compare.digest(weight)]]
+        if found and all(found):
+            yield found[0][0]
+
+
+def _gap(what: str, wanted: Any, seen: Any, allowance: Allowance) -> list[Difference]:
+    if wanted is not None and seen is not None:
+        return list(compare.arrays(what, wanted, seen, allowance))
+    if wanted is None and seen is None:
+        return []
+    side = "reference" if seen is None else "subject"
+    return [Difference("trainable", what, f"only the {side} trains this weight")]
+
+
+def _steady(subject: Subject, inputs: Any, rest: Any) -> dict[str, Any] | None:
+    """In training mode; or for inference, if randomness of the project's own cannot be stilled."""
+    for in_training in (True, False):
+        one, other = (_observe(subject, inputs, rest, in_training, seed) for seed in (1, 2))
+        if np.allclose(one["loss"], other["loss"], rtol=1e-6, atol=0, equal_nan=True):
+            return {**one, "in_training": in_training}
+    return None
+
+
+def _observe(
+    subject: Subject, inputs: Any, rest: Any, in_training: bool, seed: int
+) -> dict[str, Any]:
+    model, (x, y, *weights) = subject.model, tensors.to_tensors((inputs, *rest))
+    trained = {Variable(weight).key for weight in model.trainable_weights}
+    named = by_name(one for one in subject.weights() or () if one.key in trained)
+    # No seed gives two Keras versions the same dropout, so only batch norm is left in training.
+    stilled = layers.intercepting(filter(_only_draws, subject.layers()), training.for_inference)
+    with undone(subject), training.pinned_randomness(subject, seed), tracing.eagerly(), stilled:
+        subject.reset_recurrent_state()
+        with tf.GradientTape() as tape:
+            outputs = KerasModel(model).run(x, training=in_training)
+            loss = _loss(model, x, y, outputs, weights[0] if weights else None)
+        found = tape.gradient(loss, [one.raw for one in named.values()])
+    pairs = (pair for pair in zip(named, found) if pair[1] is not None)
+    gradients = {name: tensors.to_array(tf.convert_to_tensor(one)) for name, one in pairs}
+    return {"loss": tensors.to_array(loss).astype(np.float32), "gradients": gradients}
+
+
+def _loss(model: Any, x: Any, y: Any, outputs: Any, sample_weight: Any) -> Any:
+    if hasattr(model, "compute_loss"):
+        return blame.call(model.compute_loss, x, y, outputs, sample_weight)
+    return model.compiled_loss(y, outputs, sample_weight, regularization_losses=model.losses)
+
+
+def _only_draws(layer: Any) -> bool:
+    """Whether training mode can only make it random. The project's own layers may do more."""
+    inside = (one for _, one in layers.walk(layer))
+    kinds = "BatchNormalization", "BatchNormalizationBase"
+    return not any(objects.is_a(one, *kinds) or blame.is_project_code(type(one)) for one in inside)

@@ -1,0 +1,51 @@
+"""What a model's outputs are called."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Callable
+
+from .. import versions
+from ..bundle import tree
+from ..bundle.ports import Ports
+from .base import Subject
+
+#: What Keras calls inputs, models and operators that have no name.
+_STEMS = {"functional", "input", "inputlayer", "kerastensor", "model", "sequential"}
+
+
+def aliases(subject: Subject, outputs: Any) -> dict[str, str]:
+    """Maps the other names of outputs, such as their Keras layers' names, to their paths."""
+    paths = [path for path, _ in tree.leaves(outputs)]
+    layer_names = list(getattr(subject.model, "output_names", None) or ())
+    found = dict(zip(layer_names, paths)) if len(layer_names) == len(paths) else {}
+    if len(paths) == 1:
+        found.update({"0": paths[0], "output": paths[0]})
+    return {name: path for name, path in found.items() if name not in paths}
+
+
+def chosen(subject: Subject, outputs: Any) -> list[str]:
+    """The names that the user gave: a dict's keys, or those of several output layers."""
+    ports = Ports.of(outputs)
+    if subject.is_flat or subject.in_graph_mode:
+        return []
+    if ports.keyed:
+        return [names[0] for names in ports.names if names and "/" not in names[0]]
+    names = list(aliases(subject, outputs)) if len(ports.names) > 1 else []
+    is_generated = generated_names(subject) if names else bool
+    return [name for name in names if not (is_generated(name) or name.startswith("output_"))]
+
+
+def generated_names(subject: Subject) -> Callable[[str], bool]:
+    """Tells whether Keras may have made a name up: it takes the class's, and adds a number."""
+    if not subject.layers():
+        return lambda name: False
+    classes = [type(layer).__name__ for layer in subject.layers()]
+    classes += dir(versions.keras_api(subject.keras_flavour()).layers)
+    stems = {*_STEMS, *(name.lower().replace("_", "") for name in classes)}
+
+    def is_generated(name: str) -> bool:
+        stem = re.sub(r"(_\d+)*(_input)?$", "", name, count=1)
+        return stem.replace("_", "") in stems or name.startswith(("tf.", "tf_op_layer_"))
+
+    return is_generated

@@ -1,0 +1,54 @@
+"""A function that the user gives as a SavedModel's signature, called before it is saved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..bundle import tree
+from ..results import UsageError
+from . import layers
+from .base import Subject
+from .module import TracedFunction
+from .tensors import Declared
+from .tracing import Function
+
+
+class OwnSignature(TracedFunction):
+    kind = "signature"
+
+    def __init__(self, function: Any, owner: Subject) -> None:
+        super().__init__(function)
+        self._owner = owner
+
+    def declared(self) -> Any:
+        keywords = self._keywords()
+        return tree.map_leaves(Declared, keywords) if keywords else super().declared()
+
+    def conform(self, inputs: Any) -> Any:
+        """Also takes a dict by the names that a client would use."""
+        names = [next(iter(one), None) for one in self.input_ports().names]
+        if isinstance(inputs, Mapping) and set(names) == inputs.keys():
+            return tree.with_leaves(self.declared(), [inputs[name] for name in names])
+        return super().conform(inputs)
+
+    def apply(self, function: Any, inputs: Any) -> Any:
+        if self._keywords() and isinstance(inputs, Mapping):
+            return function(**inputs)
+        return super().apply(function, inputs)
+
+    def parts(self) -> list[Any]:
+        return list({id(one): one for one in [*self._owner.parts(), *super().parts()]}.values())
+
+    def export(self, target: str, inputs: Any, signature: Any, options: Mapping[str, Any]) -> None:
+        if self._owner.is_keras and not layers.is_model(self._owner.model):
+            raise UsageError("method= needs a model: Keras saves only the call of a single layer")
+        self._owner.export(target, inputs, signature, options)
+
+    def _keywords(self) -> dict[str, Any]:
+        """The specs of a concrete function that was traced with keyword arguments alone."""
+        if isinstance(self.model, Function):
+            return {}
+        positional, keywords = self.model.structured_input_signature
+        specs = {name: one for name, one in keywords.items() if not tree.is_constant(one)}
+        return {} if positional else specs

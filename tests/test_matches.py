@@ -1,0 +1,278 @@
+"""Two models, each with its own weights: `tf_roundtrip.matches` and the `compare` command."""
+
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cases.support import KERAS_3, NATIVE_FILE, export, keras
+from pytest_tfcompat import RoundTripError, UsageError
+from pytest_tfcompat.compare.pairing import Nesting
+from tests.models import FEATURES, around, mlp, scaled_model
+
+pytestmark = pytest.mark.tf_requires(tf=">=2.6")
+layers = keras.layers
+LABELS = np.linspace(0, 1, 6, dtype="float32").reshape(3, 2)
+
+
+def trained(model):
+    rng = np.random.default_rng(0)
+    model.set_weights(
+        [rng.uniform(0.2, 1, one.shape) - 0.5 * (one.ndim > 1) for one in model.get_weights()]
+    )
+    return model
+
+
+def towers(names=("user", "item"), heads=("price", "demand")):
+    """Its inputs have one shape, and so have its outputs: only names or order tell them apart."""
+    inputs = [keras.Input((4,), name=name) for name in names]
+    joined = layers.Concatenate()(inputs)
+    return trained(keras.Model(inputs, [layers.Dense(2, name=name)(joined) for name in heads]))
+
+
+def written(model, kind, folder):
+    folder.mkdir(exist_ok=True)
+    if kind == "live":
+        return model
+    if kind == "native":
+        model.save(folder / NATIVE_FILE)
+        return folder / NATIVE_FILE
+    export(model, folder / "export")
+    if kind == "saved_model":
+        return folder / "export"
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "export"))
+    (folder / "model.tflite").write_bytes(converter.convert())
+    return folder / "model.tflite"
+
+
+def failure_of(tf_roundtrip, *arguments, **options):
+    with pytest.raises(RoundTripError) as caught:
+        tf_roundtrip.matches(*arguments, **options)
+    (failure,) = caught.value.report.failures
+    return failure
+
+
+def warned(report):
+    return [warning.id for warning in report.warnings]
+
+
+@pytest.mark.parametrize(
+    ("new", "old"),
+    [
+        *(("live", "live"), ("live", "native"), ("native", "saved_model"), ("saved_model", "live")),
+        *(("tflite", "native"), ("live", "tflite"), ("saved_model", "saved_model")),
+    ],
+)
+def test_any_two_kinds_match_unless_a_weight_differs(tf_roundtrip, tmp_path, new, old):
+    reference, changed = written(towers(), old, tmp_path / "old"), towers()
+    kernel, bias = changed.get_layer("demand").get_weights()
+    kernel[5, 1] += 0.01
+    changed.get_layer("demand").set_weights([kernel, bias])
+
+    assert warned(tf_roundtrip.matches(written(towers(), new, tmp_path / "new"), reference)) == []
+    failure = failure_of(tf_roundtrip, written(changed, new, tmp_path / "changed"), reference)
+    assert (failure.format, failure.stage) == ("match", "compare")
+
+
+def test_swapped_outputs_do_not_match(tf_roundtrip, tmp_path):
+    model = towers()
+    swapped = keras.Model(model.inputs, model.outputs[::-1])
+
+    assert failure_of(tf_roundtrip, swapped, model)
+    if KERAS_3:  # Keras 2 serves them by their layers' names, which still hold.
+        assert failure_of(tf_roundtrip, written(swapped, "tflite", tmp_path), model)
+
+
+def test_the_layer_and_its_weights_are_named_and_no_cause_is_made_up(tf_roundtrip):
+    def build():
+        return around(layers.Dense(4), layers.Dense(3, name="middle"), layers.Dense(2))
+
+    reference, port = trained(build()), trained(build())
+    port.get_layer("middle").set_weights(build().get_layer("middle").get_weights())
+    before = port.get_weights()
+
+    failure = failure_of(tf_roundtrip, port, reference)
+
+    assert "first layer that differs: middle (Dense)" in failure.message
+    assert "(2 of 6 weights): middle/kernel, middle/bias" in failure.message
+    assert "in the reference" in failure.message
+    assert failure.diagnosis is None
+    assert all(map(np.array_equal, before, port.get_weights()))
+
+
+def test_another_argument_is_not_blamed_on_a_config(tf_roundtrip):
+    failure = failure_of(tf_roundtrip, trained(scaled_model(2.0)), trained(scaled_model(3.0)))
+
+    assert "'factor' was 3.0 and is 2.0" in failure.message
+    assert failure.diagnosis is None
+
+
+def test_other_weights_that_compute_the_same_only_warn(tf_roundtrip):
+    reference = trained(around(layers.Dense(2), layers.Lambda(lambda x: 2 * x)))
+    folded = around(layers.Dense(2))
+    folded.set_weights([2 * weight for weight in reference.get_weights()])
+
+    assert warned(tf_roundtrip.matches(folded, reference)) == ["weights-differ"]
+    assert warned(tf_roundtrip.matches(folded, reference, allow="weights")) == []
+
+
+def test_a_difference_on_other_signs_is_found(tf_roundtrip):
+    failure = failure_of(tf_roundtrip, around(layers.ReLU()), around(layers.Activation("linear")))
+
+    assert "other signs" in failure.message
+
+
+def test_ids_come_from_the_side_that_knows_its_vocabulary(tf_roundtrip, tmp_path):
+    def build():
+        return trained(around(layers.Embedding(50, 2), shape=(30,), dtype="int32"))
+
+    file, port = written(build(), "tflite", tmp_path), build()
+    (table,) = port.get_weights()
+    table[25:] = 0
+    port.set_weights([table])
+
+    assert failure_of(tf_roundtrip, port, file)
+    assert warned(tf_roundtrip.matches(file, file)) == ["weak-inputs"]
+
+
+def test_a_file_for_one_row_is_called_row_by_row(tf_roundtrip, tmp_path):
+    model = trained(around(layers.Reshape((2, 2)), layers.Flatten(), layers.Dense(2)))
+    module = tf.Module()
+    module.held = [getattr(one, "value", one) if KERAS_3 else one for one in model.weights]
+    serve = tf.function(lambda x: model(x), input_signature=[tf.TensorSpec([1, 4])])
+    tf.saved_model.save(module, str(tmp_path / "export"), serve)
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "export"))
+    (tmp_path / "model.tflite").write_bytes(converter.convert())
+
+    assert tf_roundtrip.matches(tmp_path / "model.tflite", model, FEATURES)
+
+
+def test_a_new_file_may_add_outputs_but_not_rename_them(tf_roundtrip, tmp_path):
+    def exported(*heads):
+        x = keras.Input((4,), name="x")
+        outputs = {name: trained(around(layers.Dense(2)))(x) for name in heads}
+        outputs = {name: layers.Activation("linear", name=name)(outputs[name]) for name in heads}
+        return written(keras.Model(x, outputs), "saved_model", tmp_path / "-".join(heads))
+
+    old = exported("score")
+
+    assert tf_roundtrip.matches(exported("extra", "score"), old)
+    assert "-   output score: float32" in failure_of(tf_roundtrip, exported("rank"), old).message
+
+
+def compiled(loss="mse", frozen=False, regulariser=None):
+    first = layers.Dense(4, kernel_regularizer=regulariser, trainable=not frozen, name="first")
+    model = around(first, layers.BatchNormalization(), layers.Dropout(0.5), layers.Dense(2))
+    for layer in model.layers:
+        trained(layer)
+    model.compile("sgd", loss)
+    return model
+
+
+def test_equal_models_have_equal_gradients_despite_dropout(tf_roundtrip):
+    assert warned(tf_roundtrip.matches(compiled(), compiled(), FEATURES, targets=LABELS)) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "text"),
+    [
+        ({"loss": "mae"}, "the loss differs"),
+        ({"regulariser": "l2"}, "the loss differs"),
+        ({"frozen": True}, "only the reference trains this weight"),
+    ],
+)
+def test_targets_show_what_outputs_do_not(tf_roundtrip, change, text):
+    assert tf_roundtrip.matches(compiled(**change), compiled(), FEATURES)
+
+    failure = failure_of(tf_roundtrip, compiled(**change), compiled(), FEATURES, targets=LABELS)
+
+    assert failure.stage == "train"
+    assert text in failure.message
+
+
+def test_a_stopped_gradient_is_found(tf_roundtrip):
+    def build(function):
+        model = trained(
+            around(layers.Dense(4, name="first"), layers.Lambda(function), layers.Dense(2))
+        )
+        model.compile("sgd", "mse")
+        return model
+
+    halved = build(lambda x: x / 2 + tf.stop_gradient(x / 2))
+    failure = failure_of(tf_roundtrip, halved, build(lambda x: x), FEATURES, targets=LABELS)
+
+    assert "the gradient of 'first/kernel' differs" in failure.message
+
+
+def test_targets_for_a_side_that_cannot_train_warn(tf_roundtrip, tmp_path):
+    file = written(compiled(), "saved_model", tmp_path)
+
+    for sides in [(compiled(), file), (file, compiled())]:
+        report = tf_roundtrip.matches(*sides, FEATURES, targets=LABELS)
+        assert warned(report) == ["resume-not-checked"]
+
+
+def test_a_reference_that_does_not_load_is_named(tf_roundtrip, tmp_path):
+    (tmp_path / "old.h5").write_bytes(b"no model")
+
+    failure = failure_of(tf_roundtrip, mlp(), tmp_path / "old.h5")
+
+    assert (failure.format, failure.stage) == ("reference", "load")
+    assert "old.h5 is truncated, damaged or of another format" in failure.message
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({"reference_in": "2.15"}, "a live model cannot travel"),
+        ({"reference_in": 2.15}, "reference_in: expected a path, or a version as text"),
+        ({"load_in": "2.15"}, "load_in needs a path"),
+        ({"formats": "keras"}, "unknown argument 'formats'; choose from reference_in"),
+    ],
+)
+def test_misuse_is_named(tf_roundtrip, options, text):
+    with pytest.raises(UsageError, match=text):
+        tf_roundtrip.matches(mlp(), mlp(), **options)
+
+
+def seeded_mlp():
+    return trained(mlp())
+
+
+@pytest.mark.tf_requires(tf="2.22")
+def test_a_builder_runs_in_another_tensorflow(tf_roundtrip, other_tensorflow):
+    assert tf_roundtrip.matches(seeded_mlp, seeded_mlp, reference_in=other_tensorflow("2.15"))
+
+
+def command(*arguments):
+    words = [sys.executable, "-m", "pytest_tfcompat", *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, text=True, timeout=300)
+
+
+def test_the_command_compares_files_and_its_failure_can_be_repeated(tmp_path):
+    old, new = (written(towers(), "native", tmp_path / name) for name in ("old one", "new one"))
+    other = written(towers(("item", "user")), "saved_model", tmp_path / "other")
+    np.savez(tmp_path / "inputs.npz", item=FEATURES, user=FEATURES[::-1])
+
+    same = command("compare", new, old, f"--inputs={tmp_path / 'inputs.npz'}")
+    differs = command("compare", other, old)
+    again = command(*shlex.split(differs.stdout.partition("again: ")[2])[3:5])
+
+    assert (same.returncode, same.stdout) == (0, "match: ok\n")
+    assert (differs.returncode, again.returncode) == (1, 1)
+    assert again.stdout.splitlines()[:2] == differs.stdout.splitlines()[:2]
+
+
+@given(st.permutations(range(12)))
+def test_outputs_under_unknown_names_are_paired_by_value_and_numbered_ones_by_number(order):
+    expected = [np.full(2, float(index)) for index in range(12)]
+    named = {f"layer{name}": value for name, value in zip(order, expected)}
+    numbered = {f"output_{index}": value for index, value in zip(order, expected)}
+
+    assert np.array_equal(Nesting(False, True)(expected, named), expected)
+    assert [one[0] for one in Nesting(False, True)(expected, numbered)] == list(np.argsort(order))
