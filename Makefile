@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -p pytest_tfcompat -n 2
 NEWEST = $(shell $(PYTHON) -c "from pytest_tfcompat.isolation import matrix; print(*matrix.entry('2.22').requirements)")
+KERAS_2 = $(shell $(BIN)/python -c "from pytest_tfcompat.isolation import interpreter; print(interpreter.find('2.15').python)")
 
 # pyenv's shims hide the Pythons that are not selected, and tox would skip them.
 PYENV_ROOT ?= $(HOME)/.pyenv
@@ -24,6 +25,8 @@ lint: .venv/ready
 examples: .venv/ready
 	$(BIN)/tox -c examples/reviews
 	cd examples/opencv && ../../$(BIN)/pytest -p pytest_tfcompat
+	"$(KERAS_2)" examples/migration/train.py
+	cd examples/migration && ../../$(BIN)/pytest -p pytest_tfcompat
 
 matrix: .venv/ready
 	$(BIN)/tox $(TOX)

@@ -25,6 +25,18 @@ def mlp(units=2):
     return around(keras.layers.Dense(5, activation="tanh"), keras.layers.Dense(units))
 
 
+def trained(model):
+    """The same weights in every process and version. Vectors are positive, for variances."""
+    rng = np.random.default_rng(0)
+    weights = model.get_weights()
+    model.set_weights([rng.uniform(0.2, 1, one.shape) - 0.5 * (one.ndim > 1) for one in weights])
+    return model
+
+
+def trained_mlp():
+    return trained(mlp())
+
+
 @registered
 class Scale(keras.layers.Layer):
     """Its config forgets the factor."""

@@ -13,19 +13,11 @@ from hypothesis import strategies as st
 from cases.support import KERAS_3, NATIVE_FILE, export, keras
 from pytest_tfcompat import RoundTripError, UsageError
 from pytest_tfcompat.compare.pairing import Nesting
-from tests.models import FEATURES, around, mlp, scaled_model
+from tests.models import FEATURES, around, mlp, scaled_model, trained, trained_mlp
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")
 layers = keras.layers
 LABELS = np.linspace(0, 1, 6, dtype="float32").reshape(3, 2)
-
-
-def trained(model):
-    rng = np.random.default_rng(0)
-    model.set_weights(
-        [rng.uniform(0.2, 1, one.shape) - 0.5 * (one.ndim > 1) for one in model.get_weights()]
-    )
-    return model
 
 
 def towers(names=("user", "item"), heads=("price", "demand")):
@@ -240,13 +232,9 @@ def test_misuse_is_named(tf_roundtrip, options, text):
         tf_roundtrip.matches(mlp(), mlp(), **options)
 
 
-def seeded_mlp():
-    return trained(mlp())
-
-
 @pytest.mark.tf_requires(tf="2.22")
 def test_a_builder_runs_in_another_tensorflow(tf_roundtrip, other_tensorflow):
-    assert tf_roundtrip.matches(seeded_mlp, seeded_mlp, reference_in=other_tensorflow("2.15"))
+    assert tf_roundtrip.matches(trained_mlp, trained_mlp, reference_in=other_tensorflow("2.15"))
 
 
 def command(*arguments):

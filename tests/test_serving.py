@@ -128,6 +128,15 @@ def test_a_signature_may_add_to_the_model(tf_roundtrip, build):
     assert warned(report) == []
 
 
+@pytest.mark.parametrize("key", ["serving_default", "serve"])
+def test_a_concrete_function_is_a_signature_too(tf_roundtrip, key):
+    model = mlp()
+    signatures = {key: tf.function(lambda x: 2 * model(x)).get_concrete_function(x=ROWS)}
+
+    assert tf_roundtrip(model, formats=SavedModel(signatures=signatures))
+    assert tf_roundtrip(model, formats=SavedModel(signatures=signatures), method=key)
+
+
 def test_a_signature_may_be_random(tf_roundtrip):
     model = Scorer()
 

@@ -79,6 +79,8 @@ class Layer:
     policy: Optional[str] = optional()
     #: Whether `call()` defaults to `training=True`.
     training_default: Optional[bool] = optional()
+    #: Whether its output had a Keras mask in a call.
+    passes_mask: Optional[bool] = optional()
     config: Optional[Dict[str, Value]] = optional()
     #: After a failed load: the arguments that the layer needs, and its config leaves out.
     dropped: Optional[List[str]] = optional()
@@ -114,8 +116,9 @@ class Evidence:
     #: Variables that a call reads and no attribute leads to; and those that a call changes.
     unreachable: List[str] = field(default_factory=list)
     state: List[str] = field(default_factory=list)
-    #: The shapes of the check's inputs, and of those that the model was first called with.
+    #: The shapes and dtypes of the check's inputs, and the shapes of the model's first call.
     inputs: List[List[int]] = field(default_factory=list)
+    input_dtypes: List[str] = field(default_factory=list)
     first_called_with: List[Optional[List[Optional[int]]]] = field(default_factory=list)
     declares_inputs: Optional[bool] = optional()
     is_tf_function: Optional[bool] = optional()

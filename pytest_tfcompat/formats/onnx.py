@@ -16,6 +16,7 @@ from ..results import UsageError
 from ..subjects.base import Subject
 from ..subjects.converted import FlatModel
 from ..subjects.flat import Interface
+from ..subjects.keras_model import KerasModel
 from . import flat_files
 from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, parse_route
 
@@ -49,6 +50,9 @@ class ONNX(BuiltIn):
         if self.route == "export":
             subject: Any = original.subject
             model = subject.exportable(original.inputs, original.signature)
+            # Keras exports to ONNX only a model that was called, as any trained one has been.
+            KerasModel(model).call(original.inputs)
+            original.start.restore()
             opset = {} if self.opset is None else {"opset_version": self.opset}
             blame.call(model.export, str(folder / self._file), format="onnx", **opset)
             return Saved()

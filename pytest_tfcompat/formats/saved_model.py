@@ -27,8 +27,8 @@ _SIGNATURE_OUTPUTS = "signature_outputs"
 class SavedModel(BuiltIn):
     """A SavedModel folder, loaded in Python and as a server does, with none of the project's code.
 
-    Keyword arguments go to Keras 3's `export`, Keras 2's `save` or `tf.saved_model.save`. With
-    `signatures=`, Keras 3 goes through `tf.saved_model.save` too.
+    Keyword arguments go to Keras 3's `export`, Keras 2's `save` or `tf.saved_model.save`. On
+    Keras 3, `signatures=` become the endpoints of an `ExportArchive`.
     """
 
     name = "saved_model"
@@ -93,6 +93,8 @@ class SavedModel(BuiltIn):
             raise UsageError(
                 "input_signature= is for Keras 3's export; here pass signatures= alone"
             )
+        if exports and options.get("signatures") == {}:
+            raise UsageError("signatures= is empty, and Keras 3 exports nothing without one")
         if subject.in_graph_mode and "signatures" in options:
             raise UsageError("signatures= needs eager execution; a SessionModel names its tensors")
         return options

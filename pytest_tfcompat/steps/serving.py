@@ -161,6 +161,7 @@ def of(
     by_keras = manifest.keras_flavour and (hasattr(loaded, "keras_api") or hasattr(loaded, "serve"))
     is_default = bool(by_keras and kind in (None, KerasModel.kind) and manifest.method is None)
     key = subject.method if subject.is_flat and subject.method else signatures.DEFAULT
+    has_call = subject.has_function and (manifest.method or "serve") not in loaded.signatures
     return Serving(
         folder / format._file,
         loaded,
@@ -172,7 +173,7 @@ def of(
         own_outputs=signature_outputs(folder),
         is_the_call=is_default and not has_own,
         is_chosen=has_own or bool(job.artifact.copied),
-        is_all_there_is=has_own and not (subject.has_function or manifest.signature),
+        is_all_there_is=has_own and not (has_call or manifest.signature),
     )
 
 

@@ -183,8 +183,7 @@ class KerasModel(Subject):
         if not versions.is_keras_3(self.model):
             blame.call(model.save, target, save_format="tf", **options)
         elif "signatures" in options:
-            # Keras 3's `export` takes no signatures.
-            blame.call(tf.saved_model.save, model, target, **options)
+            self._export_signatures(target, model, **options)
         elif model is not self.model and any(one.shape == () for one in model.inputs):
             # `export` would give a batch axis to an input that has no rows.
             specs = type_specs(tensors_in(signature) if is_call(signature) else signature)
@@ -193,6 +192,19 @@ class KerasModel(Subject):
             self._export_with_save_options(target, model, **options)
         else:
             blame.call(model.export, target, **options)
+
+    def _export_signatures(self, target: str, model: Any, signatures: Any, **options: Any) -> None:
+        """Keras 3's `export` takes none. Its way is an archive with an endpoint for each."""
+        archive = self.keras.export.ExportArchive()
+        archive.track(model)
+        by_key = signatures if isinstance(signatures, Mapping) else {"serving_default": signatures}
+        for key, function in by_key.items():
+            if is_a(function, "ConcreteFunction"):
+                args, kwargs = function.structured_input_signature
+                archive.add_endpoint(key, _forwarding(function), [*args, *kwargs.values()])
+            else:
+                archive.add_endpoint(key, function, getattr(function, "input_signature", None))
+        blame.call(archive.write_out, target, **options)
 
     def _export_with_save_options(self, target: str, model: Any, options: Any, **rest: Any) -> None:
         """`export` hands no `SaveOptions` on, so they are added to the archive's last call."""
@@ -269,6 +281,10 @@ class KerasModel(Subject):
         parameters = inspect.signature(call).parameters
         takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
         return "training" in parameters or (takes_any and versions.has_train_step())
+
+
+def _forwarding(function: Any) -> Any:
+    return lambda *args: function(*args)
 
 
 def _binds(signature: inspect.Signature, count: int) -> bool:

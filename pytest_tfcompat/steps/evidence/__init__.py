@@ -32,6 +32,7 @@ def of_original(original: Original, load_failed: bool = False) -> Evidence:
     facts = _of_model(subject, original.calls(), Evidence())
     facts.state = [variable.name for variable in original.state]
     facts.inputs = [list(array.shape) for array in tree.flatten(original.inputs)[0]]
+    facts.input_dtypes = [array.dtype.name for array in tree.flatten(original.inputs)[0]]
     with _best_effort(facts):
         facts.op_types = sorted(original.flattened().op_types()) if subject.can_convert else []
     with _best_effort(facts):

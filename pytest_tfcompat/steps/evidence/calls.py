@@ -9,7 +9,7 @@ from typing import Any, Iterator
 import numpy as np
 import tensorflow as tf
 
-from ... import compare
+from ... import compare, internals
 from ...bundle.evidence import Layer, LayerCall, Sample
 from ...bundle.observation import FIRST, NamedCall
 from ...errors import blame
@@ -56,9 +56,11 @@ def _sampled(
     """Each layer's first call within one call of the model, as far as that gets."""
     parts = [part for _, part in structure.walk(subject)]
     finished: dict[int, LayerCall] = {}
+    outputs_of: dict[int, Any] = {}
 
     def note(layer: Any, call: Any, *args: Any, **kwargs: Any) -> Any:
         outputs = call(*args, **kwargs)
+        outputs_of.setdefault(id(layer), outputs)
         if id(layer) not in finished:
             # A symbolic tensor, for one, has no values to sample.
             with contextlib.suppress(Exception):
@@ -69,7 +71,15 @@ def _sampled(
     watched = filter(layers.is_layer, parts)
     with blame.ignoring_model_errors(), layers.intercepting(watched, note), tracing.eagerly():
         invoke(subject.arguments(inputs))
+    for part, one in zip(parts, facts):
+        # Keras sets the mask after the layer's `call` has returned.
+        outputs = tf.nest.flatten(outputs_of.get(id(part)))
+        one.passes_mask = one.passes_mask or any(map(_has_mask, outputs)) or None
     return [(one, finished[id(part)]) for part, one in zip(parts, facts) if id(part) in finished]
+
+
+def _has_mask(output: Any) -> bool:
+    return internals.MASK.get(output) is not None
 
 
 def _samples(value: Any) -> list[Sample]:
