@@ -8,7 +8,7 @@ KERAS_2 = $(shell $(BIN)/python -c "from pytest_tfcompat.isolation import interp
 PYENV_ROOT ?= $(HOME)/.pyenv
 export PATH := $(PATH)$(shell printf ':%s' "$(PYENV_ROOT)"/versions/*/bin)
 
-.PHONY: cases test lint examples matrix sweep mutants benchmark docs
+.PHONY: cases test lint examples matrix sweep census mutants benchmark docs
 
 cases: .venv/ready
 	$(PYTEST) cases
@@ -34,6 +34,10 @@ matrix: .venv/ready
 sweep: .venv/ready
 	$(BIN)/tox -e tf2.15-sweep,tf2.22-sweep,tf2.15-libraries,tf2.22-libraries
 	$(BIN)/python -m scripts.sweep_page
+
+census: .venv/ready
+	$(BIN)/python -m census
+	$(BIN)/python -m scripts.census_page
 
 mutants: .venv/ready
 	$(PYTEST) mutants

@@ -1,5 +1,20 @@
 """One file for each kind of cause. A rule is named after its entry in `catalogue.ini`."""
 
-from . import arguments, attributes, config, conversion, export, names, tracing, training, weights
+from . import (
+    arguments,
+    attributes,
+    config,
+    conversion,
+    export,
+    keras_3,
+    names,
+    serving,
+    tracing,
+    training,
+    weights,
+)
 
-MODULES = (arguments, attributes, config, conversion, export, names, tracing, training, weights)
+MODULES = (
+    *(arguments, attributes, config, conversion, export),
+    *(keras_3, names, serving, tracing, training, weights),
+)
