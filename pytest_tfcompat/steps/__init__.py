@@ -2,7 +2,8 @@
 
 In the caller: request, unsaved_state, prepare, expect (with observe, traits and resume), save,
 dispatch.
-In the fresh process: worker, then load, terms, judge and outside_files; or read_file, for a user's
-own file.
+In the fresh process: worker, then load, terms, judge, serving and outside_files; or read_file, for
+a file that user_files has copied in.
+For two models: reference records one, and match holds the other to it, both with gradients.
 After a failure: evidence, on both sides. Last, in the caller: wording.
 """
