@@ -125,11 +125,10 @@ def test_a_keras_folder_is_found_among_saved_models(project):
 
 
 @pytest.mark.tf_requires(keras="2")
-def test_keras_2_revives_a_saved_model_and_trains_on(tf_roundtrip, tmp_path):
+def test_keras_2_revives_a_saved_model(tf_roundtrip, tmp_path):
     model = mlp()
-    model.compile(keras.optimizers.legacy.Adam(), "mse")
     export(model, tmp_path)
 
-    assert tf_roundtrip(model, FEATURES, targets=FEATURES[:, :2], formats="keras_saved_model")
+    assert tf_roundtrip(model, FEATURES, formats="keras_saved_model")
     report = tf_roundtrip(tmp_path, formats=["keras_saved_model", "h5"])
     assert [result.format for result in report.results] == ["keras_saved_model", "h5"]

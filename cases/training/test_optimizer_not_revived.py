@@ -2,10 +2,12 @@
 
 Symptom: no error. After `load_model` the optimizer's step count is 0, and Adam's moments are gone.
 
-Cause: `load_model` makes the optimizer from its config, and restores its variables only for the
-classes in `keras.optimizers.legacy`. From TensorFlow 2.11 those are no longer the default.
+Cause: `load_model` compiles the model with an optimizer that it makes from its config. A class from
+`keras.optimizers.legacy` fares no better.
 
-Fix: keep a `.keras` file for resuming, or use a legacy optimizer.
+Fix: keep a `.keras` file for resuming.
+
+Source: `load` in Keras 2.15's saving/legacy/saved_model/load.py.
 """
 
 import numpy as np
@@ -28,25 +30,23 @@ def broken():
     return compiled(keras.optimizers.Adam())
 
 
-def fixed():
+def with_legacy_optimizer():
     return compiled(keras.optimizers.legacy.Adam())
 
 
-@pytest.mark.parametrize(("build", "steps"), [(broken, 0), (fixed, 1)])
-def test_the_step_count_after_loading(tmp_path, build, steps):
+@pytest.mark.parametrize("build", [broken, with_legacy_optimizer])
+def test_the_step_count_is_lost(tmp_path, build):
     model = build()
     model.train_on_batch(X, Y)
     export(model, tmp_path)
 
-    assert keras.models.load_model(str(tmp_path)).optimizer.iterations == steps
+    assert keras.models.load_model(str(tmp_path)).optimizer.iterations == 0
 
 
-@pytest.mark.tf_known_failure(
-    "keras_saved_model", reason="a new optimizer", stage="resume", diagnosis="optimizer-not-revived"
-)
-def test_plugin_names_the_cause_and_passes_the_archive(tf_roundtrip):
-    tf_roundtrip(broken, X, targets=Y, formats=["keras_saved_model", "keras"])
+@pytest.mark.tf_known_failure(reason="made anew", stage="resume", diagnosis="optimizer-not-revived")
+def test_plugin_names_the_cause(tf_roundtrip):
+    tf_roundtrip(broken, X, targets=Y, formats="keras_saved_model")
 
 
-def test_plugin_passes_the_fixed_model(tf_roundtrip):
-    tf_roundtrip(fixed, X, targets=Y, formats="keras_saved_model")
+def test_plugin_passes_the_archive(tf_roundtrip):
+    tf_roundtrip(broken, X, targets=Y, formats="keras")

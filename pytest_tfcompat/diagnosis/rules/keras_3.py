@@ -219,7 +219,9 @@ def _alike(failure: Failure, pair: _Pair, but_for: str = "") -> bool:
     rank = len(pair.old_call.input[0].shape) if pair.old_call.input else 0
     return len(olds) == len(news) and all(
         not (old.custom or new.custom or changed_weights(old, new))
-        and (old.class_name, old.policy) == (new.class_name, new.policy)
+        and old.class_name == new.class_name
+        # Keras 2 gives a layer that returns integers an integer policy.
+        and (old.policy == new.policy or "int" in str(old.policy))
         and (old.vocabulary and old.vocabulary.digest) == (new.vocabulary and new.vocabulary.digest)
         and bool(old.config and new.config)
         and all(_agree(old, new, key, rank) for key in {*old.settings, *new.settings} - {but_for})
