@@ -38,6 +38,13 @@ def trained_mlp():
 
 
 @registered
+def attending(masked=True, causal=True):
+    ids = keras.Input((6,), dtype="int32")
+    x = keras.layers.Embedding(9, 4, mask_zero=masked)(ids)
+    x = keras.layers.LSTM(4, return_sequences=True)(x)
+    return trained(keras.Model(ids, keras.layers.Attention()([x, x], use_causal_mask=causal)))
+
+
 class Scale(keras.layers.Layer):
     """Its config forgets the factor."""
 

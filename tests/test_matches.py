@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,10 +14,12 @@ from hypothesis import strategies as st
 from cases.support import KERAS_3, NATIVE_FILE, export, keras
 from pytest_tfcompat import RoundTripError, UsageError
 from pytest_tfcompat.compare.pairing import Nesting
-from tests.models import FEATURES, around, mlp, scaled_model, trained, trained_mlp
+from pytest_tfcompat.isolation import interpreter
+from tests.models import FEATURES, around, attending, mlp, scaled_model, trained, trained_mlp
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")
 layers = keras.layers
+ROOT = Path(__file__).parents[1]
 LABELS = np.linspace(0, 1, 6, dtype="float32").reshape(3, 2)
 
 
@@ -264,3 +267,108 @@ def test_outputs_under_unknown_names_are_paired_by_value_and_numbered_ones_by_nu
 
     assert np.array_equal(Nesting(False, True)(expected, named), expected)
     assert [one[0] for one in Nesting(False, True)(expected, numbered)] == list(np.argsort(order))
+
+
+def as_tflite(folder, outputs, name="x"):
+    """`outputs` gives each output's name and factor."""
+    module = tf.Module()
+    module.serve = tf.function(
+        lambda x: {key: factor * x for key, factor in outputs.items()},
+        input_signature=[tf.TensorSpec([None, 4], name=name)],
+    )
+    tf.saved_model.save(module, str(folder), module.serve)
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
+    (folder / "model.tflite").write_bytes(converter.convert())
+    return folder / "model.tflite"
+
+
+@pytest.mark.parametrize(
+    ("new", "old"),
+    [
+        ({"score": 3.0, "extra": 2.0}, {"score": 2.0}),
+        ({"head_1": 3.0, "head_2": 2.0, "cost": 4.0}, {"head_1": 2.0, "head_2": 3.0, "price": 4.0}),
+    ],
+)
+def test_a_name_counts_for_more_than_a_fitting_value(tf_roundtrip, tmp_path, new, old):
+    assert failure_of(tf_roundtrip, as_tflite(tmp_path / "a", new), as_tflite(tmp_path / "b", old))
+
+
+def test_a_converted_file_with_other_names_warns(tf_roundtrip, tmp_path):
+    old, new = as_tflite(tmp_path / "a", {"p": 2.0}), as_tflite(tmp_path / "b", {"q": 2.0}, "z")
+
+    (warning,) = tf_roundtrip.matches(new, old).warnings
+
+    assert warning.id == "serving-names-changed"
+    assert "x to z, p to q" in warning.message
+
+
+def test_every_signature_must_answer_as_before(tf_roundtrip, tmp_path):
+    def exported(name, factor):
+        module, spec = tf.Module(), [tf.TensorSpec([None, 4], name="x")]
+        module.main = tf.function(lambda x: {"y": x + 1}, input_signature=spec)
+        module.embed = tf.function(lambda x: {"y": factor * x}, input_signature=spec)
+        keys = {"serving_default": module.main, "embed": module.embed}
+        tf.saved_model.save(module, str(tmp_path / name), keys)
+        return tmp_path / name
+
+    old = exported("old", 2.0)
+
+    assert warned(tf_roundtrip.matches(exported("same", 2.0), old)) == []
+    assert "in the signature embed" in failure_of(tf_roundtrip, exported("new", 3.0), old).message
+
+
+WORDS = [f"w{index}" for index in range(1500)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"vocabulary": [*WORDS[:1400], WORDS[1401], WORDS[1400], *WORDS[1402:]]},
+        {"standardize": None},
+        {"output_sequence_length": 20},
+    ],
+)
+def test_a_text_model_is_tried_on_its_whole_vocabulary(tf_roundtrip, change):
+    def build(**options):
+        words = layers.TextVectorization(
+            **{"vocabulary": WORDS, "output_sequence_length": 30, **options}
+        )
+        summed = layers.Lambda(
+            lambda ids: tf.reduce_sum(ids * tf.range(1, 1 + ids.shape[1], dtype=ids.dtype), 1)
+        )
+        return around(words, summed, shape=(1,), dtype="string")
+
+    assert warned(tf_roundtrip.matches(build(), build())) == []
+    assert "whole vocabulary" in failure_of(tf_roundtrip, build(**change), build()).message
+
+
+def test_a_small_gradient_is_not_hidden_by_a_large_one(tf_roundtrip):
+    def build(function):
+        faint = layers.Lambda(lambda x: 1 + 1e-5 * function(x))
+        model = trained(around(layers.Dense(4, name="first"), faint, layers.Dense(2)))
+        model.compile("sgd", "mse")
+        return model
+
+    halved = build(lambda x: x / 2 + tf.stop_gradient(x / 2))
+    failure = failure_of(tf_roundtrip, halved, build(lambda x: x), FEATURES, targets=LABELS)
+
+    assert "the gradient of 'first/kernel' differs" in failure.message
+
+
+@pytest.mark.tf_requires(tf="2.22", keras=">=3")
+@pytest.mark.parametrize("forgotten", ["masked", "causal"])
+def test_a_slip_in_a_port_is_not_blamed_on_keras_3(tf_roundtrip, other_tensorflow, forgotten):
+    port, place = attending(**{forgotten: False}), other_tensorflow("2.15")
+
+    assert failure_of(tf_roundtrip, port, attending, reference_in=place).diagnosis is None
+
+
+@pytest.mark.tf_requires(tf="2.22", keras=">=3")
+def test_a_keras_2_file_that_keras_3_runs_is_a_doubtful_reference(
+    tf_roundtrip, other_tensorflow, tmp_path
+):
+    file, python = tmp_path / "old.h5", interpreter.find(other_tensorflow("2.15")).python
+    save = "import sys; from tests.models import trained_mlp; trained_mlp().save(sys.argv[1])"
+    subprocess.run([python, "-c", save, file], check=True, timeout=300, cwd=ROOT)
+
+    assert warned(tf_roundtrip.matches(trained_mlp(), file)) == ["other-keras"]

@@ -9,6 +9,8 @@ from pytest_tfcompat import UsageError
 from pytest_tfcompat.compare import interface
 from pytest_tfcompat.compare.interface import Signature, Tensor
 from pytest_tfcompat.formats import SavedModel
+from pytest_tfcompat.subjects import output_names
+from pytest_tfcompat.subjects.adapt import adapt
 from tests.models import FEATURES, mlp
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")
@@ -179,7 +181,61 @@ def test_an_input_signature_is_for_keras_3(tf_roundtrip):
         tf_roundtrip(Scorer(), formats=narrow)
     if KERAS_3:
         assert tf_roundtrip(mlp(), formats=SavedModel(input_signature=[ROWS]))
-        assert tf_roundtrip.check(mlp(), FEATURES, formats=narrow).failures
+        assert tf_roundtrip(mlp(), FEATURES, formats=narrow)
+        assert warned(tf_roundtrip(mlp(), formats=narrow)) == ["one-batch-size"]
+        assert tf_roundtrip.check(mlp(), FEATURES[:2], formats=narrow).failures
+
+
+def test_a_misspelt_option_is_refused():
+    with pytest.raises(UsageError, match="unknown option 'signature'"):
+        SavedModel(signature={})
+
+
+@pytest.mark.parametrize("key", ["serving_default", "further"])
+def test_any_signature_is_run_whatever_inputs_it_takes(tf_roundtrip, key):
+    model = Scorer()
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 4], tf.uint8, name="pixels")])
+    def serve(pixels):
+        return tf.numpy_function(np.tanh, [model(tf.cast(pixels, tf.float32))], tf.float32)
+
+    format = SavedModel(signatures={"serving_default": model.__call__, key: serve})
+
+    (failure,) = tf_roundtrip.check(model, formats=format).failures
+    assert f"calling {key} as a server runs it failed" in failure.message
+
+
+def test_a_signature_that_writes_a_file_is_not_run(tf_roundtrip, tmp_path, monkeypatch):
+    model = Scorer()
+    monkeypatch.chdir(tmp_path)
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.string, name="path")])
+    def save(path):
+        tf.raw_ops.Save(filename=path, tensor_names=["kernel"], data=[model.kernel])
+        return path
+
+    format = SavedModel(signatures={"serving_default": model.__call__, "save": save})
+
+    assert warned(tf_roundtrip(model, formats=format)) == []
+    assert [one.name for one in tmp_path.iterdir() if one.is_file()] == []
+
+
+def test_a_file_whose_helper_is_served_passes(tf_roundtrip, tmp_path):
+    model = WithHelper()
+    model(FEATURES), model(FEATURES[:2]), model(FEATURES[:1])
+    tf.saved_model.save(model, str(tmp_path))
+
+    assert tf_roundtrip(tmp_path, FEATURES, formats="saved_model")
+
+
+@pytest.mark.tf_requires(keras="<3")
+def test_a_file_that_keras_revives_is_served_as_well(tf_roundtrip, tmp_path):
+    model = mlp()
+    model.save(str(tmp_path), signatures={"other": tf.function(model).get_concrete_function(ROWS)})
+
+    report = tf_roundtrip(tmp_path, formats=["keras_saved_model", "saved_model"])
+
+    assert warned(report) == ["no-serving-signature"]
 
 
 @pytest.mark.parametrize("names", [("price", "demand"), (None, None)])
@@ -268,3 +324,53 @@ def test_a_baseline_of_a_trained_file_holds_its_successor_to_it(project):
 
     run.assert_outcomes(failed=1)
     run.stdout.fnmatch_lines(["*code: output * differs from the reference's*", "*saved_model: ok*"])
+
+
+def test_a_baseline_holds_its_own_signature_to_the_old_answers(project):
+    source = """
+        from pytest_tfcompat.formats import SavedModel
+
+        def test_model(tf_roundtrip):
+            model = mlp()
+            serve = tf.function(
+                lambda x: {{"p": {}(model(x))}}, input_signature=[tf.TensorSpec([None, 4])]
+            )
+            tf_roundtrip.baseline(model, formats=SavedModel(signatures=serve), strict=True)
+    """
+    project.write(source.format("tf.nn.softmax"))
+    project.run("--tf-update-baselines").assert_outcomes(passed=1)
+    project.run().assert_outcomes(passed=1)
+
+    project.write(source.format("tf.nn.sigmoid"))
+
+    project.run().stdout.fnmatch_lines(["*code: output 'p' differs *signature serving_default*"])
+
+
+def test_a_baseline_of_a_layer_keeps_its_free_axes(project):
+    project.write(
+        """
+        def test_model(tf_roundtrip):
+            spec = tf.TensorSpec([None, None, 4])
+            layer = keras.layers.Dense(2)
+            tf_roundtrip.baseline(layer, spec, formats="saved_model", allow="variants")
+        """
+    )
+    project.run("--tf-update-baselines").assert_outcomes(passed=1)
+
+    project.run().assert_outcomes(passed=1)
+
+
+def test_a_name_that_only_looks_generated_is_held_too():
+    x = keras.Input((3,), name="input", dtype="int32")
+    model = keras.Model(x, keras.layers.Dense(2, name="embedding")(keras.layers.Embedding(4, 2)(x)))
+
+    is_generated = output_names.generated_ports(adapt(model))
+
+    assert [name for name in ("input", "embedding", "dense_3") if is_generated(name)] == ["dense_3"]
+    assert is_generated("input_1") != KERAS_3
+
+
+def test_one_row_of_words_is_not_taken_for_ignored_inputs(tf_roundtrip):
+    words = keras.layers.StringLookup(vocabulary=["a", "b"])
+
+    assert warned(tf_roundtrip(words, np.array([["a"]], object), formats="saved_model")) == []

@@ -51,6 +51,8 @@ class LayerCall:
     order: int
     input: List[Sample]
     output: List[Sample]
+    #: The keyword arguments that the model's own code gave it, such as `use_causal_mask`.
+    options: Optional[Dict[str, str]] = optional()
 
 
 @dataclass

@@ -101,7 +101,7 @@ class Manifest:
     method: Optional[str] = None
     spreads: bool = False
     compute_dtype: str = "float32"
-    #: For several inputs: what they are called.
+    #: For several inputs, or a file's: what they are called.
     input_ports: Optional[Ports] = optional()
     #: See `Subject` for these four.
     signature: Optional[str] = optional()

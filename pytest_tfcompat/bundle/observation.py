@@ -13,6 +13,8 @@ SIGNED, PADDED, UNKNOWN_WORDS, LARGE = "signed", "padded", "unknown_words", "lar
 ONE_ROW, LONGER, TWICE_AS_LONG = "one_row", "longer", "twice_as_long"
 OTHER_LENGTHS = LONGER, TWICE_AS_LONG
 VARIANTS = SIGNED, PADDED, UNKNOWN_WORDS, ONE_ROW, *OTHER_LENGTHS, LARGE
+#: For two models: inputs that cover the words that the reference knows.
+VOCABULARY = "vocabulary"
 #: A call's inputs are stored under its name, except that these two share one copy.
 _STORED_AS = {FIRST: "inputs", SECOND: "inputs"}
 

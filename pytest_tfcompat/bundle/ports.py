@@ -54,3 +54,7 @@ def by_number(name: str) -> list[Any]:
 def has_counter(name: str) -> bool:
     """Keras numbers unnamed layers through the process, so such a name can change between runs."""
     return bool(re.search(r"_\d+(_input)?$", name))
+
+
+def without_counter(name: str) -> str:
+    return re.sub(r"_\d+", "", name)

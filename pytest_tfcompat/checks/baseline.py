@@ -19,19 +19,17 @@ from ..bundle.ports import tensors_of
 from ..compare import pairing
 from ..formats import registry, table
 from ..formats.built_in import Saved
-from ..formats.saved_model import SavedModel
 from ..results import Report, UsageError
-from ..steps import evidence, expect, match, placement, prepare, save, terms, wording
+from ..steps import evidence, expect, placement, prepare, save, terms, wording
 from ..steps.dispatch import Attempt, Dispatcher
 from ..steps.judge import Judge
 from ..steps.request import Request, is_path
 from ..steps.surroundings import leaving_no_trace
 from ..subjects import objects, output_names
 from ..subjects.base import Subject
-from ..subjects.flat import free_differing_axes
 from ..subjects.original import Original
 from ..subjects.variables import Variable, by_name
-from . import file_baseline, roundtrip, saved_file
+from . import file_baseline, roundtrip, saved_file, todays_export
 
 __tracebackhide__ = True
 
@@ -109,9 +107,13 @@ def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report
             if live is None:
                 has_more = _has_more_outputs(today, expected)
                 live = _write_old_weights(today, bundle, may_add=has_more)
-            live = live or _judge_code(subject, bundle, expected, request, rtol, atol)
+            when = "with the baseline's weights"
+            left_out = request.left_out
+            held_to = terms.for_other_model(bundle.manifest, subject, rtol, atol, left_out, when)
+            live = live or _judge_code(subject, bundle, expected, request, held_to)
+            answers = held_to if live.passed else None
+            served = todays_export.judge(subject, bundle, artifacts, request, parent, answers)
         # A changed interface also explains why the old inputs are refused, so it comes first.
-        served = _judge_interface(subject, bundle, expected, artifacts, request, parent)
         live = served if served.failed else live.then(served) if live.passed else live
         attempts = dispatcher.attempts()
         live = replace(live, loaded_with=versions.runtime(flavour, with_keras=flavour is not None))
@@ -183,50 +185,9 @@ def _paired(saved: Any, today: Any, subject: Subject, may_add: bool) -> dict[str
     return {**named, **compare.pair_weights(old, new, by_value=False)}
 
 
-def _judge_interface(
-    subject: Subject,
-    bundle: Bundle,
-    expected: Observation,
-    artifacts: list[Artifact],
-    request: Request,
-    parent: Path,
-) -> Outcome:
-    """Exports today's model, and compares its signatures with those of the stored SavedModel."""
-    stored = (one for one in artifacts if one.format.built_in == SavedModel.name)
-    old = next((one for one in stored if one.outcome is None), None)
-    if old is None or "serving" in request.allow:
-        return Outcome("passed")
-    restored: Any = registry.restore(old.format, bundle.folder)
-    format = request.format_object(old.name) or restored._without_lost_options()
-    for inputs in (expected.inputs_of(FIRST), None):
-        with contextlib.ExitStack() as stack:
-            try:
-                today = stack.enter_context(prepare.prepared(subject, inputs, False, (), False))
-            except UsageError:
-                continue
-            for call in expected.calls if inputs is not None else ():
-                if call.name.startswith("batch "):
-                    free_differing_axes(today.signature, call.inputs)
-            scratch = stack.enter_context(temporary(parent, request.device))
-            (new,) = save.artifacts(
-                today, [format], None, replace(request, formats=[format]), scratch
-            )
-            if new.outcome is not None:
-                return replace(new.outcome, headline="exporting today's model failed")
-            return match.of_interfaces(
-                bundle.folder / old.folder / SavedModel._file,
-                scratch.folder / new.folder / SavedModel._file,
-                "the baseline",
-                output_names.generated_names(subject),
-            )
-    return Outcome("passed")
-
-
 def _judge_code(
-    subject: Subject, bundle: Bundle, expected: Observation, request: Request, rtol: Any, atol: Any
+    subject: Subject, bundle: Bundle, expected: Observation, request: Request, held_to: terms.Terms
 ) -> Outcome:
-    when = "with the baseline's weights"
-    held_to = terms.for_other_model(bundle.manifest, subject, rtol, atol, request.left_out, when)
     # The weights were just written, and today's model may have more.
     held_to = replace(held_to, device=request.named_device, weights=False)
     outcome = Judge(subject, bundle, expected, held_to, nest=pairing.without_additions).outcome()

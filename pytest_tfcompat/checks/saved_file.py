@@ -42,6 +42,8 @@ def check(
             dispatcher.submit(replace(file, outcome=outcome))
         elif keep or file.name in map(table.name_of, request.formats or [file.name]):
             dispatcher.submit(file)
+        if reply.outcome.passed and _is_also_served(file, request):
+            dispatcher.submit(user_files.as_saved_model(file, request))
         for converted in reply.artifacts:
             dispatcher.submit(replace(converted, position=converted.position + 1))
         attempts = dispatcher.attempts()
@@ -52,10 +54,16 @@ def check(
     return wording.report(bundle, attempts, request, [Notice(*one) for one in reply.notices])
 
 
+def _is_also_served(file: Artifact, request: Request) -> bool:
+    asked = map(table.name_of, request.formats or ())
+    return file.name == "keras_saved_model" and "saved_model" in asked
+
+
 def _file_request(file: Artifact, request: Request, is_reference: bool) -> FileRequest:
     # A trained file is large, so its baseline holds no conversion that was not asked for.
     formats = request.formats or (() if is_reference else registry.SERVING)
-    others = [table.resolve(one) for one in formats if table.name_of(one) != file.name]
+    own = [file.name, *["saved_model"] * _is_also_served(file, request)]
+    others = [table.resolve(one) for one in formats if table.name_of(one) not in own]
     stored, named = list(map(registry.store, others)), bool(request.formats)
     options = request.lenient, request.method, request.random_outputs
     return FileRequest(stored, named, *options, is_reference)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Callable, Iterator, Mapping, NamedTuple
 
-from ..bundle.ports import by_number
+from ..bundle.ports import by_number, without_counter
 
 
 class Tensor(NamedTuple):
@@ -29,6 +29,8 @@ class Changes(NamedTuple):
     breaking: list[str]
     #: Generated names that changed by more than their number, as "old to new".
     renamed: list[str]
+    #: By signature, for its inputs and for its outputs: today's name of each old one.
+    twins: dict[str, list[dict[str, str]]]
 
 
 def changes(
@@ -37,7 +39,7 @@ def changes(
     is_generated: Callable[[str], bool] = lambda name: False,
 ) -> Changes:
     """Names that Keras generated depend on what the process built before, so they go by order."""
-    found = Changes([], [])
+    found = Changes([], [], {})
     for key, before in old.items():
         if key not in new:
             found.breaking.append(f"- signature {key}")
@@ -50,7 +52,8 @@ def changes(
         )
         for noun, ours, theirs in sides:
             twins = _twins(ours, theirs, is_generated)
-            moved = (pair for pair in twins.items() if _stem(pair[0]) != _stem(pair[1]))
+            found.twins.setdefault(key, []).append(twins)
+            moved = (pair for pair in twins.items() if len(set(map(without_counter, pair))) > 1)
             found.renamed.extend(f"{one} to {other}" for one, other in moved)
             lines += _diff(noun, ours, theirs, twins, new[key].optional)
         found.breaking.extend([f"  signature {key}", *lines] if lines else [])
@@ -61,10 +64,10 @@ def _twins(
     ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor], is_generated: Callable[[str], bool]
 ) -> dict[str, str]:
     twins = {name: name for name in ours if name in theirs and not is_generated(name)}
-    left = sorted(filter(is_generated, ours), key=by_number)
-    is_position = re.compile(r"output_\d+").fullmatch
-    free = [one for one in theirs if one not in twins and (is_generated(one) or is_position(one))]
-    free.sort(key=by_number)
+    # Keras 3 never makes up `input_1`, but the old model may come from Keras 2.
+    old = (one for one in ours if is_generated(one) or re.fullmatch(r"input_\d+", one))
+    left = sorted(old, key=by_number)
+    free = sorted(filter(is_generated, theirs), key=by_number)
     # Equal tensors first, so that a changed order of creation is no change.
     for needs_equal in (True, False):
         for name in [one for one in left if one not in twins]:
@@ -103,7 +106,3 @@ def _serves(noun: str, before: Tensor, now: Tensor) -> bool:
     sizes = zip(before.shape, now.shape)
     kept = (new in (old, None) or (old is None and noun == "output") for old, new in sizes)
     return len(before.shape) == len(now.shape) and all(kept)
-
-
-def _stem(name: str) -> str:
-    return re.sub(r"_\d+", "", name)

@@ -10,7 +10,7 @@ from typing import Any, Callable
 import numpy as np
 
 from ..bundle import tree
-from ..bundle.ports import Ports, by_number, has_counter, tensor_paths, tensors_of
+from ..bundle.ports import Ports, by_number, tensor_paths, tensors_of, without_counter
 from .tolerances import is_float
 
 #: What exports and converters call the items of a list.
@@ -47,8 +47,23 @@ def by_name(ours: Ports, theirs: Ports) -> dict[int, int]:
         return {index: other for other, index in found.items()}
 
     every = paired(lambda name: True)
-    # Where only some names agree, `dense_1` may well be another layer on each side.
-    return every if len(every) == len(ours.names) else paired(lambda name: not has_counter(name))
+    # If `dense` has no namesake, the numbers have shifted: `dense_1` is another layer on each side.
+    alone = (name for index, names in enumerate(ours.names) if index not in every for name in names)
+    shifted = set(map(without_counter, alone))
+    return paired(lambda name: without_counter(name) not in shifted)
+
+
+def renamed(ours: Ports, theirs: Ports, pairs: Mapping[int, int]) -> list[str]:
+    """The pairs that share no name, even without Keras's numbers, as "old to new"."""
+
+    def stems(names: list[str]) -> set[str]:
+        return {without_counter(name) for name in names}
+
+    return [
+        f"{ours.title(one)} to {theirs.title(other)}"
+        for one, other in sorted(pairs.items())
+        if ours.keyed and theirs.keyed and not stems(ours.names[one]) & stems(theirs.names[other])
+    ]
 
 
 def without_additions(expected: Any, outputs: Any) -> Any:
@@ -70,6 +85,8 @@ class Nesting:
     #: Paths by their other names, on each side.
     expected_aliases: Mapping[str, str] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
+    #: Set by the first call: see `renamed`.
+    renamed: list[str] = field(default_factory=list)
     _pairs: dict[int, int] | None = None
 
     def __call__(self, expected: Any, outputs: Any) -> Any:
@@ -84,12 +101,17 @@ class Nesting:
             ours = _ports(expected, self.expected_aliases, self.expected_is_flat)
             theirs = _ports(outputs, self.aliases, self.is_flat)
             self._pairs = pair(ours, theirs, lambda a, b: _distance(wanted[a], given[b]))
+            self.renamed = renamed(ours, theirs, self._pairs)
         chosen = iter([given[other] for _, other in sorted(self._pairs.items())])
         return tree.map_leaves(lambda one: one if tree.is_constant(one) else next(chosen), expected)
 
 
 def _ports(outputs: Any, aliases: Mapping[str, str], is_flat: bool) -> Ports:
     paths = tensor_paths(outputs)
+    own_names = [name for name in aliases if name not in ("0", "output")]
+    if is_flat and paths == [""] and own_names:
+        # A file's only output comes bare, but a client still asks for it by name.
+        return _ports({own_names[0]: outputs}, {}, is_flat)
     more: dict[str, list[str]] = {path: [path.partition(":")[0]] * (":" in path) for path in paths}
     for name, path in aliases.items():
         more.get(path, []).append(name)

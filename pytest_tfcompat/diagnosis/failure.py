@@ -136,6 +136,9 @@ class Failure:
             now = other.text if other else "gone"
             how = "has other values" if now == one.text else f"was {one.text} and is {now}"
             changes.append(f"its attribute {name!r} {how}")
+        given = [(side.call and side.call.options) or {} for side in culprit]
+        if self.of_two_models and given[0] != given[1]:
+            changes.append(f"its call had the options {given[0]} and has {given[1]}")
         for weight in changed_weights(*culprit):
             changes.append(f"its weight {weight.name!r} has other values")
         is_other = self.of_two_models and str(twin) != str(layer)

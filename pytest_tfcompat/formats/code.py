@@ -35,6 +35,22 @@ def names_in_file(file: Path) -> set[str]:
         return names_in_config(*configs)
 
 
+def keras_that_wrote(file: Path) -> str:
+    """The version of Keras that a `.keras` or `.h5` file states; empty if it states none."""
+    if file.is_dir():
+        facts = json.loads((file / "metadata.json").read_bytes())
+    elif zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            facts = json.loads(archive.read("metadata.json"))
+    else:
+        import h5py
+
+        with h5py.File(file, "r") as h5:
+            facts = dict(h5.attrs)
+    version = facts.get("keras_version", "")
+    return version.decode() if isinstance(version, bytes) else str(version)
+
+
 def used_objects(layers: list[Any], names: set[str] | None, flavour: str | None) -> dict[str, Any]:
     """The project's classes and functions, by the names that a config has for them.
 

@@ -35,7 +35,7 @@ def by_name(inputs: Any, outputs: Any) -> Interface:
 
 
 def run_in_session(session: Any, interface: Interface, device: str) -> FlatModel:
-    inputs, outputs, layout = interface.inputs, interface.outputs, interface.layout
+    inputs, outputs = interface.inputs, interface.outputs
     placeholders = {name: session.graph.get_tensor_by_name(name) for name in inputs}
 
     def run(arrays: list[Any]) -> list[Any]:
@@ -45,7 +45,7 @@ def run_in_session(session: Any, interface: Interface, device: str) -> FlatModel
         return results
 
     specs = {name.rpartition(":")[0]: one for name, one in placeholders.items()}
-    model = FlatModel(run, specs, layout)
+    model = FlatModel(run, specs, interface)
     return model
 
 

@@ -45,9 +45,7 @@ def load(content: bytes, interface: Interface | None, key: str | None) -> FlatMo
         results = run({name: _as_stored(taken[name], one) for name, one in given})
         return [_as_floats(returned[name], results[name]) for name in names.outputs]
 
-    model = FlatModel(
-        run_scaled, {one: _spec(taken.get(one)) for one in names.inputs}, names.layout
-    )
+    model = FlatModel(run_scaled, {one: _spec(taken.get(one)) for one in names.inputs}, names)
     model.keeps_order = False
     model.to_floats = {name: functools.partial(_as_floats, one) for name, one in taken.items()}
     model.is_quantised = interface is None and _is_quantised(interpreter)

@@ -21,6 +21,8 @@ from . import flat_files
 from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, parse_route
 
 _INSTALL = 'pip install "pytest-tfcompat[onnx]"'
+#: How protobuf writes the key of a tensor's external data.
+_LOCATION_KEY = b"\n\x08location"
 _DTYPES = {"float": "float32", "double": "float64"}
 
 
@@ -83,7 +85,7 @@ class ONNX(BuiltIn):
             return session.run(interface.outputs, feeds)
 
         specs = {name: taken.get(name, tf.TensorSpec(None)) for name in interface.inputs}
-        return FlatModel(run, specs, interface.layout)
+        return FlatModel(run, specs, interface)
 
     def _inapplicable(self, subject: Subject) -> str | None:
         missing = [one for one in ("tf2onnx", "onnxruntime") if not importlib.util.find_spec(one)]
@@ -95,7 +97,7 @@ class ONNX(BuiltIn):
     def _companions(self, file: Path) -> list[str]:
         """A model of over 2 GB must keep its weights in other files, and any model may."""
         content = file.read_bytes()
-        if b"location" not in content:
+        if _LOCATION_KEY not in content:
             return []
         onnx = _imported("onnx")
         with contextlib.suppress(DecodeError):  # Loading gives the better error.

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from .. import versions
 from ..bundle import arrays, references
+from ..bundle.observation import FIRST
 from ..errors import blame
 from ..results import UsageError
 from ..subjects.arrange import Arrangement, ports_of
@@ -21,7 +22,12 @@ from .built_in import BuiltIn, Loading, Saved, Saving
 
 #: In a bundle, stands for an option that is no JSON value. Loading needs none of those.
 _NOT_STORED = "<not stored>"
-_SIGNATURE_OUTPUTS = "signature_outputs"
+_SIGNATURE_CALLS = "signature_calls"
+#: What TensorFlow's and Keras's saving calls take. Keras 3's `export` would ignore a misspelt one.
+_OPTIONS = (
+    *("signatures", "input_signature", "options", "include_optimizer", "save_traces"),
+    *("overwrite", "verbose", "is_static", "jax2tf_kwargs"),
+)
 
 
 class SavedModel(BuiltIn):
@@ -38,6 +44,10 @@ class SavedModel(BuiltIn):
     _file_with_paths = "model/saved_model.pb"
 
     def __init__(self, **options: Any) -> None:
+        for name in options.keys() - set(_OPTIONS):
+            raise UsageError(
+                f"SavedModel: unknown option {name!r}; choose from {', '.join(_OPTIONS)}"
+            )
         # Stored bundles hold this attribute's name.
         self._options = options
 
@@ -47,9 +57,12 @@ class SavedModel(BuiltIn):
         interface = original.subject.export(target, original.inputs, original.signature, options)
         if interface:
             flat_files.write_interface(folder, interface)
-        own = self._signature_function(signatures.DEFAULT)
-        if own is not None and not isinstance(original.subject, OwnSignature):
-            _record(OwnSignature(own, original.subject), original, folder)
+        if self._signature_functions() and not isinstance(original.subject, OwnSignature):
+            own = self._signature_functions().items()
+            calls = {
+                key: _answers(OwnSignature(one, original.subject), original) for key, one in own
+            }
+            arrays.write(folder / _SIGNATURE_CALLS, calls)
         return Saved()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
@@ -79,10 +92,10 @@ class SavedModel(BuiltIn):
         """For one that a bundle gave back."""
         return SavedModel(**{name: one for name, one in self._given().items() if not _is_lost(one)})
 
-    def _signature_function(self, key: str) -> Any:
+    def _signature_functions(self) -> dict[str, Any]:
         given = self._given().get("signatures")
         by_key = given if isinstance(given, Mapping) else {signatures.DEFAULT: given}
-        return by_key.get(key) if callable(by_key.get(key)) else None
+        return {key: function for key, function in by_key.items() if callable(function)}
 
     def _usable_options(self, original: Original) -> dict[str, Any]:
         options, subject = self._given(), original.subject
@@ -100,22 +113,35 @@ class SavedModel(BuiltIn):
         return options
 
 
-def signature_outputs(folder: Path) -> dict[str, Any]:
-    """By call: what the user's own `serving_default` gave before it was saved."""
-    stem = folder / _SIGNATURE_OUTPUTS
-    return dict(arrays.read(stem)) if stem.with_suffix(".json").exists() else {}
+class Answers(NamedTuple):
+    """What one of the user's own signatures gave before it was saved."""
+
+    #: By call.
+    outputs: Mapping[str, Any]
+    #: The inputs of the first call, if it does not take the model's.
+    generated: Any = None
 
 
-def _record(signature: OwnSignature, original: Original, folder: Path) -> None:
+def signature_answers(folder: Path) -> dict[str, Answers]:
+    stem = folder / _SIGNATURE_CALLS
+    stored = arrays.read(stem) if stem.with_suffix(".json").exists() else {}
+    return {key: Answers(dict(outputs), generated) for key, (outputs, generated) in stored.items()}
+
+
+def _answers(signature: OwnSignature, original: Original) -> list[Any]:
     """A signature may add to the model, such as a softmax, so it is compared with itself."""
-    ports, outputs = ports_of(original.subject, original.inputs), {}
+    ports, outputs, generated = ports_of(original.subject, original.inputs), {}, None
     arrange = Arrangement(signature, original.inputs, ports, from_file=False)
-    for name, inputs in original.calls():
+    calls = [(name, arrange.nested(one)) for name, one in original.calls() if arrange.fits(one)]
+    if FIRST not in dict(calls):
+        generated = signature.generated()
+        calls = [] if generated is None else [(FIRST, signature.conform(generated))]
+    for name, inputs in calls:
         with blame.ignoring_model_errors():
-            if arrange.fits(inputs):
-                outputs[name] = signature.call(arrange.nested(inputs))
+            if not signature.touches_files():
+                outputs[name] = signature.call(inputs)
     original.start.restore()
-    arrays.write(folder / _SIGNATURE_OUTPUTS, list(outputs.items()))
+    return [list(outputs.items()), generated]
 
 
 def _is_lost(option: Any) -> bool:

@@ -13,7 +13,7 @@ from ..bundle.manifest import Artifact
 from ..bundle.outcome import Outcome
 from ..isolation import interpreter
 from ..isolation.runner import Runner
-from ..results import Diagnosis
+from ..results import Diagnosis, UsageError
 from .request import Request
 
 #: Sets the fields of a job that only one kind of check needs.
@@ -56,7 +56,10 @@ class Dispatcher(contextlib.ExitStack):
         self._pending: list[tuple[Artifact, str | None, str, Callable[[], Reply]]] = []
         self._interpreters = {name: interpreter.find(name) for name in request.load_in}
         if reference_in:
-            self._interpreters[reference_in] = interpreter.find(reference_in)
+            try:
+                self._interpreters[reference_in] = interpreter.find(reference_in)
+            except UsageError as error:
+                raise UsageError(str(error).replace("load_in", "reference_in", 1)) from None
             self._runner(reference_in, request.device)
         for target in request.load_targets if request.isolation == "process" else ():
             self._runner(target, request.load_device)

@@ -73,7 +73,7 @@ def write(
         spreads=subject.spreads,
         compute_dtype=compute_dtype,
         signature=subject.signature,
-        input_ports=ports if len(ports.names) > 1 else None,
+        input_ports=ports if len(ports.names) > 1 or subject.is_flat else None,
         kind=subject.kind,
         is_flat=subject.is_flat or None,
         is_quantised=subject.is_quantised or None,
@@ -220,6 +220,8 @@ def _weaknesses(seen: Observation, random: list[str]) -> list[Notice]:
 def _by_row(seen: Observation, call: str, random: list[str]) -> list[np.ndarray]:
     """The outputs that have a row for each row of a call with several."""
     rows = batches.batch_size(seen.inputs_of(call)) or 0
+    if all((one == one[:1]).all() for one in tree.flatten(seen.inputs_of(call))[0] if one.ndim):
+        return []  # Copies of one row of words or ids must give equal outputs.
     steady = (one for path, one in tree.leaves(seen.outputs[call]) if path not in random)
     dense = (one for one in steady if isinstance(one, np.ndarray))
     return [one for one in dense if rows > 1 and one.shape[:1] == (rows,)]

@@ -15,7 +15,7 @@ from ..compare import Difference
 from ..compare.tolerances import Allowance, Tolerances
 from ..errors import blame, messages
 from ..results import Notice, UsageError
-from ..subjects import layers, objects, tensors, tracing, training
+from ..subjects import batches, layers, objects, tensors, tracing, training
 from ..subjects.base import Subject
 from ..subjects.keras_model import KerasModel
 from ..subjects.original import Original
@@ -25,6 +25,7 @@ from .traits import undone
 _FILE = "gradients"
 #: Gradients are long sums, so they get this many times the outputs' tolerance.
 _LOOSER = 10
+_NOISE_MARGIN = 30
 
 
 def obstacle(subject: Subject) -> str | None:
@@ -73,11 +74,17 @@ def differences(
     twins = defaultdict(list)
     for name, weight in by_name(subject.weights() or ()).items():
         twins[compare.digest(weight)].append(seen["gradients"].get(name))
-    largest = max((np.abs(one).max(initial=0) for one in expected["gradients"].values()), default=0)
-    # A gradient that should be zero, as of a bias before batch norm, holds only rounding errors.
-    allowance = Allowance(_LOOSER * rtol, rtol * float(np.nan_to_num(largest)))
+    sizes = {name: _size(one) for name, one in expected["gradients"].items()}
+    largest = max(sizes.values(), default=0.0)
+    in_layer: dict[str, float] = defaultdict(float)
+    for name, size in sizes.items():
+        in_layer[name.rpartition("/")[0]] = max(size, in_layer[name.rpartition("/")[0]])
     for name, weight in weights.items():
         what, wanted = f"the gradient of {name!r}", expected["gradients"].get(name)
+        # A gradient that should be zero, as of a bias before batch norm, is all rounding errors.
+        noise = _NOISE_MARGIN * float(expected["noise"].get(name, np.inf))
+        floor = max(noise, rtol * in_layer[name.rpartition("/")[0]], 1e-3 * rtol * largest)
+        allowance = Allowance(_LOOSER * rtol, min(floor, rtol * largest))
         found = [_gap(what, wanted, one, allowance) for one in twins[compare.digest(weight)]]
         if found and all(found):
             yield found[0][0]
@@ -97,8 +104,24 @@ def _steady(subject: Subject, inputs: Any, rest: Any) -> dict[str, Any] | None:
     for in_training in (True, False):
         one, other = (_observe(subject, inputs, rest, in_training, seed) for seed in (1, 2))
         if np.allclose(one["loss"], other["loss"], rtol=1e-6, atol=0, equal_nan=True):
-            return {**one, "in_training": in_training}
+            noise = _noise(subject, (inputs, *rest), in_training, one["gradients"])
+            return {**one, "in_training": in_training, "noise": noise}
     return None
+
+
+def _noise(subject: Subject, batch: Any, in_training: bool, gradients: Any) -> dict[str, Any]:
+    """How far each gradient moves when the rows are summed in another order."""
+    rows = batches.batch_size(batch) or 0
+    with blame.ignoring_model_errors():
+        if rows > 2:
+            inputs, *rest = batches.resized(batch, None, rows, remix=False)
+            others = _observe(subject, inputs, rest, in_training, seed=1)["gradients"]
+            return {name: np.array(_size(one - others[name])) for name, one in gradients.items()}
+    return {}
+
+
+def _size(gradient: np.ndarray) -> float:
+    return float(np.nan_to_num(np.abs(gradient).max(initial=0)))
 
 
 def _observe(

@@ -11,15 +11,17 @@ from ..bundle import references
 from ..bundle.folder import Bundle
 from ..bundle.job import Job
 from ..bundle.manifest import Manifest
-from ..bundle.observation import FIRST, OTHER_BATCH, NamedCall, Observation
+from ..bundle.observation import FIRST, OTHER_BATCH, VARIANTS, NamedCall, Observation
 from ..bundle.outcome import Outcome
 from ..compare.pairing import Nesting
 from ..formats import built_in, registry
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
+from ..formats.saved_model import SavedModel
 from ..subjects import adapt, as_fit
 from ..subjects.arrange import Arrangement
 from ..subjects.base import Subject
+from ..subjects.flat import numbered
 from ..subjects.module import Restored, ServedSignature
 from . import evidence, outside_files, serving, terms
 from .judge import Judge, Progress
@@ -58,7 +60,8 @@ def verify(
 
     def judge_of(source: Path) -> Judge:
         subject, load_again = subject_in(source), functools.partial(subject_in, source)
-        judge = Judge(subject, bundle, expected, held_to, progress, load_again)
+        calls = replace(expected, calls=_as_declared(subject, format, expected, manifest))
+        judge = Judge(subject, bundle, calls, held_to, progress, load_again)
         is_renamed = format._renames or isinstance(subject, ServedSignature)
         return _in_its_terms(judge) if is_renamed else judge
 
@@ -103,6 +106,17 @@ def failed(format: Format, job: Job, error: Exception) -> Outcome:
     return replace(outcome, evidence=known)
 
 
+def _as_declared(
+    subject: Subject, format: Format, expected: Observation, manifest: Manifest
+) -> list[NamedCall]:
+    """An `input_signature` may fix a size on purpose. It must still take the user's own inputs."""
+    if not (isinstance(format, SavedModel) and "input_signature" in format._given()):
+        return expected.calls
+    arrange = Arrangement(subject, expected.inputs_of(FIRST), manifest.input_ports, False)
+    derived = OTHER_BATCH, *VARIANTS
+    return [one for one in expected.calls if one.name not in derived or arrange.fits(one.inputs)]
+
+
 def _in_its_terms(judge: Judge) -> Judge:
     """For a file that has its own names and nesting."""
     manifest, expected = judge.bundle.manifest, judge.expected
@@ -120,6 +134,8 @@ def _order_of_inputs(subject: Subject, manifest: Manifest, inputs: Any, renames:
     if not listed or ports is None or ports.keyed:
         return Outcome("passed")
     names = [own[-1] for own in subject.input_ports().names]
+    if not renames and names == list(numbered("input", names)):
+        return Outcome("passed")  # The plugin chose these names, and the order depends on them.
     if renames:
         sources = Arrangement(subject, inputs, ports, from_file=False).sources()
         names = [name for _, name in sorted(zip(sources, names))]

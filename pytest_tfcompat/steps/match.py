@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, Callable, Collection, Mapping
+from typing import Any, Collection, Mapping
 
 import numpy as np
 
@@ -16,10 +15,9 @@ from ..bundle.folder import Bundle
 from ..bundle.job import Job
 from ..bundle.observation import FIRST, NamedCall, Observation
 from ..bundle.outcome import Outcome
-from ..compare import interface
 from ..compare.pairing import Nesting
 from ..compare.tolerances import coarsest, is_float
-from ..formats import built_in, signatures
+from ..formats import built_in
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
 from ..subjects import adapt, output_names
@@ -28,10 +26,10 @@ from ..subjects.base import Subject
 from ..subjects.converted import FlatModel
 from . import evidence, gradients, load, observe, prepare, serving, terms
 from .judge import Judge, Progress, differing
+from .successor import Successor
 
 _WHEN = "from the reference's"
 _MOST_NAMES = 8
-_MOST_LINES = 24
 
 
 def of_file(
@@ -52,34 +50,23 @@ def of_file(
     except Exception as error:
         return load.failed(format, job, error)
     serves = "serving" not in job.left_out
+    successor = None
     if serves and asked.replaces and format.name == "saved_model":
         old = bundle.folder / asked.replaces / format._file
-        broken = of_interfaces(old, folder / format._file, "the reference")
-        if broken.failed:
-            return broken
+        successor = Successor(old, folder / format._file, "the reference")
+        if successor.of_interface().failed:
+            return successor.of_interface()
     first = expected.inputs_of(FIRST)
     subject = adapt.adapt_to_match(loaded, asked.method, first, manifest.input_ports)
     progress("call")
     outcome = of_model(subject, bundle, job.rtol, job.atol, job.left_out)
     held_to = terms.for_other_model(manifest, subject, job.rtol, job.atol, job.left_out, _WHEN)
     server = serving.of(subject, bundle, job, format, expected, held_to)
-    return outcome.then(server.outcome()) if outcome.passed and server and serves else outcome
-
-
-def of_interfaces(
-    old: Path, new: Path, whose: str, is_generated: Callable[[str], bool] = lambda name: False
-) -> Outcome:
-    """Whether the clients of one SavedModel can use another."""
-    found = interface.changes(signatures.read(old), signatures.read(new), is_generated)
-    if found.breaking:
-        more = len(found.breaking) - _MOST_LINES
-        lines = [*found.breaking[:_MOST_LINES], *[f"and {more} more lines"] * (more > 0)]
-        headline = f"the interface has changed, which breaks a client of {whose}"
-        failure = Outcome("failed", "compare", headline, differences=[("interface", whose)])
-        return failure.with_lines(*lines, serving.ONLY_PYTHON)
-    remark = f"Keras generates other names than in {whose}: {', '.join(found.renamed)}"
-    notice = "serving-names-changed", f"{remark}. Name the inputs and outputs that clients use"
-    return Outcome("passed", notices=[notice] if found.renamed else [])
+    if outcome.passed and server and serves:
+        outcome = outcome.then(server.outcome())
+    if outcome.passed and successor:
+        outcome = outcome.then(successor.of_answers(bundle, held_to, manifest.method))
+    return outcome
 
 
 def of_model(
@@ -90,6 +77,7 @@ def of_model(
         subject.take_any_rows()
     first = expected.inputs_of(FIRST)
     arrange = Arrangement(subject, first, manifest.input_ports, bool(manifest.is_flat))
+    changes = arrange.changes(first) if manifest.is_flat and subject.is_flat else []
     # A converted file is often made for one size on purpose.
     is_fixed = isinstance(subject, FlatModel) and arrange.fits(first, may_cast=True)
     taken = (one for one in expected.calls if not is_fixed or arrange.fits(one.inputs, True))
@@ -106,6 +94,12 @@ def of_model(
             held_to = replace(held_to, call_failed="calling the subject failed")
             outcome = Judge(subject, bundle, expected, held_to, nest=nest).outcome()
             ready.start.restore()
+            changes += nest.renamed if subject.is_flat else []
+            if outcome.passed and changes and "serving" not in left_out:
+                remark = f"a client of the reference must change: {', '.join(changes)}"
+                outcome = outcome.then(
+                    Outcome("passed", notices=[("serving-names-changed", remark)])
+                )
             if outcome.passed and manifest.gradients and "training" not in left_out:
                 outcome = outcome.then(_of_gradients(subject, bundle, expected, held_to))
             outcome = _with_weights(outcome, expected.weights, observe.weights(subject), left_out)

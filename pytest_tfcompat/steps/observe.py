@@ -22,6 +22,7 @@ _PHRASES = {
     observation.SIGNED: " on inputs with other signs",
     observation.PADDED: " on inputs padded with zeros",
     observation.UNKNOWN_WORDS: " on unknown words",
+    observation.VOCABULARY: " on words from the whole vocabulary",
     observation.ONE_ROW: " on a batch of one row",
     observation.LONGER: " on inputs that are longer by one",
     observation.TWICE_AS_LONG: " on inputs twice as long",

@@ -45,16 +45,24 @@ def does_not_run(headline: str, error: Exception) -> Outcome:
 def built(subject: Any, given: Any, request: Request) -> tuple[Subject, Any, Any]:
     """The model, its inputs, and the builder of an empty one, from a model or a builder."""
     if not is_builder(subject):
-        return _adapted(subject, request), given, request.rebuild
+        return _adapted(subject, request), _or_declared(given, request), request.rebuild
     model, own_inputs = adapt.build(subject)
     given = own_inputs if given is None else given
-    return _adapted(model, request), given, request.rebuild or subject
+    return _adapted(model, request), _or_declared(given, request), request.rebuild or subject
+
+
+def _or_declared(given: Any, request: Request) -> Any:
+    """Without inputs, they are generated for the `input_signature` that the export gets."""
+    format = request.format_object(SavedModel.name)
+    specs = format._given().get("input_signature") if isinstance(format, SavedModel) else None
+    is_usable = isinstance(specs, (list, tuple)) and len(specs) == 1 and inputs.holds_specs(specs)
+    return specs[0] if given is None and specs and is_usable else given
 
 
 def _adapted(model: Any, request: Request) -> Subject:
     """`method` may also name a signature that the model will have only once it is saved."""
     key, format = request.method, request.format_object(SavedModel.name)
-    own = format._signature_function(key) if key and isinstance(format, SavedModel) else None
+    own = format._signature_functions().get(key) if key and isinstance(format, SavedModel) else None
     if own is None and (key != signatures.DEFAULT or adapt.offers(model, key)):
         return adapt.adapt(model, key)
     subject = adapt.adapt(model) if own is None else OwnSignature(own, adapt.adapt_owner(model))

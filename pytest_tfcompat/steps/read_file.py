@@ -54,6 +54,9 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
                 expect.write(original, request, bundle, True, False, *batches[0][1:])
         except Exception as error:
             return Reply(prepare.does_not_run("calling the loaded model failed", error))
+        if asked.is_reference and format._holds_config and not loading.builder:
+            file = bundle.folder / job.artifact.folder / format._file
+            original.notices += reference.of_other_keras(file, subject)
         progress("save")
         artifacts = list(save.artifacts(original, formats, None, request, bundle))
         notices = [(notice.id, notice.message) for notice in original.notices]

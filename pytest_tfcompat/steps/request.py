@@ -32,6 +32,7 @@ WARNINGS = (
     "no-serving-signature",
     "not-nudged",
     "one-batch-size",
+    "other-keras",
     "output-names-lost",
     "resume-not-checked",
     "runs-on-cpu",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import textwrap
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Iterator, Mapping
@@ -18,7 +19,7 @@ from ..compare.pairing import Nesting
 from ..errors import messages
 from ..formats import signatures
 from ..formats.base import Format
-from ..formats.saved_model import SavedModel, signature_outputs
+from ..formats.saved_model import Answers, SavedModel, signature_answers
 from ..results import UsageError
 from ..subjects import generate, graphs
 from ..subjects.arrange import Arrangement
@@ -47,32 +48,46 @@ class Serving:
     terms: Terms
     device: str
     key: str = signatures.DEFAULT
-    #: By call: what the user's own signature gave before it was saved.
-    own_outputs: Mapping[str, Any] = field(default_factory=dict)
+    #: By key, for the user's own signatures.
+    answers: Mapping[str, Answers] = field(default_factory=dict)
     #: Whether the signature is known to be the original's call.
     is_the_call: bool = False
     #: Whether the user chose the signature, so that it must take the inputs that it declares.
     is_chosen: bool = False
     #: Whether the file was saved with the user's signatures, and no function for Python.
     is_all_there_is: bool = False
+    #: Whether it is another signature than the one that stands for the model.
+    is_further: bool = False
 
     def alone(self) -> Outcome:
         """`outcome`, where nothing else is compared: a signature that never ran proves nothing."""
         outcome = self.outcome()
+        if outcome.failed:
+            return outcome
         unchecked = ("no-serving-signature", "serving-not-checked")
         reasons = [message for id, message in outcome.notices if id in unchecked]
         return Outcome.skipped(reasons[0]) if reasons else outcome
 
     def outcome(self) -> Outcome:
-        if self.key not in signatures.read(self.folder):
+        keys = list(signatures.read(self.folder))
+        if self.key in keys:
+            outcome = self._of_one()
+        else:
+            remark = f"the SavedModel has no {self.key} for a server to run"
             others = ", ".join(self.loaded.signatures) or "none"
-            remark = (
-                f"the SavedModel has no {self.key} for a server to run; its signatures: {others}"
-            )
-            return _passed(("no-serving-signature", remark))
+            outcome = _passed(("no-serving-signature", f"{remark}; its signatures: {others}"))
+        # Keras 3's `serve` is the function of its `serving_default`.
+        done = {self.key} if "serve" in self.answers else {self.key, "serve"}
+        for key in (key for key in keys if key not in done and outcome.passed):
+            other = replace(self, key=key, is_the_call=False, is_chosen=False, is_further=True)
+            if not graphs.touches_files(other._graph()):
+                outcome = outcome.then(other._of_one())
+        return outcome
+
+    def _of_one(self) -> Outcome:
         outcome = self._compared()
         if outcome.failed:
-            return replace(outcome, served=True).with_lines(ONLY_PYTHON)
+            return replace(outcome, served=True).with_lines(*self._hints(outcome), ONLY_PYTHON)
         return replace(outcome, notices=[*outcome.notices, *self._lost_names()])
 
     def _compared(self) -> Outcome:
@@ -81,10 +96,15 @@ class Serving:
         arrange = Arrangement(signature, first, manifest.input_ports, bool(manifest.is_flat))
         fitting = (call for call in self.expected.calls if arrange.fits(call.inputs))
         calls = [NamedCall(name, arrange.nested(inputs)) for name, inputs in fitting]
+        own = self.answers.get(self.key, Answers({}))
+        if own.generated is not None:
+            calls = [NamedCall(FIRST, own.generated)]
         if FIRST not in dict(calls):
-            return self._against_python(_generated(signature), must_accept=False)
-        if FIRST in self.own_outputs:
-            return self._in_session(calls, self.own_outputs, is_original=False)
+            return self._against_python(generated(signature), must_accept=False)
+        if FIRST in own.outputs:
+            return self._in_session(calls, own.outputs, is_original=False)
+        if self.is_further or own.generated is not None:
+            return self._against_python(calls, must_accept=False)
         outcome = self._in_session(calls, self.expected.outputs, is_original=True)
         if outcome.passed or outcome.stage == "load" or self.is_the_call:
             return outcome
@@ -103,9 +123,10 @@ class Serving:
                 failure = Outcome.raised("call", f"calling {self.key} failed", error)
                 if name == FIRST and must_accept:
                     return failure
-                problem = messages.one_line(error) if name == FIRST else problem
+                shown = textwrap.shorten(messages.one_line(error), 160, placeholder=" ...")
+                problem = shown if name == FIRST else problem
         outcome = self._in_session(calls if FIRST in answers else [], answers, is_original=False)
-        if FIRST in answers or outcome.failed:
+        if FIRST in answers or outcome.failed or self.is_further:
             return outcome
         remedy = f"to give it inputs of its own, pass method={self.key!r}"
         return _passed(("serving-not-checked", f"{self.key} was not run ({problem}); {remedy}"))
@@ -122,7 +143,7 @@ class Serving:
             self.terms,
             when=f"in {self.key}, {_AS_SERVER}",
             call_failed=f"calling {self.key} {_AS_SERVER} failed",
-            random=None if is_original else [""] * self._draws_randomly(),
+            random=None if is_original else [""] * graphs.draws_randomly(self._graph()),
         )
         nest = Nesting(not is_original or bool(manifest.is_flat), True, manifest.output_names)
         with session:
@@ -130,8 +151,15 @@ class Serving:
             judge = Judge(served, self.bundle, Observation(calls, outputs, None), terms, nest=nest)
             return next(filter(None, map(judge.of_call, calls)), _passed())
 
-    def _draws_randomly(self) -> bool:
-        return graphs.draws_randomly(self.loaded.signatures[self.key].graph.as_graph_def())
+    def _graph(self) -> Any:
+        return self.loaded.signatures[self.key].graph.as_graph_def()
+
+    def _hints(self, failure: Outcome) -> list[str]:
+        manifest = self.bundle.manifest
+        is_keras_2 = manifest.saved_with is not None and manifest.saved_with.keras_major == 2
+        is_named = is_keras_2 and self.is_the_call and manifest.named_outputs
+        hint = "Keras 2 serves each output under the name of its layer, not under its key"
+        return [hint] if is_named and failure.stage == "compare" else []
 
     def _lost_names(self) -> Iterator[tuple[str, str]]:
         served = sorted(self.loaded.signatures[self.key].structured_outputs)
@@ -170,15 +198,17 @@ def of(
         terms,
         job.device,
         key,
-        own_outputs=signature_outputs(folder),
+        answers=signature_answers(folder),
         is_the_call=is_default and not has_own,
-        is_chosen=has_own or bool(job.artifact.copied),
+        is_chosen=has_own,
         is_all_there_is=has_own and not (has_call or manifest.signature),
     )
 
 
-def _generated(signature: ServedSignature) -> list[NamedCall]:
+def generated(signature: ServedSignature) -> list[NamedCall]:
     """One call, for a signature that takes other inputs than the model."""
+    if graphs.touches_files(signature.model.signatures[signature.method].graph.as_graph_def()):
+        return []
     with contextlib.suppress(UsageError):
         return [NamedCall(FIRST, next(generate.candidates(signature, [])))]
     return []

@@ -43,6 +43,13 @@ def copy_in(given: Any, request: Request, bundle: Bundle) -> Artifact:
     return with_code(artifact, format, path, request)
 
 
+def as_saved_model(file: Artifact, request: Request) -> Artifact:
+    """The copy that Keras revives, to be loaded as a graph too."""
+    format = request.format_object("saved_model") or table.resolve("saved_model")
+    plain = replace(file, name=format.name, format=registry.store(format))
+    return save.with_references(plain, format, {}, {})
+
+
 def with_code(artifact: Artifact, format: Format, file: Path, request: Request) -> Artifact:
     """Adds references to the registered classes that the file names, and to the given ones."""
     used = code.used_objects([], _names(file, format), None)

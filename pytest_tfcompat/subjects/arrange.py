@@ -70,6 +70,16 @@ class Arrangement:
         shown = (f"{self._ours.title(a)} to {self._theirs.title(b)}" for a, b in guessed[:8])
         return [f"the inputs have other names, and went: {', '.join(shown)}"]
 
+    def changes(self, first: Any) -> list[str]:
+        """What a client must change to send these inputs: their names, and their dtypes."""
+        pairs = zip(self.sources(), self._specs)
+        given, found = self._parts(first), pairing.renamed(self._ours, self._theirs, self._pairs)
+        for index, spec in pairs:
+            if _misfit(given[index], spec)[1]:
+                before = tensors.dtype_of(given[index]).name
+                found.append(f"{self._ours.title(index)} from {before} to {spec.dtype.name}")
+        return found
+
     def _parts(self, inputs: Any) -> list[Any]:
         """A file takes the parts of a ragged or sparse tensor one by one."""
         whole = tensors_of(inputs)

@@ -74,6 +74,10 @@ class Subject:
         """What the tensors of `example` are called."""
         return Ports.of(self.example())
 
+    def output_names(self) -> list[str]:
+        """What the outputs are called besides their paths, in order. Empty if that is unknown."""
+        return list(getattr(self.model, "output_names", None) or ())
+
     def is_unbuilt(self) -> bool:
         """Whether the next call will build it."""
         return False

@@ -13,6 +13,7 @@ from ..bundle.ports import Ports
 from ..errors import blame
 from . import tensors
 from .base import Subject
+from .flat import Interface
 from .tensors import Declared
 
 
@@ -22,15 +23,16 @@ class FlatModel(Subject):
     can_convert = False
 
     def __init__(
-        self, run: Callable[[list[np.ndarray]], list[Any]], specs: dict[str, Any], layout: Any
+        self, run: Callable[[list[np.ndarray]], list[Any]], specs: dict[str, Any], names: Interface
     ) -> None:
         super().__init__(run)
-        self._specs, self._layout = specs, layout
+        self._specs, self._layout = specs, names.layout
+        self._outputs = names.outputs
         #: Whether `specs` are in the order of the model that the file was made from.
         self.keeps_order = True
         #: By input name: turns the file's own integers into the floats that they stand for.
         self.to_floats: dict[str, Callable[[Any], Any]] = {}
-        #: What a client that passes its inputs by position must know. See `formats/tflite.py`.
+        #: What a client that passes its inputs by position must know. See `formats/litert.py`.
         self.by_position: list[str] | None = None
 
     @property
@@ -41,6 +43,9 @@ class FlatModel(Subject):
         bare = [re.sub(r"^serving_default_|:0$", "", name) for name in self._specs]
         names = [list(dict.fromkeys(both)) for both in zip(bare, self._specs)]
         return Ports(names, list(range(len(names))) if self.keeps_order else None, keyed=True)
+
+    def output_names(self) -> list[str]:
+        return self._outputs if len(self._outputs) == 1 else []
 
     def take_any_rows(self) -> None:
         """If the file is made for one row, calls it once for each, as its consumers do."""

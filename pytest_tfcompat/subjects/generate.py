@@ -12,15 +12,17 @@ import tensorflow as tf
 from ..bundle import tree
 from ..errors import blame
 from ..results import UsageError
-from . import layers, tensors, tracing
+from . import batches, layers, tensors, tracing
 from .base import Subject
 from .objects import is_a
+from .tensors import Declared
 from .variables import Variable
 
 _ROWS = 4
 # Long ones first: given an input shorter than its kernel, a convolution can return garbage.
 _FREE_LENGTHS = (64, 16, 6, 128, 256)
 _MOST_VALUES = 2**28
+_VOCABULARY_ROWS, _VOCABULARY_VALUES, _WORDS_IN_A_ROW, _LONG_TEXT = 256, 2**18, 8, 512
 _LOOKUPS = ("IndexLookup", "TextVectorization")
 _ID_READERS = ("Embedding", "CategoryEncoding", *_LOOKUPS)
 _WORDS = ("alpha", "bravo charlie", "delta", "echo foxtrot golf", "hotel")
@@ -47,6 +49,40 @@ def candidates(subject: Subject, variables: list[Variable], asked: Any = None) -
             pools = [_pool(spec, found, id_limit) for spec, found in zip(specs, readers)]
             leaves = [_leaf(spec, length, pool, rng) for spec, pool in zip(specs, pools)]
             yield tree.with_leaves(example, leaves)
+
+
+def over_vocabulary(subject: Subject, inputs: Any, declared: Any) -> Any:
+    """The inputs in more rows, with words from all over each lookup's vocabulary. Else None."""
+    has_lookup = any(is_a(layer, *_LOOKUPS) for layer in subject.layers())
+    given = [leaf for _, leaf in tree.leaves(inputs)]
+    if not has_lookup or not all(isinstance(leaf, np.ndarray) for leaf in given):
+        return None
+    size = batches.batch_size(inputs) or 1
+    rows = min(_VOCABULARY_ROWS, _VOCABULARY_VALUES * size // max(sum(map(np.size, given)), 1))
+    more = batches.resized(inputs, declared, max(rows, size), remix=False)
+    leaves = [leaf for _, leaf in tree.leaves(inputs if more is None else more)]
+    specs = tree.map_leaves(lambda one: Declared(tensors.to_tensors(one)), inputs)
+    for index, readers in enumerate(_id_readers(subject, specs, 1)):
+        lookups = [one for one in readers if is_a(one, *_LOOKUPS)]
+        if lookups and not getattr(lookups[0], "invert", False) and leaves[index].size:
+            leaves[index] = _covering(lookups[0], leaves[index])
+    return tree.with_leaves(inputs, leaves)
+
+
+def _covering(lookup: Any, like: np.ndarray) -> np.ndarray:
+    known = _vocabulary(lookup, most=None)
+    if not known:
+        return like
+    if not is_a(lookup, "TextVectorization"):
+        picked = np.linspace(0, len(known) - 1, like.size).astype(int)
+        return tensors.to_array(np.array(known)[picked]).astype(like.dtype).reshape(like.shape)
+    count = min(max(len(known), like.size), like.size * _WORDS_IN_A_ROW)
+    words = np.array(known)[np.linspace(0, len(known) - 1, count).astype(int)]
+    texts = [" ".join(part) for part in np.array_split(words, max(like.size - 2, 1))]
+    # These two show another standardisation, and another length at which texts are cut.
+    texts.append(", ".join(words[-_WORDS_IN_A_ROW:]).upper() + "!")
+    texts.append(" ".join(np.resize(words, _LONG_TEXT)))
+    return tensors.to_array(np.array(texts[: like.size])).reshape(like.shape)
 
 
 def _id_readers(subject: Subject, example: Any, length: int) -> list[list[Any]]:
@@ -125,9 +161,9 @@ def _pool(spec: Any, readers: list[Any], id_limit: int) -> Any:
     return None
 
 
-def _vocabulary(lookup: Any) -> list[Any]:
+def _vocabulary(lookup: Any, most: int | None = 1000) -> list[Any]:
     special = ("", "[UNK]", getattr(lookup, "oov_token", None), getattr(lookup, "mask_token", None))
-    stored = lookup.get_vocabulary()[:1000]
+    stored = lookup.get_vocabulary()[:most]
     words = [word.decode() if isinstance(word, bytes) else word for word in stored]
     return [word for word in words if word not in special]
 

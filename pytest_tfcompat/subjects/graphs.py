@@ -26,6 +26,11 @@ def draws_randomly(graph_def: Any) -> bool:
     return any(word in op for op in op_types(graph_def) for word in drawing)
 
 
+def touches_files(graph_def: Any) -> bool:
+    ops = {"Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "ReadFile", "WriteFile"}
+    return bool(ops & op_types(graph_def))
+
+
 def op_types(graph_def: Any) -> set[str]:
     """Of the graph and of the functions that it calls, but not of others in its library."""
     functions = {function.signature.name: function for function in graph_def.library.function}

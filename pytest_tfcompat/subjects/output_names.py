@@ -17,7 +17,7 @@ _STEMS = {"functional", "input", "inputlayer", "kerastensor", "model", "sequenti
 def aliases(subject: Subject, outputs: Any) -> dict[str, str]:
     """Maps the other names of outputs, such as their Keras layers' names, to their paths."""
     paths = [path for path, _ in tree.leaves(outputs)]
-    layer_names = list(getattr(subject.model, "output_names", None) or ())
+    layer_names = subject.output_names()
     found = dict(zip(layer_names, paths)) if len(layer_names) == len(paths) else {}
     if len(paths) == 1:
         found.update({"0": paths[0], "output": paths[0]})
@@ -37,15 +37,33 @@ def chosen(subject: Subject, outputs: Any) -> list[str]:
 
 
 def generated_names(subject: Subject) -> Callable[[str], bool]:
-    """Tells whether Keras may have made a name up: it takes the class's, and adds a number."""
-    if not subject.layers():
-        return lambda name: False
-    classes = [type(layer).__name__ for layer in subject.layers()]
-    classes += dir(versions.keras_api(subject.keras_flavour()).layers)
-    stems = {*_STEMS, *(name.lower().replace("_", "") for name in classes)}
+    """Tells whether Keras may have made up the name of a layer, an input or an output."""
+    return _made_up_from(subject.layers())
+
+
+def generated_ports(subject: Subject) -> Callable[[str], bool]:
+    """As `generated_names`, for a signature: an output is named after the layer that gives it."""
+    layers = subject.layers()
+    last = [layer for layer in layers if layer.name in subject.output_names()]
+    of_output, of_any = _made_up_from(last or layers), _made_up_from(layers)
+    is_keras_2 = not any(map(versions.is_keras_3, layers))
+
+    def is_generated(name: str) -> bool:
+        if re.fullmatch(r"input_\d+", name):
+            return bool(layers) and is_keras_2
+        if re.fullmatch(r"(output|args)(_\d+)+", name):
+            return bool(layers)
+        return of_any(name) if name.endswith("_input") else name != "input" and of_output(name)
+
+    return is_generated
+
+
+def _made_up_from(layers: list[Any]) -> Callable[[str], bool]:
+    """Keras takes the name of the layer's class, and adds a number."""
+    stems = {*_STEMS, *(type(layer).__name__.lower().replace("_", "") for layer in layers)}
 
     def is_generated(name: str) -> bool:
         stem = re.sub(r"(_\d+)*(_input)?$", "", name, count=1)
         return stem.replace("_", "") in stems or name.startswith(("tf.", "tf_op_layer_"))
 
-    return is_generated
+    return is_generated if layers else lambda name: False

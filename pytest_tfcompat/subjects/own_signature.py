@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from ..bundle import tree
+from ..bundle.ports import tensors_of
+from ..errors import blame
 from ..results import UsageError
-from . import layers
+from . import generate, graphs, layers
 from .base import Subject
 from .module import TracedFunction
 from .tensors import Declared
@@ -30,7 +33,26 @@ class OwnSignature(TracedFunction):
         names = [next(iter(one), None) for one in self.input_ports().names]
         if isinstance(inputs, Mapping) and set(names) == inputs.keys():
             return tree.with_leaves(self.declared(), [inputs[name] for name in names])
+        if len(names) == 1 and self._keywords() and not isinstance(inputs, Mapping):
+            return {names[0]: inputs}
         return super().conform(inputs)
+
+    def generated(self) -> Any:
+        """Inputs as a client would send them: one array, or a dict by name. Else None."""
+        names = [next(iter(one), None) for one in self.input_ports().names]
+        with contextlib.suppress(UsageError):
+            given = tensors_of(next(generate.candidates(self, [])))
+            if len(given) == 1:
+                return given[0]
+            return dict(zip(names, given)) if all(names) and given else None
+        return None
+
+    def touches_files(self) -> bool:
+        """Such a signature takes a path, and a generated one would leave a file behind."""
+        is_traced = not isinstance(self.model, Function)
+        with self.stand_ins.active():
+            traced = self.model if is_traced else blame.call(self.model.get_concrete_function)
+        return graphs.touches_files(traced.graph.as_graph_def())
 
     def apply(self, function: Any, inputs: Any) -> Any:
         if self._keywords() and isinstance(inputs, Mapping):

@@ -152,6 +152,7 @@ def keras_3_differs(failure: Failure) -> Iterator[str]:
         # These read masks that the evidence does not show, so their inputs may not be the same.
         reads_masks = pair.is_a("MultiHeadAttention", *_MERGING)
         has_state = "True" in pair.both("stateful")
+        reads_masks |= _masks(pair.old_call) != _masks(pair.new_call)
         if not (reads_masks or has_state or pair.is_a(*_OPAQUE)) and _beyond_rounding(pair):
             equal = "has the same weights, settings and inputs in Keras 2 and Keras 3"
             yield f"{_owner(failure, pair)} {equal}, and other outputs"
@@ -169,7 +170,25 @@ def _pairs(failure: Failure) -> list[_Pair]:
         one, other = (side.later_calls.get(later) if later else side.call for side in (old, new))
         if one and other:
             found.append(_Pair(old, new, one, other))
-    return sorted(found, key=lambda pair: pair.old_call.order)
+    found.sort(key=lambda pair: pair.old_call.order)
+    return found if _masks_and_options_agree(failure, found) else []
+
+
+def _masks_and_options_agree(failure: Failure, pairs: list[_Pair]) -> bool:
+    """If not, the port differs by more than its Keras, however alike the culprit's sides are."""
+    sides = failure.original.layers, failure.loaded.layers
+    makers = [sum(map(_makes_mask, side)) for side in sides]
+    built_in = (one for one in pairs if not (one.old.custom or one.is_a(*_OPAQUE)))
+    return makers[0] == makers[1] and all(
+        one.old_call.options == one.new_call.options
+        and _makes_mask(one.old) == _makes_mask(one.new)
+        and len(set(one.both("mask_value"))) == 1
+        for one in built_in
+    )
+
+
+def _makes_mask(layer: Layer) -> bool:
+    return "Masking" in layer.bases or layer.configured("mask_zero").text == "True"
 
 
 def _culprit(failure: Failure, but_for: str = "") -> Iterator[_Pair]:

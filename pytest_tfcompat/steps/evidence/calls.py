@@ -65,7 +65,7 @@ def _sampled(
             # A symbolic tensor, for one, has no values to sample.
             with contextlib.suppress(Exception):
                 sides = _samples([args, kwargs]), _samples(outputs)
-                finished[id(layer)] = LayerCall(len(finished), *sides)
+                finished[id(layer)] = LayerCall(len(finished), *sides, _options(kwargs) or None)
         return outputs
 
     watched = filter(layers.is_layer, parts)
@@ -76,6 +76,13 @@ def _sampled(
         outputs = tf.nest.flatten(outputs_of.get(id(part)))
         one.passes_mask = one.passes_mask or any(map(_has_mask, outputs)) or None
     return [(one, finished[id(part)]) for part, one in zip(parts, facts) if id(part) in finished]
+
+
+def _options(kwargs: dict[str, Any]) -> dict[str, str]:
+    """Keras adds `training` and the other masks itself, and each version in its own way."""
+    plain = {name: one for name, one in kwargs.items() if isinstance(one, (int, float, str))}
+    found = {name: repr(one) for name, one in plain.items() if one and name != "training"}
+    return found if kwargs.get("attention_mask") is None else {**found, "attention_mask": "given"}
 
 
 def _has_mask(output: Any) -> bool:
