@@ -37,7 +37,8 @@ def _models() -> Iterator[Checked]:
             if test.outcome in ("failed", "error"):
                 raise SystemExit(f"{test.id} has a failure or warning that is not explained")
             kind, _, name = test.id.rpartition("::test_")[2][:-1].partition("[")
-            yield from (Checked(*versions, kind, name, check.results) for check in test.checks)
+            if "matches" not in kind:
+                yield from (Checked(*versions, kind, name, check.results) for check in test.checks)
 
 
 def _passes(models: list[Checked]) -> Iterator[list[object]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cases.support import KERAS_3
 from pytest_tfcompat import RoundTripError, UsageError
 from pytest_tfcompat.__main__ import main
 
@@ -99,7 +100,9 @@ class TestMadeOn215:
         report = baseline(name, regressor, formats=["h5", "saved_model", "frozen", "tflite"])
 
         assert [result.status for result in report.results] == ["passed"] * 5
-        assert [warning.id for warning in report.warnings] == warnings
+        # Keras 3 serves the output layer `head` as `output_0`.
+        renamed = ["serving-names-changed"] * KERAS_3
+        assert [warning.id for warning in report.warnings] == [*warnings, *renamed]
 
     @pytest.mark.parametrize("name", ["bundle-1", "bundle-2"])
     def test_changed_code_fails_though_the_old_file_passes(self, baseline, name):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Any, Callable, Iterable
 
 import numpy as np
 import tensorflow as tf
 
+from .. import versions
 from ..bundle.folder import Bundle, temporary
 from ..bundle.manifest import Artifact
 from ..bundle.observation import FIRST, Observation
@@ -63,7 +64,7 @@ def judge(
             if new.outcome is not None:
                 return replace(new.outcome, headline="exporting today's model failed")
             target = scratch.folder / new.folder / SavedModel._file
-            is_generated = output_names.generated_ports(subject)
+            is_generated = _chosen_by_keras(subject, bundle, target)
             successor = Successor(source, target, "the baseline", is_generated)
             outcome = successor.of_interface()
             # Keras's own signature is the model's call, which has been compared.
@@ -72,6 +73,15 @@ def judge(
                 return outcome
             return outcome.then(successor.of_answers(bundle, terms))
     return Outcome("passed")
+
+
+def _chosen_by_keras(subject: Subject, bundle: Bundle, export: Path) -> Callable[[str], bool]:
+    """Includes the names of output layers, which Keras 2 served and Keras 3 drops."""
+    is_generated, old = output_names.generated_ports(subject), bundle.manifest.saved_with
+    is_upgraded = old is not None and old.keras_major == 2 and versions.is_keras_3(subject.model)
+    served = {name for one in signatures.read(export).values() for name in one.outputs}
+    dropped = set(subject.output_names()) - served if is_upgraded else set()
+    return lambda name: name in dropped or is_generated(name)
 
 
 def _free_old_axes(today: Original, old: Iterable[Tensor]) -> None:

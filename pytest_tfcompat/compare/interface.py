@@ -27,7 +27,7 @@ class Signature(NamedTuple):
 class Changes(NamedTuple):
     #: The lines of a diff of what breaks a client.
     breaking: list[str]
-    #: Generated names that changed by more than their number, as "old to new".
+    #: Generated names that changed by more than their number, as "new for old".
     renamed: list[str]
     #: By signature, for its inputs and for its outputs: today's name of each old one.
     twins: dict[str, list[dict[str, str]]]
@@ -53,8 +53,9 @@ def changes(
         for noun, ours, theirs in sides:
             twins = _twins(ours, theirs, is_generated)
             found.twins.setdefault(key, []).append(twins)
-            moved = (pair for pair in twins.items() if len(set(map(without_counter, pair))) > 1)
-            found.renamed.extend(f"{one} to {other}" for one, other in moved)
+            moved = {a: b for a, b in twins.items() if without_counter(a) != without_counter(b)}
+            now = ", ".join(sorted(moved.values(), key=by_number))
+            found.renamed.extend([f"{now} for {', '.join(moved)}"] if moved else [])
             lines += _diff(noun, ours, theirs, twins, new[key].optional)
         found.breaking.extend([f"  signature {key}", *lines] if lines else [])
     return found

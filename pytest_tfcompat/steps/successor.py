@@ -44,7 +44,7 @@ class Successor:
             headline = f"the interface has changed, which breaks a client of {whose}"
             failure = Outcome("failed", "compare", headline, differences=[("interface", whose)])
             return failure.with_lines(*lines, serving.ONLY_PYTHON)
-        renamed = ", ".join(dict.fromkeys(self._changes.renamed))
+        renamed = "; ".join(dict.fromkeys(self._changes.renamed))
         remark = f"Keras generates other names than in {whose}: {renamed}"
         notice = "serving-names-changed", f"{remark}. Name the inputs and outputs that clients use"
         return Outcome("passed", notices=[notice] if renamed else [])

@@ -57,7 +57,7 @@ class KerasModel(Subject):
         if declared is not None:
             return declared
         recorded = self._first_call()
-        return None if recorded is None else tree.map_leaves(Declared, recorded)
+        return tree.map_leaves(lambda spec: None if spec is None else Declared(spec), recorded)
 
     def cast_to(self) -> Any:
         recorded = internals.FIRST_SPEC.get(self.model) is not None
