@@ -16,7 +16,7 @@ needs_export = pytest.mark.tf_requires(keras=">=3.13")
 def towers(*names):
     inputs = [keras.Input((4,), name=name) for name in names]
     joined = keras.layers.Concatenate()(inputs)
-    return keras.Model(inputs, {key: keras.layers.Dense(2)(joined) for key in ("z", "a")})
+    return keras.Model(inputs, {key: keras.layers.Dense(2)(joined) for key in ("y", "b")})
 
 
 def converter_of(model, folder):

@@ -12,7 +12,8 @@ from cases.support import NATIVE, registered
 from pytest_tfcompat import Format
 from pytest_tfcompat.bundle.observation import NamedCall
 from pytest_tfcompat.formats import Weights
-from pytest_tfcompat.steps import expect, observe
+from pytest_tfcompat.steps import expect
+from pytest_tfcompat.subjects.original import Original
 
 from .models import FEATURES, Subclassed, around, keras, mlp, scaled_model
 
@@ -43,10 +44,10 @@ def test_the_evidence_is_of_the_call_that_failed(tf_roundtrip):
 
 
 def test_a_further_call_is_stored_compared_and_replayed(tf_roundtrip, monkeypatch):
-    model, planned = around(Gain(3.0, name="gain"), keras.layers.Dense(2)), observe.planned_calls
+    model, planned = around(Gain(3.0, name="gain"), keras.layers.Dense(2)), Original.calls
     assert tf_roundtrip(model, FEATURES, formats=NATIVE)
     large = NamedCall("hundred", FEATURES * 100)
-    monkeypatch.setattr(observe, "planned_calls", lambda original: [*planned(original), large])
+    monkeypatch.setattr(Original, "calls", lambda original: [*planned(original), large])
 
     (failure,) = tf_roundtrip.check(model, FEATURES, formats=NATIVE).failures
 

@@ -84,7 +84,9 @@ def test_each_public_call_spells_out_every_option(call):
         *("subject", "inputs"),
         *OPTIONS,
     ]
-    with pytest.raises(UsageError, match="unknown argument 'format'; choose from formats, method"):
+    with pytest.raises(
+        UsageError, match=r"unknown argument 'format'; choose from .*formats, method"
+    ):
         call(mlp, format="keras")
 
 
