@@ -84,6 +84,9 @@ KEYWORDS = Private(tf="eager.polymorphic_function.concrete_function:ConcreteFunc
 OLD_TRACE, OLD_FUNCTION_SPEC = Private("_stateful_fn"), Private("_function_spec")
 SHAPE, DTYPE = Private("shape", "_shape"), Private("dtype", "_dtype")
 RAGGED_RANK = Private("ragged_rank", "_ragged_rank")
+AUTOGRAPH_MARK = Private("autograph_info__")
+AUTOGRAPH_STATUS = Private(tf="autograph.core.ag_ctx:control_status_ctx", guard=False)
+AUTOGRAPH_CONVERT = Private(tf="autograph.impl.api:tf_convert", guard=False)
 # Variables.
 VARIABLE_WATCHER = Private("eager.tape:VariableWatcher", tf="eager.record:VariableWatcher")
 WATCH_VARIABLE = Private(tf="framework.func_graph:FuncGraph.watch_variable")
@@ -132,6 +135,7 @@ _OPTIMIZER_3 = "optimizers.base_optimizer:BaseOptimizer"
 OPTIMIZER = Private("OptimizerV2", keras2=_OPTIMIZER_2, keras3=_OPTIMIZER_3)
 _WRAPPER = "losses:LossFunctionWrapper._fn_kwargs"
 LOSS_ARGUMENTS = Private(keras2=_WRAPPER, keras3=_WRAPPER)
+JSON_VALUE = Private(tf="util.serialization:get_json_type", guard=False)
 USES_XLA = Private("jit_compile", "_jit_compile")
 STEPS_TAKEN = Private("_iterations", "iterations")
 GENERATOR = Private(keras2="backend:RandomGenerator")
@@ -153,6 +157,7 @@ GLOBAL_STATE = Private(keras3="backend.common.global_state:GLOBAL_STATE_TRACKER"
 PARAMETERS = Private(pytest="python:Function.callspec")
 SKIP_AT_TEST = Private(pytest="outcomes:Skipped._use_item_location")
 PAST_CAPTURE = Private(pytest="capture:CaptureManager.global_and_fixture_disabled", guard=False)
+TEMP_FOLDERS = Private("_tmp_path_factory")
 INI_VALUES = Private("_inicfg")
 CRASH = Private(pytest="_code.code:ExceptionChainRepr.reprcrash", guard=False)
 

@@ -16,9 +16,9 @@ from ..steps import evidence, expect, placement, prepare, save, unsaved_state, w
 from ..steps.dispatch import Attempt, Dispatcher
 from ..steps.request import Request, is_path, options_among, parse, refusing_unknown
 from ..steps.surroundings import leaving_no_trace
-from ..subjects import devices, inputs
+from ..subjects import configured, devices, inputs
 from ..subjects.original import Original
-from . import saved_file
+from . import config_roundtrip, saved_file
 
 __tracebackhide__ = True
 
@@ -59,6 +59,8 @@ def check(subject: Any, given: Any, request: Request, parent: Path | None = None
     unchecked = without_gpu(request)
     if unchecked is not None:
         return unchecked
+    if given is None and request.method is None and configured.is_configured(subject):
+        return config_roundtrip.check(subject, request)
     request = placement.resolved(request, subject)
     with temporary(parent, request.device) as bundle:
         if is_path(subject):

@@ -47,6 +47,18 @@ def pytest_configure(config: pytest.Config) -> None:
     # Under xdist only the controller sees every test.
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Summary(config), "tfcompat-summary")
+    if config.stash[settings.KEY].discover:
+        _discover(config)
+
+
+def _discover(config: pytest.Config) -> None:
+    from .class_tests import ClassTests
+    from .discovery import Discovery
+
+    discovery = Discovery(config)
+    config.pluginmanager.register(discovery, "tfcompat-discovery")
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(ClassTests(config, discovery), "tfcompat-classes")
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:

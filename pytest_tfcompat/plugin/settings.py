@@ -28,10 +28,12 @@ _OPTIONS: list[tuple[str, Any, str | None, str]] = [
     ("timeout", "string", "SECONDS", "Seconds for each load (default: 300)."),
     ("load-in", "linelist", "WHERE", "Load in another Python, environment or TensorFlow version."),
     ("models", "linelist", "PATH", "Make a test of each saved model under this path."),
+    ("discover", "linelist", "PACKAGE", "Check the classes of this package that the tests use."),
     ("update-baselines", None, None, "Write the baselines of the tests that run."),
     ("report", "string", "FILE", "Write every result to this JSON file."),
 ]
 _INI_TYPES = {f"tf_{name.replace('-', '_')}": kind for name, kind, _, _ in _OPTIONS}
+_INI_TYPES["tf_discover_known"] = "linelist"
 _PATH_FLAGS = ("--tf-load-in", "--tf-models", "--tf-report")
 _DISTRIBUTIONS = [f"tensorflow{end}" for end in ("", "-cpu", "-gpu", "-macos")] + ["tf-nightly"]
 
@@ -47,6 +49,8 @@ class Settings(NamedTuple):
     timeout: float | None
     load_in: list[str]
     models: list[Path]
+    discover: list[str]
+    discover_known: list[str]
     update_baselines: bool
     report: Path | None
 
@@ -56,6 +60,7 @@ class Settings(NamedTuple):
             f"formats {'+'.join(self.formats or ['default'])}",
             f"devices {'+'.join(self.devices or ['cpu'])}",
             f"isolation {self.isolation or 'process'}",
+            *(f"discover {package}" for package in self.discover),
             *(f"load in {target}" for target in self.load_in),
         ]
         return f"tfcompat {__version__}: {', '.join(parts)}"
@@ -73,6 +78,8 @@ def add_options(parser: pytest.Parser) -> None:
         group.addoption(f"--tf-{name}", help=help, default=None, **flag)
         if ini_type:
             parser.addini(f"tf_{name.replace('-', '_')}", help, type=ini_type, default=None)
+    known = "Classes that --tf-discover is known to fail; globs are allowed."
+    parser.addini("tf_discover_known", known, type="linelist", default=None)
 
 
 def read(config: pytest.Config) -> Settings:
@@ -80,7 +87,7 @@ def read(config: pytest.Config) -> Settings:
     flags: set[str] = set()
 
     def value(name: str, parse: Any) -> Any:
-        flag = config.getoption(name)
+        flag = config.getoption(name, None)
         if flag is not None:
             flags.add(name)
             return parse(flag, f"--{name.replace('_', '-')}", config.invocation_params.dir)
@@ -112,6 +119,8 @@ def read(config: pytest.Config) -> Settings:
         timeout=value("tf_timeout", choice("seconds")),
         load_in=value("tf_load_in", _interpreters) or [],
         models=value("tf_models", _model_roots) or [],
+        discover=value("tf_discover", _packages) or [],
+        discover_known=value("tf_discover_known", _classes) or [],
         update_baselines=bool(config.getoption("tf_update_baselines")),
         report=value("tf_report", _report_file),
         flags=frozenset(flags),
@@ -174,6 +183,24 @@ def _model_roots(given: list[str], origin: str, base: Path) -> list[Path]:
     except results.UsageError as error:
         raise pytest.UsageError(str(error)) from None
     return roots
+
+
+def _packages(given: list[str], origin: str, base: Path) -> list[str]:
+    from ..options import words
+
+    # As a shell completes the folder or file, or as pip spells the name.
+    names = [re.sub(r"^\./|(/|\.py)$", "", str(one)).replace("-", "_") for one in words(given)]
+    for name in names or [""]:
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise pytest.UsageError(f"{origin}: name a package as it is imported, not {name!r}")
+    return list(dict.fromkeys(names))
+
+
+def _classes(given: list[str], origin: str, base: Path) -> list[str]:
+    from ..options import words
+
+    # A line may be copied from the list of failed tests.
+    return [str(one).strip("\"'").rpartition("::")[2] for one in words(given)]
 
 
 def _report_file(given: str, origin: str, base: Path) -> Path:

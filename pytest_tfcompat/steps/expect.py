@@ -30,6 +30,13 @@ _SMALL_WEIGHT = 4096
 _MOST_NOISE = 5e-3
 
 
+class UndeclaredRandomness(UsageError):
+    def __init__(self, outputs: bool | list[str]) -> None:
+        problem = "the original model answers differently each time it is called"
+        super().__init__(f"{problem}; if that is by design, pass random_outputs={outputs!r}")
+        self.outputs = outputs
+
+
 def write(
     original: Original,
     request: Request,
@@ -155,9 +162,7 @@ def _refuse_undeclared_randomness(
     again = original.subject.call(original.inputs)
     undeclared = [path for path in observe.changed(first, again, tolerances) if path not in random]
     if undeclared:
-        argument = "True" if undeclared == [""] else repr(sorted([*random, *undeclared]))
-        problem = "the original model answers differently each time it is called"
-        raise UsageError(f"{problem}; if that is by design, pass random_outputs={argument}")
+        raise UndeclaredRandomness(undeclared == [""] or sorted([*random, *undeclared]))
 
 
 def _noise(original: Original, inputs: Any, outputs: Any, random: list[str]) -> dict[str, float]:

@@ -23,6 +23,13 @@ def argument_names(kind: type) -> list[str]:
     return sorted(names - _NOT_SETTINGS)
 
 
+def own_argument_names(kind: Any) -> list[str]:
+    """Those that the class's own constructor names."""
+    return [
+        name for name in argument_names(kind) if name in inspect.signature(kind.__init__).parameters
+    ]
+
+
 @functools.lru_cache(maxsize=1024)
 def derived_attributes(kind: type) -> list[str]:
     """Those not named after an argument that only a constructor outside Keras assigns.

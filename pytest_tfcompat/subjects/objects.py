@@ -32,7 +32,7 @@ def reachable(root: Any) -> list[Any]:
             found[id(item)] = item
         elif _is_part(kind) or isinstance(item, (dict, list, tuple, set)):
             found[id(item)] = item
-            pending.extend(reversed(_contents(item)))
+            pending.extend(reversed(contents(item)))
     return list(found.values())
 
 
@@ -108,11 +108,11 @@ def _is_builtin_container(item: Any) -> bool:
     return issubclass(type(item), (dict, list, tuple, set)) and not is_wrapper
 
 
-def _contents(item: Any) -> list[Any]:
-    contents = [value for name, value in _attributes(item).items() if name not in _LEADS_OUT]
+def contents(item: Any) -> list[Any]:
+    held = [value for name, value in _attributes(item).items() if name not in _LEADS_OUT]
     if _is_builtin_container(item):
-        contents += item.values() if isinstance(item, dict) else item
-    return contents
+        held += item.values() if isinstance(item, dict) else item
+    return held
 
 
 def _containers(item: Any) -> Iterator[Any]:

@@ -67,6 +67,11 @@ def changes(saved: Settings, loaded: Settings) -> Iterator[Change]:
         yield from min(found, key=len, default=())
 
 
+def of_one(saved: Any, loaded: Any) -> list[Change]:
+    """The changes between two losses, metrics or the like."""
+    return _in_part(_part(saved), _part(loaded))
+
+
 def _twins(part: Part, saved: Settings, loaded: Settings) -> list[Part]:
     """The loaded parts of the same class and name, or else of the same class.
 

@@ -1,0 +1,40 @@
+"""Which constructor arguments are off their defaults. Only those can show that one is lost."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any, Mapping
+
+_EMPTY = inspect.Parameter.empty
+#: What Keras's base classes take. Any name is as good as another.
+_INHERITED = {"trainable": True, "dtype": None}
+
+
+def optional(kind: type) -> list[str]:
+    """Those that the class's own constructor has a default for."""
+    return [name for name, one in _defaults(kind).items() if one is not _EMPTY and name != "name"]
+
+
+def off_default(kind: type, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> frozenset[str]:
+    defaults = _defaults(kind)
+    given = {**dict(zip(defaults, args)), **kwargs}
+    return frozenset(
+        name
+        for name, value in given.items()
+        if name != "name" and not _same(value, defaults.get(name, _INHERITED.get(name)))
+    )
+
+
+@functools.lru_cache(maxsize=None)
+def _defaults(kind: Any) -> dict[str, Any]:
+    parameters = list(inspect.signature(kind.__init__).parameters.values())[1:]
+    return {one.name: one.default for one in parameters if not one.kind.name.startswith("VAR_")}
+
+
+def _same(value: Any, default: Any) -> bool:
+    """Compares plain values only: `==` on a tensor would run an op."""
+    if isinstance(value, (list, tuple)) and isinstance(default, (list, tuple)):
+        return len(value) == len(default) and all(map(_same, value, default))
+    are_plain = {type(value), type(default)} <= {bool, int, float, str}
+    return value == default if are_plain else value is default

@@ -1,0 +1,79 @@
+"""What one process found out about each class. It reaches xdist's controller as JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Dict, Iterable, List, Optional
+
+from ...report.runs import CheckEntry
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The check of one instance. `check.model` is its constructor call."""
+
+    test: str
+    off_default: List[str]
+    check: CheckEntry
+    #: With a failure: a test that was seen to repeat it, if there is one.
+    pasted: Optional[str] = None
+
+    @property
+    def failed_formats(self) -> set[str]:
+        return self._formats("failed")
+
+    @property
+    def passed_formats(self) -> set[str]:
+        return self._formats("passed")
+
+    def _formats(self, status: str) -> set[str]:
+        return {result.format for result in self.check.results if result.status == status}
+
+
+@dataclass
+class ClassFindings:
+    name: str
+    bases: List[str]
+    #: The constructor arguments that have a default.
+    optional: List[str]
+    #: Whether a test used it outside any other class of the packages.
+    is_direct: bool = False
+    parents: List[str] = field(default_factory=list)
+    trials: List[Trial] = field(default_factory=list)
+    #: Why a call of it could not be noted.
+    obstacle: Optional[str] = None
+
+    @property
+    def is_met(self) -> bool:
+        return bool(self.trials or self.obstacle)
+
+    @property
+    def checked(self) -> list[Trial]:
+        return [one for one in self.trials if one.failed_formats or one.passed_formats]
+
+
+@dataclass(frozen=True)
+class Findings:
+    classes: List[ClassFindings]
+    #: Every class that the packages define.
+    defined: List[str]
+    #: The packages that could not be found.
+    unknown: List[str]
+    seconds: float
+
+
+def merged(parts: Iterable[Findings]) -> Findings:
+    classes: Dict[str, ClassFindings] = {}
+    defined, unknown, seconds = set(), set(), 0.0
+    for part in parts:
+        defined.update(part.defined)
+        unknown.update(part.unknown)
+        seconds += part.seconds
+        for one in part.classes:
+            whole = classes.setdefault(one.name, ClassFindings(one.name, one.bases, one.optional))
+            whole.is_direct |= one.is_direct
+            whole.parents = sorted({*whole.parents, *one.parents})
+            whole.trials += one.trials
+            whole.obstacle = whole.obstacle or one.obstacle
+    met = [classes[name] for name in sorted(classes) if classes[name].is_met]
+    return Findings(met, sorted(defined), sorted(unknown), seconds)

@@ -1,0 +1,48 @@
+"""What a test has put into an instance, which is no part of the class under check."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any, Iterator
+from unittest import mock
+
+from ...bundle import references
+from ...errors.blame import is_project_code
+from ...subjects import objects
+from .watch import Watcher
+
+
+def obstacle(instance: Any, watcher: Watcher) -> str | None:
+    """Why this instance cannot stand for its class, if it cannot."""
+    parts = objects.reachable(instance)
+    for held in _held(parts):
+        if isinstance(held, mock.NonCallableMock):
+            return "it holds a mock"
+        code = _code_of(held)
+        is_foreign = code and is_project_code(code) and not watcher.packages.has(code.__module__)
+        if is_foreign and "<" in code.__qualname__:
+            return f"it holds {code.__qualname__}, which a fresh process cannot import"
+    changed = next(filter(None, map(watcher.changed_attribute, parts)), None)
+    return changed and f"the test assigns to its attribute {changed!r}"
+
+
+def custom_objects(instance: Any) -> dict[str, Any]:
+    """Every class and function of a project's that the instance's config could name."""
+    found = filter(None, map(_code_of, _held(objects.reachable(instance))))
+    usable = (one for one in found if is_project_code(one) and references.is_importable(one))
+    return {one.__name__: one for one in usable if one.__name__.isidentifier()}
+
+
+def _held(parts: list[Any]) -> Iterator[Any]:
+    for part in parts:
+        yield part
+        yield from objects.contents(part)
+
+
+def _code_of(held: Any) -> Any:
+    held = held.func if isinstance(held, functools.partial) else held
+    if inspect.isfunction(held):
+        return held
+    is_configurable = hasattr(type(held), "get_config")
+    return type(held) if is_configurable or inspect.isfunction(type(held).__call__) else None

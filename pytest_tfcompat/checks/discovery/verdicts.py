@@ -1,0 +1,134 @@
+"""Whether a class passes, once every test has run, and the message that says so."""
+
+from __future__ import annotations
+
+import fnmatch
+import shlex
+from dataclasses import dataclass, replace
+from typing import Iterator
+
+from ...report.runs import CheckEntry, WarningEntry
+from ...results import Notice, Report
+from .findings import ClassFindings, Findings, Trial
+
+_HOLD_CONFIGS = {"config", "keras", "h5"}
+
+
+@dataclass(frozen=True)
+class Rules:
+    packages: list[str]
+    known: list[str]
+    strict: bool
+    #: False if only some tests ran, which may have left out the one that shows a known failure.
+    is_whole_run: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    #: passed, failed, skipped or xfailed.
+    outcome: str
+    message: str
+    checks: list[CheckEntry]
+    #: Whether a check of it failed, whatever came of that.
+    has_fault: bool = False
+
+
+def of(findings: Findings, rules: Rules) -> list[Verdict]:
+    by_name = {one.name: one for one in findings.classes}
+    verdicts = [_verdict(one, by_name, rules) for one in findings.classes]
+    faulty = [one.name for one in verdicts if one.has_fault]
+    # A glob is out of date only once every class that it matches passes.
+    stale = [entry for entry in rules.known if not _matching(faulty, entry)]
+    return [_against_known(one, rules, stale) for one in verdicts]
+
+
+def unmatched(findings: Findings, known: list[str]) -> list[str]:
+    names = [*findings.defined, *(one.name for one in findings.classes)]
+    return [entry for entry in known if not _matching(names, entry)]
+
+
+def _matching(names: list[str], entry: str) -> list[str]:
+    return [name for name in names if fnmatch.fnmatchcase(name, entry)]
+
+
+def _verdict(found: ClassFindings, by_name: dict[str, ClassFindings], rules: Rules) -> Verdict:
+    if not found.checked:
+        reasons = [one.message for trial in found.trials for one in trial.check.results]
+        return Verdict(found.name, "skipped", [*reasons, str(found.obstacle)][0], [])
+    failed = [one for one in found.checked if one.failed_formats]
+    checks = [one.check for one in found.checked]
+    if not found.is_direct:
+        # Its parent makes it, so it need not be registered.
+        checks = [_without(one, "not-registered") for one in checks]
+    parents = [by_name[name] for name in found.parents if name in by_name and name != found.name]
+    for trial in failed:
+        if found.is_direct or rules.strict or _parents_fail_too(trial, parents):
+            return Verdict(found.name, "failed", _message(found, trial, rules), checks, True)
+    if failed:
+        warnings = [*checks[0].warnings, _fails_alone(found, failed[0])]
+        checks[0] = replace(checks[0], warnings=warnings)
+    return Verdict(found.name, "passed", "", checks, bool(failed))
+
+
+def _without(check: CheckEntry, id: str) -> CheckEntry:
+    return replace(check, warnings=[one for one in check.warnings if one.id != id])
+
+
+def _parents_fail_too(trial: Trial, parents: list[ClassFindings]) -> bool:
+    """Whether in some format that it fails, a parent fails as well, and none survives."""
+    for format in trial.failed_formats:
+        alike = _HOLD_CONFIGS if format in _HOLD_CONFIGS else {format}
+        tried = [one for one in parents if _tried(one, alike)]
+        if tried and all(any(one.failed_formats & alike for one in p.trials) for p in tried):
+            return True
+    return False
+
+
+def _tried(found: ClassFindings, formats: set[str]) -> bool:
+    return any((one.failed_formats | one.passed_formats) & formats for one in found.trials)
+
+
+def _fails_alone(found: ClassFindings, trial: Trial) -> WarningEntry:
+    first = next(one for one in trial.check.results if one.status == "failed")
+    why = first.diagnosis.cause if first.diagnosis else " ".join(first.message.split("\n")[:2])
+    where = f"the tests use it only inside {_parents(found)}; alone it fails {first.format}"
+    return WarningEntry("fails-alone", f"{where}: {' '.join(why.split())}")
+
+
+def _parents(found: ClassFindings) -> str:
+    names = [name.rpartition(".")[2] for name in found.parents]
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _message(found: ClassFindings, trial: Trial, rules: Rules) -> str:
+    warnings = [Notice(one.id, one.message) for one in trial.check.warnings]
+    inside = "" if found.is_direct else f", inside {_parents(found)}"
+    origin = f"{trial.check.model}, from {trial.test or 'the import of the tests'}{inside}"
+    report = Report(trial.check.results, () if rules.strict else warnings)
+    return "\n".join([origin, str(report), "", *_repeating(trial, rules)])
+
+
+def _repeating(trial: Trial, rules: Rules) -> Iterator[str]:
+    if trial.pasted:
+        yield from ("This test repeats it:", "", trial.pasted)
+        return
+    flags = [*(f"--tf-discover={name}" for name in rules.packages), *["--tf-strict"] * rules.strict]
+    command = ["pytest", "-p", "pytest_tfcompat", *flags, *filter(None, [trial.test])]
+    yield "It needs objects or state that only the project's own test makes. This repeats it:"
+    yield f"  {' '.join(map(shlex.quote, command))}"
+
+
+def _against_known(verdict: Verdict, rules: Rules, stale: list[str]) -> Verdict:
+    entries = [entry for entry in rules.known if _matching([verdict.name], entry)]
+    if entries and verdict.outcome == "failed":
+        checks = [
+            replace(one, results=[replace(r, known=r.status == "failed") for r in one.results])
+            for one in verdict.checks
+        ]
+        return Verdict(verdict.name, "xfailed", "listed in tf_discover_known", checks, True)
+    outdated = [entry for entry in entries if entry in stale]
+    if outdated and verdict.outcome == "passed" and rules.is_whole_run:
+        message = f"it was to fail, but passed: remove {outdated[0]} from tf_discover_known"
+        return replace(verdict, outcome="failed", message=message)
+    return verdict

@@ -1,0 +1,91 @@
+"""`--tf-discover` in the controller: reports each class as a test, after the project's own."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, Generator
+
+import pytest
+
+from ..bundle import records
+from ..checks.discovery import coverage, findings, verdicts
+from ..report.text import printable
+from . import early_start, ledger, settings
+from .discovery import OUTPUT, Discovery
+from .summary import ATTRIBUTE
+
+_FILE = "tfcompat"
+
+
+class ClassTests:
+    def __init__(self, config: pytest.Config, own: Discovery) -> None:
+        self._config, self._own = config, own
+        self._of_workers: list[findings.Findings] = []
+        self._lines: list[str] = []
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        text = getattr(node, "workeroutput", {}).get(OUTPUT)
+        if text:
+            self._of_workers.append(records.from_json(findings.Findings, json.loads(text)))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
+        outcome = yield
+        stopped = outcome.excinfo is not None
+        if stopped and not (session.shouldfail or self._of_workers):
+            return
+        found = findings.merged(self._of_workers or [self._own.findings()])
+        if found.unknown:
+            problem = f"--tf-discover: cannot find the package {found.unknown[0]!r}"
+            remedy = "name it as the tests import it, and see that it is on the import path"
+            self._refuse(outcome, pytest.UsageError(f"{problem}: {remedy}"))
+        elif not self._config.getoption("collectonly"):
+            self._report(session, found, stopped)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._lines:
+            terminalreporter.section("tfcompat discovery")
+        for line in self._lines:
+            terminalreporter.line(printable(line))
+
+    @staticmethod
+    def _refuse(outcome: Any, error: Exception) -> None:
+        if not hasattr(outcome, "force_exception"):  # Before pluggy 1.1.
+            raise error
+        outcome.force_exception(error)
+
+    def _report(self, session: pytest.Session, found: findings.Findings, stopped: bool) -> None:
+        chosen = self._config.stash[settings.KEY]
+        is_whole = not (
+            stopped or early_start.selects(self._config) or "tf_formats" in chosen.flags
+        )
+        rules = verdicts.Rules(chosen.discover, chosen.discover_known, chosen.strict, is_whole)
+        judged = verdicts.of(found, rules)
+        session.testscollected += len(judged)
+        for verdict in judged:
+            self._log(verdict)
+        verbose = self._config.getoption("verbose") > 0
+        self._lines = list(coverage.lines(found, judged, rules, verbose))
+
+    def _log(self, verdict: verdicts.Verdict) -> None:
+        hook, nodeid = self._config.hook, f"{_FILE}::{verdict.name}"
+        location = (_FILE, None, verdict.name)
+        hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
+        for when in ("setup", "call", "teardown"):
+            fields = _outcome_fields(verdict) if when == "call" else {}
+            fields = {"outcome": "passed", "longrepr": None, **fields}
+            report = pytest.TestReport(nodeid, location, {}, when=when, **fields)
+            hook.pytest_runtest_logreport(report=report)
+        hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
+
+
+def _outcome_fields(verdict: verdicts.Verdict) -> dict[str, Any]:
+    attachment = ledger.Attachment(verdict.checks, bool(verdict.checks), None, [], None)
+    attached = {ATTRIBUTE: json.dumps(records.to_json(attachment))}
+    if verdict.outcome == "failed":
+        return {"outcome": "failed", "longrepr": verdict.message, **attached}
+    if verdict.outcome == "passed":
+        return attached
+    expected = {"wasxfail": verdict.message} if verdict.outcome == "xfailed" else {}
+    return {"outcome": "skipped", "longrepr": (_FILE, 0, verdict.message), **expected, **attached}
