@@ -84,6 +84,7 @@ KEYWORDS = Private(tf="eager.polymorphic_function.concrete_function:ConcreteFunc
 OLD_TRACE, OLD_FUNCTION_SPEC = Private("_stateful_fn"), Private("_function_spec")
 SHAPE, DTYPE = Private("shape", "_shape"), Private("dtype", "_dtype")
 RAGGED_RANK = Private("ragged_rank", "_ragged_rank")
+BOUND_METHOD = Private("__original_wrapped__", "__wrapped__")
 AUTOGRAPH_MARK = Private("autograph_info__")
 AUTOGRAPH_STATUS = Private(tf="autograph.core.ag_ctx:control_status_ctx", guard=False)
 AUTOGRAPH_CONVERT = Private(tf="autograph.impl.api:tf_convert", guard=False)
@@ -133,6 +134,11 @@ COMPILED = Private("compiled", keras2="engine.training:Model._is_compiled")
 _OPTIMIZER_2 = "optimizers.optimizer:_BaseOptimizer"
 _OPTIMIZER_3 = "optimizers.base_optimizer:BaseOptimizer"
 OPTIMIZER = Private("OptimizerV2", keras2=_OPTIMIZER_2, keras3=_OPTIMIZER_3)
+#: The base classes of the objects that a Keras file holds as a config alone.
+CONFIGURED = (
+    *("Constraint", "Initializer", "LearningRateSchedule", "Loss", "Metric", "Regularizer"),
+    *("Optimizer", *OPTIMIZER.names),
+)
 _WRAPPER = "losses:LossFunctionWrapper._fn_kwargs"
 LOSS_ARGUMENTS = Private(keras2=_WRAPPER, keras3=_WRAPPER)
 JSON_VALUE = Private(tf="util.serialization:get_json_type", guard=False)

@@ -64,7 +64,7 @@ def _witnesses(source: Any, copy: Any, other: Any) -> Iterator[str]:
 
 def _difference(one: Any, other: Any) -> str | None:
     found = next(iter(compare.outputs(one, other, Tolerances(exact=False))), None)
-    return found and found.detail.partition("\n")[0]
+    return found.detail.partition("\n")[0] if found else None
 
 
 def _failed(stage: str, lines: list[str], found: Diagnosis | None) -> Report:
@@ -73,7 +73,8 @@ def _failed(stage: str, lines: list[str], found: Diagnosis | None) -> Report:
 
 
 def _cause(source: Any, error: Exception) -> Diagnosis | None:
-    kind, text = type(source), messages.all_texts(error)
+    kind: type = type(source)
+    text = messages.all_texts(error)
     writers = (base for base in kind.__mro__ if "get_config" in vars(base))
     if "NotImplementedError" in text and not any(map(blame.is_project_code, writers)):
         return diagnosis.known("missing-get-config", f"{kind.__name__} has no get_config()")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 from typing import Any, Callable, Iterator, Mapping
 
@@ -15,8 +16,6 @@ from . import objects, tensors
 from .globals import reseed
 from .variables import Values
 
-_KINDS = ("Loss", "Metric", "LearningRateSchedule", "Initializer", "Regularizer", "Constraint")
-_KINDS += ("Optimizer", *internals.OPTIMIZER.names)
 _STEPS = (0, 1, 3, 10, 100, 1000, 10_000, 1_000_000)
 
 #: Runs the object on inputs of a usual kind.
@@ -24,7 +23,7 @@ Probe = Callable[[Any], Any]
 
 
 def is_configured(candidate: Any) -> bool:
-    return objects.is_a(candidate, *_KINDS)
+    return objects.is_a(candidate, *internals.CONFIGURED)
 
 
 def saved(source: Any) -> str:
@@ -65,12 +64,12 @@ def probes(source: Any) -> Iterator[tuple[str, Probe]]:
     weights = rng.normal(0, 3, (6, 4)).astype("float32")
     if objects.is_a(source, "LearningRateSchedule"):
         for step in _STEPS:
-            yield f"the rate at step {step}", lambda one, step=step: one(tf.constant(float(step)))
+            yield f"the rate at step {step}", _called_with(tf.constant(float(step)))
     elif objects.is_a(source, "Initializer"):
         for shape in ((4, 4), (3, 3, 2, 4), (4,)):
-            yield f"a weight of shape {shape}", lambda one, shape=shape: one(shape, "float32")
+            yield f"a weight of shape {shape}", _called_with(shape, "float32")
     elif objects.is_a(source, "Regularizer", "Constraint"):
-        yield "its result for a 6 by 4 weight", lambda one: one(tf.constant(weights))
+        yield "its result for a 6 by 4 weight", _called_with(tf.constant(weights))
     elif objects.is_a(source, "Loss", "Metric"):
         shares = np.exp(weights / 3) / np.exp(weights / 3).sum(1, keepdims=True)
         labels = rng.integers(4, size=6)
@@ -80,7 +79,11 @@ def probes(source: Any) -> Iterator[tuple[str, Probe]]:
             "real numbers": (weights[::-1].copy(), weights),
         }
         for name, batch in batches.items():
-            yield f"its result for {name}", lambda one, batch=batch: _score(one, batch)
+            yield f"its result for {name}", functools.partial(_score, batch=batch)
+
+
+def _called_with(*arguments: Any) -> Probe:
+    return lambda source: source(*arguments)
 
 
 def _score(source: Any, batch: tuple[Any, Any]) -> Any:

@@ -6,21 +6,10 @@ from ... import internals
 
 #: Checked with the arguments of a call.
 CALLED = ("Layer", "Model", "Network", "Functional", "Sequential", "Module")
-#: Checked by their config alone.
-CONFIGURED = (
-    "Loss",
-    "Metric",
-    "Optimizer",
-    *internals.OPTIMIZER.names,
-    "LearningRateSchedule",
-    "Initializer",
-    "Regularizer",
-    "Constraint",
-)
-ROOTS = (*CALLED, *CONFIGURED)
+ROOTS = (*CALLED, *internals.CONFIGURED)
 LIBRARIES = ("keras.", "tf_keras.", "tensorflow.")
 
 
 def is_configured(kind: type) -> bool:
     bases = (base for base in kind.__mro__ if base.__module__.startswith(LIBRARIES))
-    return any(base.__name__ in CONFIGURED for base in bases)
+    return any(base.__name__ in internals.CONFIGURED for base in bases)

@@ -80,7 +80,7 @@ def _locations(name: str) -> list[str] | None:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):
         return [] if name in sys.modules else None
-    return spec and list(spec.submodule_search_locations or [spec.origin or ""])
+    return list(spec.submodule_search_locations or [spec.origin or ""]) if spec else None
 
 
 def _descendants(roots: Iterable[type]) -> set[type]:

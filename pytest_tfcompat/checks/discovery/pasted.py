@@ -18,15 +18,18 @@ from . import methods, recipes
 from .recipes import Recipe
 
 _LONGEST_ARRAY = 48
-_KERAS_HOMES = ("layers", "initializers", "regularizers", "constraints", "activations", "losses")
-_KERAS_HOMES += ("metrics", "optimizers", "models")
+_KERAS_HOMES = (
+    *("activations", "constraints", "initializers", "layers", "losses", "metrics", "models"),
+    *("optimizers", "regularizers"),
+)
 
 
 class Writer:
     """Turns recipes into text, and remembers the imports that they need."""
 
     def __init__(self, may_shorten: bool = False) -> None:
-        self._may_shorten = may_shorten
+        #: Whether a long array may be written as random numbers of its range.
+        self.may_shorten = may_shorten
         self._imported: dict[str, Any] = {}
         self._imports: set[str] = set()
 
@@ -50,7 +53,7 @@ class Writer:
     def _array(self, array: np.ndarray) -> str:
         is_number = array.dtype.kind in "biufV"
         dtype = repr(array.dtype.name) if is_number else "object"
-        if self._may_shorten and is_number and array.size > _LONGEST_ARRAY:
+        if self.may_shorten and is_number and array.size > _LONGEST_ARRAY:
             low, high = float(array.min()), float(array.max())
             drawn = f"uniform({low:.3g}, {high:.3g}, {array.shape})"
             if array.dtype.kind in "biu":
@@ -77,14 +80,14 @@ def test(
     kind: type, recipe: Recipe, method: str | None, inputs: Any, specs: Any, options: Mapping
 ) -> str:
     """With `specs`, the subject is a module to export, and `inputs` is its `CallArguments`."""
-    writer, short = Writer(), Writer(may_shorten=True)
-    short._imported, short._imports = writer._imported, writer._imports
+    writer = Writer()
     body, arguments = [f"subject = {writer.text(recipe)}"], ["subject"]
     if specs is not None:
         body += _export(writer, str(method), inputs, specs)
         arguments, inputs = ["exported"], methods.tensors_of(inputs)
     if inputs is not None:
-        body.append(f"inputs = {short.value(inputs)}")
+        writer.may_shorten = True
+        body.append(f"inputs = {writer.value(inputs)}")
         arguments.append("inputs")
     arguments += [f"{name}={writer.value(value)}" for name, value in options.items()]
     name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kind.__name__).lower()

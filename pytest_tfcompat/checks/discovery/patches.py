@@ -149,8 +149,8 @@ def _watched_function(call: Any) -> Any:
 
 
 def _owner(body: Any) -> Any:
-    bound = body if inspect.ismethod(body) else getattr(body, "__wrapped__", None)
-    owner = getattr(bound, "__self__", None)
+    bound = body if inspect.ismethod(body) else internals.BOUND_METHOD.get(body)
+    owner: Any = getattr(bound, "__self__", None)
     # A decorated method is bound to a weak stand-in for its object.
     return owner.target if type(owner).__name__ == "TfMethodTarget" else owner
 

@@ -9,9 +9,8 @@ from .findings import ClassFindings, Trial
 from .recipes import Recipe
 
 #: Checks of one class, in one process.
-MOST_TRIALS = 10
-# A constructor that raises is noticed only at the check, so several alike are kept until then.
-_MOST_WAITING_PARTS = 50
+MOST_TRIALS = 16
+_MOST_WAITING = 50
 
 
 @dataclass
@@ -46,11 +45,15 @@ class Candidates:
     covered: set[str] = field(default_factory=set)
 
     def wants(self, shows: frozenset[str], has_values: bool = True) -> bool:
-        as_good = (one.shows for one in self.waiting if one.has_values >= has_values)
-        return self._is_open and bool(shows.difference(self.covered, *as_good))
+        as_good = [one.shows for one in self.waiting if one.has_values >= has_values]
+        if len(self.waiting) >= _MOST_WAITING:
+            as_good = [frozenset().union(*as_good)]
+        new = shows - self.covered
+        return self._is_open and bool(new) and not any(new <= one for one in as_good)
 
     def wants_part(self, shows: frozenset[str]) -> bool:
-        has_room = len(self.waiting) < _MOST_WAITING_PARTS or self.wants(shows, has_values=False)
+        """A constructor that raises is noticed only at the check, so several alike are kept."""
+        has_room = len(self.waiting) < _MOST_WAITING or self.wants(shows, has_values=False)
         return self._is_open and has_room and not shows <= self.covered
 
     def note(self, sighting: Sighting, trial: Trial | None) -> None:

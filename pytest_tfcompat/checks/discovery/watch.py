@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 import threading
 import weakref
@@ -61,7 +60,7 @@ class Watcher(patches.Listener):
 
     def changed_attribute(self, instance: Any) -> str | None:
         made = self._made.get(id(instance))
-        return made and made.changed
+        return made.changed if made else None
 
     def made(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         kind, key, table = type(instance), id(instance), self._made
@@ -78,7 +77,7 @@ class Watcher(patches.Listener):
                 made.candidates = self._candidates(kind)
                 patches.watch_own_call(kind)
             elif not is_copy:
-                self._note_part(instance, made, functools.partial(kind, *args, **kwargs))
+                self._note_part(instance, made, lambda: kind(*args, **kwargs))
 
     def assigned(self, instance: Any, name: str, by_module: str) -> None:
         if by_module.startswith(kinds.LIBRARIES) or self.packages.has(by_module):
@@ -116,7 +115,7 @@ class Watcher(patches.Listener):
 
     def _recipe(self, value: Any) -> recipes.Recipe | None:
         made = self._made.get(id(value))
-        return made and made.recipe
+        return made.recipe if made else None
 
     def _candidates(self, kind: type) -> Candidates:
         if kind not in self.classes:
