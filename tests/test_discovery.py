@@ -1,0 +1,334 @@
+"""`--tf-discover`: a project's own tests show which classes to check, and with which arguments."""
+
+import json
+import textwrap
+from xml.etree import ElementTree
+
+import pytest
+
+pytestmark = pytest.mark.tf_requires(tf=">=2.6")
+
+LIBRARY = """
+registered = keras.utils.register_keras_serializable("shop")
+
+
+@registered
+class Scale(keras.layers.Layer):
+    def __init__(self, factor=1.0, shift=0.0, unused=0, **kwargs):
+        super().__init__(**kwargs)
+        self.factor, self.shift, self.unused = factor, shift, unused
+
+    def call(self, x):
+        return x * self.factor + self.shift
+
+    def get_config(self):
+        held = {"factor": self.factor, "shift": self.shift, "unused": self.unused}
+        return {**super().get_config(), **held}
+
+
+class Forgets(keras.layers.Layer):
+    def __init__(self, limit=1.0, **kwargs):
+        super().__init__(**kwargs)
+        self.limit = limit
+
+    def call(self, x):
+        return x * self.limit
+
+    def get_config(self):
+        return {"name": self.name}
+
+
+@registered
+class Eager(Forgets):
+    pass
+
+
+@registered
+class Symbolic(Forgets):
+    pass
+
+
+@registered
+class InFit(Forgets):
+    pass
+
+
+class Inner(Forgets):
+    pass
+
+
+@registered
+class Parent(keras.layers.Layer):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.inner = Inner(0.5)
+
+    def call(self, x):
+        return self.inner(x)
+
+
+class Unregistered(keras.layers.Layer):
+    def call(self, x):
+        return 2 * x
+
+
+class NeverCalled(keras.layers.Layer):
+    pass
+
+
+class Affine(tf.Module):
+    def __init__(self):
+        self.weight = tf.Variable(2.0)
+
+    def __call__(self, x):
+        return x * self.weight
+
+
+class InPython(tf.Module):
+    @tf.function
+    def predict(self, x):
+        return tf.numpy_function(np.tanh, [x], tf.float32)
+
+
+class Margin(keras.losses.Loss):
+    def __init__(self, margin=1.0, **kwargs):
+        super().__init__(**kwargs)
+        self.margin = margin
+
+    def call(self, true, predicted):
+        return tf.abs(true - predicted) * self.margin
+
+
+class Warm(keras.optimizers.schedules.LearningRateSchedule):
+    def __init__(self, steps=10):
+        self.steps = steps
+
+    def __call__(self, step):
+        return step / self.steps
+
+    def get_config(self):
+        return {"steps": self.steps}
+
+
+def local_layer():
+    class Local(keras.layers.Layer):
+        def call(self, x):
+            return x
+
+    return Local()
+"""
+HEAD = """
+import shop
+
+X = np.linspace(-3, 3, 12, dtype="float32").reshape(3, 4)
+"""
+
+
+@pytest.fixture
+def discover(project):
+    """Runs the tests with the flag. The result has `classes`: each one's entry in the report."""
+    project.write(LIBRARY, "shop.py")
+
+    def run(source, *flags):
+        project.write(HEAD + textwrap.dedent(source))
+        result = project.run("--tf-discover=shop", "--tf-report=report.json", *flags)
+        entries = json.loads((project.path / "report.json").read_text())["tests"]
+        result.classes = {
+            one["id"].rpartition(".")[2]: one
+            for one in entries
+            if one["id"].startswith("tfcompat::")
+        }
+        result.outcomes = {name: one["outcome"] for name, one in result.classes.items()}
+        result.own = {one["outcome"] for one in entries if one["id"].startswith("test_it.py")}
+        return result
+
+    return run
+
+
+def warned(entry):
+    return {warning["id"] for check in entry["checks"] for warning in check["warnings"]}
+
+
+def test_a_class_is_found_however_it_is_called(discover):
+    run = discover(
+        """
+        class TestIt(tf.test.TestCase):
+            def test_eager(self):
+                shop.Eager()(X), shop.Eager(2.0)(np.ones((2, 4), "float32"))
+
+        def test_functional():
+            shop.Symbolic(2.0)(keras.Input((4,)))
+
+        def test_fit():
+            model = keras.Sequential([keras.layers.Dense(4), shop.InFit(2.0)])
+            model.compile("sgd", shop.Margin(3.0))
+            model.fit(X, X, verbose=0)
+
+        def test_modules():
+            module = shop.InPython()
+            shop.Affine()(X), module.predict(X), shop.Warm(5)
+
+        def test_scale():
+            shop.Scale(2.0)(X), shop.Scale(shift=1.0)(X), shop.Scale(2.0, 1.0)(X), shop.Scale()(X)
+        """
+    )
+
+    failed = dict.fromkeys(["Eager", "Symbolic", "InFit", "InPython", "Margin"], "failed")
+    assert run.outcomes == {**failed, **dict.fromkeys(["Affine", "Scale", "Warm"], "passed")}
+    assert "failed" not in run.own
+    assert [one["model"] for one in run.classes["Scale"]["checks"]] == ["Scale(2.0, 1.0)"]
+    assert "'margin'" in run.classes["Margin"]["message"]
+    run.stdout.fnmatch_lines(
+        [
+            "shop: checked 8 of the 8 classes*",
+            "no test called (4):",
+            "  shop.NeverCalled",
+            "  shop.Scale: unused",
+            "tf_discover_known =",
+            "    shop.Eager",
+        ]
+    )
+
+
+def test_the_printed_test_repeats_the_failure(discover, project):
+    message = discover("def test_it(): shop.Eager(2.0)(X)").classes["Eager"]["message"]
+    project.write(message.partition("This test repeats it:")[2], prelude="")
+
+    again = project.run()
+
+    again.assert_outcomes(failed=1)
+    again.stdout.fnmatch_lines(["*leaves out the constructor argument 'limit'*"])
+
+
+def test_what_a_user_need_not_meet_only_warns_unless_strict(discover):
+    source = "def test_it(): shop.Parent()(X), shop.Unregistered()(X)"
+
+    lenient, strict = discover(source), discover(source, "--tf-strict")
+
+    assert set(lenient.outcomes.values()) == {"passed"}
+    assert warned(lenient.classes["Inner"]) == {"fails-alone"}
+    assert warned(lenient.classes["Unregistered"]) == {"not-registered"}
+    assert strict.outcomes == {"Inner": "failed", "Parent": "passed", "Unregistered": "failed"}
+
+
+def test_what_a_test_did_to_an_instance_is_not_blamed_on_its_class(discover):
+    run = discover(
+        """
+        from unittest import mock
+
+        def test_it():
+            shop.local_layer()(X)
+            changed = shop.Scale()
+            changed.call = mock.Mock(return_value=X)
+            changed(X)
+            with pytest.raises(TypeError):
+                shop.Warm(1, 2, 3)
+        """
+    )
+
+    assert run.outcomes == {"Local": "skipped", "Scale": "passed"}
+    assert "local class" in run.classes["Local"]["message"]
+
+
+def test_each_class_is_reported_once_under_xdist(discover, project):
+    source = """
+        @pytest.mark.parametrize("limit", [2.0, 3.0, 4.0, 5.0])
+        def test_it(limit):
+            shop.Eager(limit)(X)
+    """
+
+    run = discover(source, "-n2", "--junitxml=junit.xml")
+
+    run.assert_outcomes(passed=4, failed=1)
+    names = [
+        one.get("name") for one in ElementTree.parse(project.path / "junit.xml").iter("testcase")
+    ]
+    assert names.count("shop.Eager") == 1
+
+
+def test_known_failures_are_strict(discover):
+    source = "def test_it(): shop.Eager(2.0)(X), shop.Scale()(X)"
+
+    run = discover(source, "-o", "tf_discover_known=shop.Eag* shop.Scale shop.Gone")
+
+    assert run.outcomes == {"Eager": "xfailed", "Scale": "failed"}
+    run.stdout.fnmatch_lines(["*remove shop.Scale from tf_discover_known", "  shop.Gone"])
+
+
+def test_the_tests_keep_their_seeds_names_and_state(discover, project):
+    source = """
+        import gc, random, weakref
+
+        held = []
+
+        def test_first():
+            keras.utils.set_random_seed(1)
+            held.append(keras.Sequential([keras.layers.Dense(2), shop.Scale(2.0)]))
+            held[0](X), shop.Warm(5)
+            gone = shop.Scale(shift=2.0)
+            gone(X)
+            reference = weakref.ref(gone)
+            del gone
+            gc.collect()
+            assert reference() is None
+
+        def test_second():
+            drawn = random.random(), np.random.rand(), float(tf.random.uniform(()))
+            fresh = keras.layers.Dense(2)
+            print("SEEN", drawn, fresh(X).numpy().tolist(), fresh.name, held[0](X).numpy().tolist())
+    """
+
+    watched, plain = discover(source, "-s"), project.run("-s")
+
+    seen = [
+        [line.partition("SEEN")[2] for line in run.outlines if "SEEN" in line]
+        for run in (watched, plain)
+    ]
+    assert seen[0] == seen[1] != []
+    assert (watched.own, watched.outcomes["Scale"]) == ({"passed"}, "passed")
+
+
+def test_no_instance_outlives_its_check(discover, project):
+    project.write("import weakref\nfollow, seen = weakref.ref, []", "spy.py", prelude="")
+    project.write("from gc import collect", "sweeper.py", prelude="")
+
+    run = discover(
+        """
+        import spy, sweeper
+
+        def test_first():
+            layer = shop.Scale(2.0)
+            layer(X)
+            spy.seen.append(spy.follow(layer))
+
+        def test_second():
+            sweeper.collect()
+            assert spy.seen[0]() is None
+        """
+    )
+
+    assert (run.own, run.outcomes) == ({"passed"}, {"Scale": "passed"})
+
+
+def test_without_the_flag_nothing_is_patched(project):
+    project.write(
+        """
+        import sys
+
+        def test_it():
+            assert not [name for name in sys.modules if "tfcompat.checks.discovery" in name]
+            assert "tfcompat" not in keras.layers.Layer.__call__.__code__.co_filename
+        """
+    )
+
+    project.run().assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize(("name", "text"), [("shpo", "cannot find"), ("a b!", "name a package")])
+def test_an_unknown_package_is_a_usage_error(project, name, text):
+    project.write("def test_it(): pass", prelude="")
+
+    run = project.run(f"--tf-discover={name}")
+
+    assert run.ret == pytest.ExitCode.USAGE_ERROR
+    run.stderr.fnmatch_lines([f"*--tf-discover: {text}*"])
