@@ -81,7 +81,9 @@ class ClassTests:
 
 
 def _outcome_fields(verdict: verdicts.Verdict) -> dict[str, Any]:
-    attachment = ledger.Attachment(verdict.checks, bool(verdict.checks), None, [], None)
+    # The table of formats lists only the classes that have something to tell.
+    is_listed = verdict.has_fault or any(one.warnings for one in verdict.checks)
+    attachment = ledger.Attachment(verdict.checks, is_listed, None, [], None)
     attached = {ATTRIBUTE: json.dumps(records.to_json(attachment))}
     if verdict.outcome == "failed":
         return {"outcome": "failed", "longrepr": verdict.message, **attached}

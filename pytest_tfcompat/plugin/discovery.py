@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import re
 import sys
 import time
 from pathlib import Path
-from typing import Any, Generator
+from typing import Any, Generator, Iterator
 
 import pytest
 
@@ -68,8 +69,23 @@ class Discovery:
                 for sighting in candidates.best_first():
                     self._show_progress(candidates.findings.name)
                     start = time.monotonic()
-                    candidates.note(sighting, self._examiner().trial(sighting))
+                    with self._output_discarded():
+                        candidates.note(sighting, self._examiner().trial(sighting))
                     self._seconds += time.monotonic() - start
+
+    @contextlib.contextmanager
+    def _output_discarded(self) -> Iterator[None]:
+        """Between tests pytest captures nothing, and TensorFlow logs each input that it rejects."""
+        capture: Any = self._config.pluginmanager.getplugin("capturemanager")
+        if capture is None:
+            yield
+            return
+        capture.resume_global_capture()
+        try:
+            yield
+        finally:
+            capture.suspend_global_capture()
+            capture.read_global_capture()
 
     def _examiner(self) -> Any:
         from ..checks.discovery.examine import Examiner

@@ -6,19 +6,25 @@ import functools
 import inspect
 from typing import Any, Mapping
 
+from .kinds import LIBRARIES
+
 _EMPTY = inspect.Parameter.empty
 #: What Keras's base classes take. Any name is as good as another.
 _INHERITED = {"trainable": True, "dtype": None}
 
 
-def optional(kind: type) -> list[str]:
+def optional(kind: Any) -> list[str]:
     """Those that the class's own constructor has a default for."""
+    if str(getattr(kind.__init__, "__module__", "")).startswith(LIBRARIES):
+        return []
     return [name for name, one in _defaults(kind).items() if one is not _EMPTY and name != "name"]
 
 
 def off_default(kind: type, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> frozenset[str]:
     defaults = _defaults(kind)
     given = {**dict(zip(defaults, args)), **kwargs}
+    if _same(given.get("dtype"), "float32") and defaults.get("dtype") is None:
+        del given["dtype"]  # A config spells the default out.
     return frozenset(
         name
         for name, value in given.items()
