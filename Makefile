@@ -45,6 +45,7 @@ mutants: .venv/ready
 
 benchmark: .venv/ready
 	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.watching
 
 # Needs the reports of a whole `make matrix`.
 docs: .venv/ready
