@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from .. import internals, versions
 from ..bundle import tree
-from ..bundle.ports import Ports
+from ..bundle.ports import Ports, tensors_of
 from ..errors import blame
 from ..results import UsageError
 from . import backends, layer_adapter, layers
@@ -39,6 +39,7 @@ class KerasModel(Subject):
         self.casts_inputs = getattr(model, "dtype", None) != "float64"
         self.backend = backends.other_than_tensorflow() if versions.is_keras_3(model) else None
         self._savable: Any = None
+        self._output_count: int | None = None
 
     @property
     def keras(self) -> Any:
@@ -104,6 +105,11 @@ class KerasModel(Subject):
             return tree.with_leaves(wanted, [inputs[name] for name in names]) if by_name else inputs
         given = [leaf for _, leaf in tree.leaves(inputs)]
         return tree.with_leaves(wanted, given) if len(given) == len(names) else inputs
+
+    def call(self, inputs: Any) -> Any:
+        outputs = super().call(inputs)
+        self._output_count = len(tensors_of(outputs))
+        return outputs
 
     def invoke(self, inputs: Any) -> Any:
         return super().invoke(inputs) if self.method else self.run(inputs)
@@ -242,13 +248,19 @@ class KerasModel(Subject):
         return self._savable
 
     def _symbolic_outputs(self, inputs: Any) -> Any:
+        may_adapt = versions.is_keras_3(self.model)
         try:
-            return layer_adapter.without_none(self.apply(self.model, inputs))
+            outputs = layer_adapter.without_none(self.apply(self.model, inputs))
         except Exception as error:
             blame.raise_unless_model_fault(error)
-            if not versions.is_keras_3(self.model):
-                raise
-        return layer_adapter.call_through_adapter(self.keras, self.model, inputs)
+            with blame.ignoring_model_errors():
+                if may_adapt:
+                    return layer_adapter.call_through_adapter(self.keras, self.model, inputs)
+            raise
+        # Keras 3 trusts `compute_output_shape`, which knows nothing of a call's options.
+        if may_adapt and self._output_count not in (None, len(tensors_of(outputs))):
+            return layer_adapter.call_through_adapter(self.keras, self.model, inputs)
+        return outputs
 
     def _input(self, spec: Declared) -> Any:
         if self.backend and not tree.is_constant(spec) and spec.dtype == tf.string:

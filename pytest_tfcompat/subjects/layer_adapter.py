@@ -1,6 +1,6 @@
 """Fits a layer into a functional model that would refuse it, though plain calls of it work.
 
-Such a layer returns None among its outputs, or cannot state its output's shape.
+Such a layer returns None among its outputs, or cannot state their shapes or their number.
 """
 
 from __future__ import annotations
