@@ -72,6 +72,19 @@ class Unregistered(keras.layers.Layer):
         return 2 * x
 
 
+@registered
+class Applies(keras.layers.Layer):
+    def __init__(self, activation=None, **kwargs):
+        super().__init__(**kwargs)
+        self.activation = keras.activations.get(activation)
+
+    def call(self, x):
+        return self.activation(x)
+
+    def get_config(self):
+        return {**super().get_config(), "activation": keras.activations.serialize(self.activation)}
+
+
 class NeverCalled(keras.layers.Layer):
     pass
 
@@ -181,7 +194,7 @@ def test_a_class_is_found_however_it_is_called(discover):
     run.stdout.fnmatch_lines(
         [
             "shop: checked 8 of the 8 classes*",
-            "no test called (4):",
+            "no test called (5):",
             "  shop.NeverCalled",
             "  shop.Scale: unused",
             "tf_discover_known =",
@@ -217,7 +230,7 @@ def test_what_a_test_did_to_an_instance_is_not_blamed_on_its_class(discover):
         from unittest import mock
 
         def test_it():
-            shop.local_layer()(X)
+            shop.local_layer()(X), shop.Applies(tf.ones_like)(X)
             changed = shop.Scale()
             changed.call = mock.Mock(return_value=X)
             changed(X)
@@ -226,7 +239,7 @@ def test_what_a_test_did_to_an_instance_is_not_blamed_on_its_class(discover):
         """
     )
 
-    assert run.outcomes == {"Local": "skipped", "Scale": "passed"}
+    assert run.outcomes == {"Applies": "passed", "Local": "skipped", "Scale": "passed"}
     assert "local class" in run.classes["Local"]["message"]
 
 

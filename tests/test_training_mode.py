@@ -121,3 +121,13 @@ def test_a_file_of_weights_need_not_say_which_are_frozen(tf_roundtrip):
     model.layers[0].trainable = False
 
     assert tf_roundtrip(model, FEATURES, formats="weights")
+
+
+class OnlyOps(keras.layers.Layer):
+    def __call__(self, x):
+        return x - tf.math.log(tf.abs(x) + 1.0)
+
+
+@pytest.mark.tf_requires(tf=">=2.6", keras="<3")
+def test_a_layer_that_dissolves_into_ops_passes(tf_roundtrip):
+    assert tf_roundtrip(OnlyOps(), FEATURES, formats=NATIVE)

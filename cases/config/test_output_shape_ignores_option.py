@@ -6,8 +6,8 @@ gives one. keras-hub's `TransformerEncoder` does so with `return_attention_score
 Cause: Keras 3 builds a functional model from `compute_output_shape`, which is given shapes alone.
 Keras 2 traces the call.
 
-Fix: define `compute_output_spec`, which gets the call's arguments; or neither, so that Keras traces.
-Saving is not at fault, so the plugin passes the layer.
+Fix: define `compute_output_spec`, which gets the call's arguments; or neither, so that Keras
+traces. Saving is not at fault, so the plugin passes the layer.
 """
 
 import numpy as np

@@ -75,8 +75,11 @@ def call_differences(
 
     def call(subject: Subject, seed: int) -> dict[str, Any]:
         # A single layer comes back inside a model, which has fixed the outputs of inference.
-        is_wrapped = layers.is_model(subject.model) and not saved["settings"].model.is_model
-        target = layers.sublayers(subject.model)[0] if is_wrapped else subject.model
+        original, target = saved["settings"].model, subject.model
+        if layers.is_model(target) and not original.is_model:
+            # A layer that overrides `__call__` has become the ops that it is made of.
+            inside = (one for one in layers.sublayers(target) if one.name == original.name)
+            target = next(inside, target)
         return _training_call(subject, target, inputs, seed)
 
     def differences(part: str, one: dict[str, Any], other: dict[str, Any]) -> list[Difference]:

@@ -12,6 +12,8 @@ from ...errors.blame import is_project_code
 from ...subjects import objects
 from .watch import Watcher
 
+_KERAS = ("keras.", "tf_keras.", "tensorflow.python.keras.")
+
 
 def obstacle(instance: Any, watcher: Watcher) -> str | None:
     """Why this instance cannot stand for its class, if it cannot."""
@@ -28,10 +30,11 @@ def obstacle(instance: Any, watcher: Watcher) -> str | None:
 
 
 def custom_objects(instance: Any) -> dict[str, Any]:
-    """Every class and function of a project's that the instance's config could name."""
+    """Every class and function that the instance's config could name, and Keras does not know."""
     found = filter(None, map(_code_of, _held(objects.reachable(instance))))
-    usable = (one for one in found if is_project_code(one) and references.is_importable(one))
-    return {one.__name__: one for one in usable if one.__name__.isidentifier()}
+    named = (one for one in found if inspect.isfunction(one) or hasattr(one, "get_config"))
+    foreign = (one for one in named if not str(one.__module__).startswith(_KERAS))
+    return {one.__name__: one for one in foreign if references.is_importable(one)}
 
 
 def _held(parts: list[Any]) -> Iterator[Any]:

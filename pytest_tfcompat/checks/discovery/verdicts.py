@@ -97,7 +97,7 @@ def _fails_alone(found: ClassFindings, trial: Trial) -> WarningEntry:
 
 
 def _parents(found: ClassFindings) -> str:
-    names = [name.rpartition(".")[2] for name in found.parents]
+    names = list(dict.fromkeys(name.rpartition(".")[2] for name in found.parents))
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
