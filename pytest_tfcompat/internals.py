@@ -141,6 +141,7 @@ CONFIGURED = (
 )
 _WRAPPER = "losses:LossFunctionWrapper._fn_kwargs"
 LOSS_ARGUMENTS = Private(keras2=_WRAPPER, keras3=_WRAPPER)
+HYPERPARAMETERS = Private("_hyper")
 JSON_VALUE = Private(tf="util.serialization:get_json_type", guard=False)
 USES_XLA = Private("jit_compile", "_jit_compile")
 STEPS_TAKEN = Private("_iterations", "iterations")

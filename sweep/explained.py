@@ -166,7 +166,10 @@ FAULTS = [
         "The layer cannot be traced for training",
         "export/test_branch_on_training",
         "as a Python `bool`",
-        {("saved_model", "2"): "SpectralNormalization"},
+        {
+            ("saved_model", "2"): "SpectralNormalization",
+            ("keras_saved_model", "2"): "SpectralNormalization",
+        },
     ),
     Fault(
         "A keras-hub task loads with a new, default optimizer",

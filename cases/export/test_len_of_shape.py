@@ -1,9 +1,9 @@
-"""A layer that takes `len(tf.shape(x))` runs and trains, and Keras 2 cannot save it.
+"""A layer that takes `len(tf.shape(x))` runs eagerly, and cannot be exported.
 
-Symptom: `model.save(folder)` raises `TypeError: len is not well defined for a symbolic Tensor`.
-Recommenders' `Retrieval` task does so.
+Symptom: saving raises `TypeError: len is not well defined for a symbolic Tensor`. Recommenders'
+`Retrieval` task does so. On Keras 2 such a layer still trains and predicts.
 
-Cause: `len` of a symbolic tensor works only once AutoGraph has rewritten it, and Keras 2 traces a
+Cause: `len` of a symbolic tensor works only once AutoGraph has rewritten it, and Keras traces a
 layer for a SavedModel without that.
 
 Fix: ask the static shape, `len(x.shape)`.
@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from cases.support import KERAS_3, export, keras
+from cases.support import export, keras
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")
 
@@ -36,20 +36,16 @@ def model_of(kind):
     return keras.Model(x, kind()(x))
 
 
-def test_it_predicts_and_keras_2_cannot_save_it(tmp_path):
+def test_it_runs_and_cannot_be_exported(tmp_path):
     model = model_of(Broken)
-    assert model.predict(np.ones((3, 2, 4)), verbose=0).shape == (3, 4)
+    assert model(np.ones((3, 2, 4), "float32")).shape == (3, 4)
 
-    if KERAS_3:
+    with pytest.raises(TypeError, match="len is not well defined"):
         export(model, tmp_path)
-        assert (tmp_path / "saved_model.pb").exists()
-    else:
-        with pytest.raises(TypeError, match="len is not well defined"):
-            export(model, tmp_path)
 
 
 @pytest.mark.tf_known_failure(
-    "saved_model", reason="no AutoGraph", stage="save", match="len is not well", keras="<3"
+    "saved_model", reason="no AutoGraph", stage="save", match="len is not well defined"
 )
 def test_plugin_catches_it(tf_roundtrip):
     tf_roundtrip(model_of(Broken), formats="saved_model")

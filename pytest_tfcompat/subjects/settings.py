@@ -131,7 +131,10 @@ def _part(source: Any) -> Part:
 
 
 def held_arguments(source: Any) -> dict[str, Any]:
-    held = {**internals.LOSS_ARGUMENTS.get(source, {}), **vars(source)}
+    # Keras 2's older optimizers keep their arguments in a dict, and save a function as its value.
+    rates = internals.HYPERPARAMETERS.get(source, {}) if objects.is_a(source, "OptimizerV2") else {}
+    rates = {name: one for name, one in rates.items() if not inspect.isroutine(one)}
+    held = {**rates, **internals.LOSS_ARGUMENTS.get(source, {}), **vars(source)}
     kind: type = type(source)
     names = (
         name for name in constructors.argument_names(kind) if name in held or f"_{name}" in held
