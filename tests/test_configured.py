@@ -34,6 +34,17 @@ class Hits(keras.metrics.Mean):
         return super().update_state(tf.cast(predicted > self.threshold, "float32"))
 
 
+class Weighted(keras.losses.Loss):
+    """Takes as many classes as it has weights."""
+
+    def __init__(self, by_class=(1.0, 1.0, 1.0), verbose=False, **kwargs):
+        super().__init__(**kwargs)
+        self.factors, self.verbose = list(by_class), verbose
+
+    def call(self, true, predicted):
+        return tf.abs(true - predicted) * self.factors
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -55,6 +66,7 @@ def test_a_sound_object_passes(tf_roundtrip, make):
     [
         (lambda: Penalty(0.1), "config-drops-argument", "'strength'"),
         (lambda: Hits(0.9), "config-drops-argument", "'threshold'"),
+        (lambda: Weighted([1.0, 5.0, 9.0]), "config-drops-argument", "'by_class'"),
         (Steps, "missing-get-config", "Steps has no get_config()"),
     ],
 )
@@ -63,6 +75,12 @@ def test_a_broken_object_fails_with_its_cause(tf_roundtrip, make, cause, text):
 
     assert failure.diagnosis.id == cause
     assert text in failure.diagnosis.cause
+
+
+def test_a_lost_argument_that_changes_no_answer_only_warns(tf_roundtrip):
+    (warning,) = tf_roundtrip(Weighted(verbose=True)).warnings
+
+    assert "verbose was True and is False" in warning
 
 
 def test_a_metric_keeps_its_state(tf_roundtrip):

@@ -123,6 +123,22 @@ class Warm(keras.optimizers.schedules.LearningRateSchedule):
         return {"steps": self.steps}
 
 
+@registered
+class Block(keras.layers.Layer):
+    def __init__(self, inner=None, **kwargs):
+        super().__init__(**kwargs)
+        self.inner = inner or Eager(0.5)
+
+    def call(self, x):
+        return self.inner(x)
+
+
+@registered
+class Pipeline(Block):
+    def generate(self, x):
+        return self.inner(x)
+
+
 def local_layer():
     class Local(keras.layers.Layer):
         def call(self, x):
@@ -194,7 +210,7 @@ def test_a_class_is_found_however_it_is_called(discover):
     run.stdout.fnmatch_lines(
         [
             "shop: checked 8 of the 8 classes*",
-            "no test called (5):",
+            "no test called (7):",
             "  shop.NeverCalled",
             "  shop.Scale: unused",
             "tf_discover_known =",
@@ -241,6 +257,198 @@ def test_what_a_test_did_to_an_instance_is_not_blamed_on_its_class(discover):
 
     assert run.outcomes == {"Applies": "passed", "Local": "skipped", "Scale": "passed"}
     assert "local class" in run.classes["Local"]["message"]
+
+
+def test_each_mode_and_kind_of_call_is_checked(discover, project):
+    project.write(
+        LIBRARY
+        + """
+@registered
+class Pool(keras.layers.Layer):
+    def __init__(self, mode="sum", **kwargs):
+        super().__init__(**kwargs)
+        self.reduce = getattr(tf, f"reduce_{mode}")
+
+    def call(self, x):
+        return self.reduce(x, 1)
+
+    def get_config(self):
+        return {"mode": "sum" if self.reduce is tf.reduce_sum else "max"}
+
+
+@registered
+class TwoWay(Forgets):
+    def call(self, x, reverse=False):
+        return x * self.limit if reverse else x
+
+
+@registered
+class Clip(Forgets):
+    def __init__(self, limit=1e30, **kwargs):
+        super().__init__(limit, **kwargs)
+
+    def call(self, x):
+        return tf.minimum(x, self.limit)
+
+
+class Wide(Margin):
+    @classmethod
+    def preset(cls):
+        return cls(5.0)
+""",
+        "shop.py",
+    )
+
+    run = discover(
+        """
+        @pytest.mark.parametrize(("mode", "limit"), [("max", 1e9), ("min", 0.5)])
+        def test_values(mode, limit):
+            shop.Pool(mode)(X), shop.Clip(limit)(X)
+
+        def test_calls():
+            layer = shop.TwoWay(2.0)
+            layer(X), layer(X, reverse=True), shop.Wide.preset()
+        """
+    )
+
+    assert run.outcomes == dict.fromkeys(["Pool", "Clip", "TwoWay", "Wide"], "failed")
+
+
+def test_an_inner_failure_counts_by_the_instance_and_its_parent(discover):
+    run = discover(
+        """
+        def test_inside():
+            shop.Block()(X), shop.Pipeline(shop.Symbolic(2.0)).generate(X)
+
+        def test_directly():
+            shop.Eager()(X)
+        """
+    )
+
+    skipped = dict.fromkeys(["Pipeline", "Symbolic"], "skipped")
+    assert run.outcomes == {"Block": "passed", "Eager": "passed", **skipped}
+    run.stdout.fnmatch_lines(["passed with a warning (1):", "  shop.Eager: fails-alone"])
+
+
+def test_what_surrounds_a_test_is_not_blamed_on_a_class(discover, project):
+    project.write(
+        """
+        import sys
+
+        registered = keras.utils.register_keras_serializable("shop")
+        GAIN = 2.0
+
+        @registered
+        class Gain(keras.layers.Layer):
+            def __init__(self, **kwargs):
+                super().__init__(**kwargs)
+                self.gain = GAIN
+
+            def call(self, x):
+                return x * self.gain
+
+        @registered
+        class Net(keras.Model):
+            def __init__(self, pool="avg", name=None):
+                x = keras.Input((4,))
+                super().__init__(inputs=x, outputs=keras.layers.Dense(2)(x), name=name)
+                if pool not in ("avg", "max"):
+                    raise ValueError(pool)
+                self.pool = pool
+
+            def get_config(self):
+                return {"pool": self.pool, "name": self.name}
+
+            @classmethod
+            def from_config(cls, config):
+                return cls(**config)
+
+        class Words(tf.Module):
+            def __init__(self, path):
+                lines = tf.lookup.TextFileInitializer(path, tf.string, -2, tf.int64, -1)
+                self.table = tf.lookup.StaticHashTable(lines, -1)
+
+            def __call__(self, words):
+                return self.table.lookup(words)
+
+        class Exits(keras.losses.Loss):
+            def __init__(self):
+                sys.exit(1)
+        """,
+        "shop.py",
+    )
+
+    run = discover(
+        """
+        from unittest import mock
+
+        def test_patched():
+            with mock.patch("shop.GAIN", 5.0):
+                shop.Gain()(X)
+
+        def test_refused():
+            pytest.raises(ValueError, shop.Net, "none"), pytest.raises(SystemExit, shop.Exits)
+
+        def test_only_made():
+            shop.Net("max")
+
+        def test_file(tmp_path):
+            (tmp_path / "words.txt").write_text("a\\nb\\n")
+            shop.Words(str(tmp_path / "words.txt"))(tf.constant(["a", "b"]))
+            (tmp_path / "words.txt").unlink()
+        """
+    )
+
+    assert (run.own, run.outcomes) == (
+        {"passed"},
+        {"Gain": "passed", "Net": "passed", "Words": "skipped"},
+    )
+
+
+def test_a_check_leaves_the_package_as_it_was_and_cannot_hang(discover, project):
+    project.write(
+        """
+        RNG, CALLS = np.random.default_rng(0), []
+
+        class Counted(tf.Module):
+            calls = 0
+
+            def __init__(self, units=1):
+                self.units = units
+
+            def __call__(self, x):
+                Counted.calls += 1
+                CALLS.append(RNG.normal())
+                return 2 * x
+
+        class Endless(keras.layers.Layer):
+            def call(self, count):
+                left = float(count[0, 0])
+                while left != 0:
+                    left -= 1
+                return count
+        """,
+        "shop.py",
+    )
+
+    run = discover(
+        """
+        import inspect
+
+        def test_first():
+            shop.Counted()(X), shop.Endless()(np.ones((2, 2), "float32"))
+
+        def test_second():
+            assert (shop.Counted.calls, len(shop.CALLS)) == (1, 1)
+            assert shop.RNG.normal() == np.random.default_rng(0).normal(size=2)[1]
+            assert list(inspect.signature(shop.Counted).parameters) == ["units"]
+        """,
+        "--tf-timeout=2",
+        "--tf-isolation=none",
+    )
+
+    assert (run.own, run.outcomes["Endless"]) == ({"passed"}, "skipped")
+    assert "took over 6s" in run.classes["Endless"]["message"]
 
 
 def test_each_class_is_reported_once_under_xdist(discover, project):

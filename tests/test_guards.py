@@ -1,5 +1,6 @@
 """The guards against a false pass."""
 
+import contextlib
 import random
 
 import numpy as np
@@ -182,6 +183,21 @@ class Memoised(Exported):
 class WrongMean(Exported):
     def change(self, outputs):
         return [outputs[0] + 1, outputs[1]]
+
+
+class SeldomFlips(tf.Module):
+    @tf.function(input_signature=[tf.TensorSpec([None, 4])])
+    def __call__(self, x):
+        return tf.cond(tf.random.uniform(()) < 0.25, lambda: -x, lambda: x)
+
+
+def test_two_draws_that_agree_by_chance_do_not_fail_a_random_model(tf_roundtrip):
+    # The first two calls agree five times in eight. Now and then so do all, and the check passes.
+    for _ in range(5):
+        with contextlib.suppress(UsageError):
+            assert tf_roundtrip.check(SeldomFlips(), formats="saved_model").ok
+
+    tf_roundtrip(SeldomFlips(), formats="saved_model", random_outputs=True)
 
 
 def test_random_outputs_must_be_declared(tf_roundtrip):

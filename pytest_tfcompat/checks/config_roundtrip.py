@@ -41,8 +41,10 @@ def _report(source: Any, request: Request) -> Report:
     changes = [one for one in settings.of_one(source, copy) if one.argument != "dtype"]
     changes = [one for one in changes if one in twice]
     lost = [one.argument for one in changes if not one.is_derived]
-    witness = next(_witnesses(source, copy, other), None)
-    if lost or witness:
+    compared = list(_compared(source, copy, other))
+    witness = next(filter(None, compared), None)
+    # Where no probe applies, as for an optimizer, a lost argument is all that can be seen.
+    if witness or (lost and not compared):
         lines = [*filter(None, [witness]), *(one.text for one in changes)]
         found = _dropped(source, lost or _not_stored(source))
         return _failed("compare", [f"{name} differs after loading", *lines], found)
@@ -51,7 +53,8 @@ def _report(source: Any, request: Request) -> Report:
     return Report([Result(FORMAT, "passed", message=f"{FORMAT}: ok")], allowed)
 
 
-def _witnesses(source: Any, copy: Any, other: Any) -> Iterator[str]:
+def _compared(source: Any, copy: Any, other: Any) -> Iterator[str | None]:
+    """For each probe that the original answers repeatably: how the copy differs, if it does."""
     for what, probe in configured.probes(source):
         expected, seen, again = (configured.answer(one, probe) for one in (source, copy, other))
         if expected is None or _difference(expected, configured.answer(source, probe)):
@@ -60,6 +63,8 @@ def _witnesses(source: Any, copy: Any, other: Any) -> Iterator[str]:
             yield f"{what}: the original gives one, and the loaded object raises"
         elif _difference(expected, seen) and not _difference(seen, again):
             yield f"{what}: {_difference(expected, seen)}"
+        else:
+            yield None
 
 
 def _difference(one: Any, other: Any) -> str | None:

@@ -16,7 +16,7 @@ from ..steps import evidence, expect, placement, prepare, save, unsaved_state, w
 from ..steps.dispatch import Attempt, Dispatcher
 from ..steps.request import Request, is_path, options_among, parse, refusing_unknown
 from ..steps.surroundings import leaving_no_trace
-from ..subjects import configured, devices, inputs
+from ..subjects import configured, devices, graphs, inputs
 from ..subjects.original import Original
 from . import config_roundtrip, saved_file
 
@@ -96,6 +96,9 @@ def check_model(
             if any(attempt.outcome.failed for attempt in attempts):
                 load_failed = any(attempt.outcome.stage == "load" for attempt in attempts)
                 facts = evidence.of_original(original, load_failed)
+                differs = any(attempt.outcome.stage == "compare" for attempt in attempts)
+                if differs and graphs.any_draws(facts.op_types or ()):
+                    expect.refuse_rare_randomness(original, request, bundle)
                 if not with_noise:
                     # The `again:` command can load the kept bundle in another TensorFlow.
                     expect.add_noise(original, bundle)

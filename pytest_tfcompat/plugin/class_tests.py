@@ -21,6 +21,7 @@ class ClassTests:
     def __init__(self, config: pytest.Config, own: Discovery) -> None:
         self._config, self._own = config, own
         self._of_workers: list[findings.Findings] = []
+        self._lost_a_worker = False
         self._lines: list[str] = []
 
     @pytest.hookimpl(optionalhook=True)
@@ -28,6 +29,7 @@ class ClassTests:
         text = getattr(node, "workeroutput", {}).get(OUTPUT)
         if text:
             self._of_workers.append(records.from_json(findings.Findings, json.loads(text)))
+        self._lost_a_worker |= not text
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
@@ -57,9 +59,7 @@ class ClassTests:
 
     def _report(self, session: pytest.Session, found: findings.Findings, stopped: bool) -> None:
         chosen = self._config.stash[settings.KEY]
-        is_whole = not (
-            stopped or early_start.selects(self._config) or "tf_formats" in chosen.flags
-        )
+        is_whole = not (stopped or self._lost_a_worker or self._runs_a_part())
         rules = verdicts.Rules(chosen.discover, chosen.discover_known, chosen.strict, is_whole)
         judged = verdicts.of(found, rules)
         session.testscollected += len(judged)
@@ -67,10 +67,19 @@ class ClassTests:
             self._log(verdict)
         verbose = self._config.getoption("verbose") > 0
         self._lines = list(coverage.lines(found, judged, rules, verbose))
+        if self._lost_a_worker:
+            self._lines.insert(0, "a worker crashed: the classes that it checked are missing here")
+
+    def _runs_a_part(self) -> bool:
+        config = self._config
+        names_files = any(one.endswith(".py") for one in config.getoption("file_or_dir") or ())
+        has_formats = "tf_formats" in config.stash[settings.KEY].flags
+        return names_files or has_formats or early_start.selects(config)
 
     def _log(self, verdict: verdicts.Verdict) -> None:
         hook, nodeid = self._config.hook, f"{_FILE}::{verdict.name}"
-        location = (_FILE, None, verdict.name)
+        # With the bare name as its title, `-v` would print the dots in it as `::`.
+        location = (_FILE, None, f"class {verdict.name}")
         hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
         for when in ("setup", "call", "teardown"):
             fields = _outcome_fields(verdict) if when == "call" else {}

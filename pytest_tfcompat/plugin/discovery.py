@@ -25,7 +25,9 @@ from .own_faults import contained
 #: The key of the findings in what an xdist worker leaves to its controller.
 OUTPUT = "tfcompat_discovery"
 _SECONDS_BETWEEN_REMARKS = 15
-_WATCHES_MEMORY = re.compile(rb"\bweakref\b|\bgc\.|__del__|assert_no_(new|garbage)|getrefcount")
+_WATCHES_OBJECTS = re.compile(
+    rb"\bweakref\b|\bgc\.|__del__|assert_no_(new|garbage)|getrefcount|tracing_count"
+)
 
 
 class Discovery:
@@ -48,10 +50,11 @@ class Discovery:
     # Outermost, so that a test's time limit does not count the checks.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
-        self._watcher.test, self._watcher.may_hold = item.nodeid, not _watches_memory(item.path)
+        self._watcher.test, self._watcher.may_hold = item.nodeid, not _watches_objects(item.path)
         outcome = yield
         if outcome.excinfo is None:
-            self._check_waiting()
+            with contained(self._config, "some classes were not checked"):
+                self._check_waiting()
 
     def pytest_sessionfinish(self) -> None:
         if hasattr(self._config, "workeroutput"):
@@ -93,7 +96,8 @@ class Discovery:
         chosen = self._settings
         names = "formats", "isolation", "timeout", "load_in", "strict"
         options = {name: getattr(chosen, name) for name in names}
-        bundles = internals.TEMP_FOLDERS.get(self._config).getbasetemp()
+        folders = internals.TEMP_FOLDERS.get(self._config)
+        bundles = folders.getbasetemp() if folders else None
         return Examiner(
             self._watcher, options, chosen.devices or [None], chosen.require_gpu, bundles
         )
@@ -114,6 +118,6 @@ class Discovery:
 
 
 @functools.lru_cache(maxsize=None)
-def _watches_memory(file: Path) -> bool:
-    """Such a test would notice if its objects were kept until it ends."""
-    return file.is_file() and bool(_WATCHES_MEMORY.search(file.read_bytes()))
+def _watches_objects(file: Path) -> bool:
+    """Such a test would notice if its objects were kept until it ends, or traced by a save."""
+    return file.is_file() and bool(_WATCHES_OBJECTS.search(file.read_bytes()))

@@ -26,6 +26,8 @@ from . import observe, resume, traits
 from .request import Request
 
 _TRIES_TO_VARY = 8
+#: For an output with few possible values, such as a sampled class.
+_PATIENT_TRIES = 64
 _SMALL_WEIGHT = 4096
 _MOST_NOISE = 5e-3
 
@@ -59,7 +61,9 @@ def write(
     compute_dtype = subject.compute_dtype(original.read, original.inputs)
     aliases = output_names.aliases(subject, first)
     declared = _paths(aliases, first, request.random_outputs, "random_outputs")
-    random = observe.varying(lambda: subject.call(original.inputs), first, declared, _TRIES_TO_VARY)
+    call = functools.partial(subject.call, original.inputs)
+    random = observe.varying(call, first, declared, _TRIES_TO_VARY)
+    random = random or observe.varying(call, first, declared, _PATIENT_TRIES)
     repeatable = Tolerances(compute_dtype, exact=not devices.may_use_gpu())
     _refuse_undeclared_randomness(original, seen, random, repeatable)
     original.start.restore()
@@ -163,6 +167,21 @@ def _refuse_undeclared_randomness(
     undeclared = [path for path in observe.changed(first, again, tolerances) if path not in random]
     if undeclared:
         raise UndeclaredRandomness(undeclared == [""] or sorted([*random, *undeclared]))
+
+
+def refuse_rare_randomness(original: Original, request: Request, bundle: Bundle) -> None:
+    """Before a difference is held against a file: the first two draws may have agreed by chance."""
+    expected, manifest = Observation.read(bundle), bundle.manifest
+    first = expected.outputs[FIRST]
+    declared = _paths(manifest.output_names, first, request.random_outputs, "random_outputs")
+    repeatable = Tolerances(manifest.compute_dtype, exact=not devices.may_use_gpu())
+    for _ in range(_PATIENT_TRIES):
+        original.start.restore(variable for variable in original.start if not variable.is_seed)
+        changed = observe.changed(first, original.subject.call(original.inputs), repeatable)
+        undeclared = [path for path in changed if not any(covers(one, path) for one in declared)]
+        if undeclared:
+            raise UndeclaredRandomness(undeclared == [""] or sorted([*declared, *undeclared]))
+    original.start.restore()
 
 
 def _noise(original: Original, inputs: Any, outputs: Any, random: list[str]) -> dict[str, float]:

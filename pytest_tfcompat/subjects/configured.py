@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import json
 from typing import Any, Callable, Iterator, Mapping
 
@@ -17,6 +18,7 @@ from .globals import reseed
 from .variables import Values
 
 _STEPS = (0, 1, 3, 10, 100, 1000, 10_000, 1_000_000)
+_MOST_CLASSES = 1000
 
 #: Runs the object on inputs of a usual kind.
 Probe = Callable[[Any], Any]
@@ -37,8 +39,10 @@ def saved(source: Any) -> str:
 
 def loaded(source: Any, text: str, custom_objects: Mapping[str, Any]) -> Any:
     keras = versions.keras_api(versions.keras_flavour(source))
-    held = {type(one).__name__: type(one) for one in objects.reachable(source)}
-    known = {name: kind for name, kind in held.items() if blame.is_project_code(kind)}
+    parts = objects.reachable(source)
+    functions = filter(inspect.isfunction, (x for one in parts for x in objects.contents(one)))
+    held: list[Any] = [*map(type, parts), *functions]
+    known = {one.__name__: one for one in held if blame.is_project_code(one)}
     known = {**known, type(source).__name__: type(source), **custom_objects}
     with keras.utils.custom_object_scope(known):
         return keras.utils.deserialize_keras_object(json.loads(text), custom_objects=known)
@@ -71,15 +75,29 @@ def probes(source: Any) -> Iterator[tuple[str, Probe]]:
     elif objects.is_a(source, "Regularizer", "Constraint"):
         yield "its result for a 6 by 4 weight", _called_with(tf.constant(weights))
     elif objects.is_a(source, "Loss", "Metric"):
-        shares = np.exp(weights / 3) / np.exp(weights / 3).sum(1, keepdims=True)
-        labels = rng.integers(4, size=6)
-        batches = {
-            "one-hot labels": (np.eye(4, dtype="float32")[labels], shares),
-            "class numbers": (labels.astype("int32"), shares),
-            "real numbers": (weights[::-1].copy(), weights),
-        }
-        for name, batch in batches.items():
-            yield f"its result for {name}", functools.partial(_score, batch=batch)
+        for width in _widths(source):
+            for name, batch in _batches(rng, width).items():
+                yield f"its result for {name}", functools.partial(_score, batch=batch)
+
+
+def _widths(source: Any) -> list[int]:
+    """An attribute may fix the number of classes, by its value or by its length."""
+    held = vars(source).values()
+    sizes = (
+        len(one) if isinstance(one, (list, tuple)) else getattr(one, "size", one) for one in held
+    )
+    counts = (one for one in sizes if type(one) is int and 1 < one <= _MOST_CLASSES)
+    return list(dict.fromkeys([4, *counts]))
+
+
+def _batches(rng: Any, width: int) -> dict[str, tuple[Any, Any]]:
+    numbers, labels = rng.normal(0, 3, (6, width)).astype("float32"), rng.integers(width, size=6)
+    shares = np.exp(numbers / 3) / np.exp(numbers / 3).sum(1, keepdims=True)
+    return {
+        "one-hot labels": (np.eye(width, dtype="float32")[labels], shares),
+        "class numbers": (labels.astype("int32"), shares),
+        "real numbers": (numbers[::-1].copy(), numbers),
+    }
 
 
 def _called_with(*arguments: Any) -> Probe:

@@ -40,6 +40,10 @@ def _preserve_tensorflow_seed(undo: contextlib.ExitStack) -> None:
         return
     runtime = internals.CONTEXT.load()()
     _keep(undo, internals.GLOBAL_SEED, runtime)
+    for generator in filter(
+        None, map(internals.TF_GENERATOR.get, internals.TF_GENERATOR.holders())
+    ):
+        undo.callback(generator.state.assign, generator.state.numpy())
     op_seeds = internals.OP_SEEDS.get(runtime)
     if op_seeds is not None:
         _keep(undo, internals.OP_SEEDS, runtime)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Iterable
 
 _SCATTERS = ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update")
 WRITING_OPS = {
@@ -22,8 +22,12 @@ TABLE_OPS = {"LookupTableFind", "LookupTableFindV2", "LookupTableSizeV2", "Looku
 
 
 def draws_randomly(graph_def: Any) -> bool:
+    return any_draws(op_types(graph_def))
+
+
+def any_draws(ops: Iterable[str]) -> bool:
     drawing = ("Random", "Rng", "Multinomial", "TruncatedNormal", "CandidateSampler", "Timestamp")
-    return any(word in op for op in op_types(graph_def) for word in drawing)
+    return any(word in op for op in ops for word in drawing)
 
 
 def touches_files(graph_def: Any) -> bool:

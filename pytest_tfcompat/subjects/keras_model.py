@@ -20,6 +20,7 @@ from ..results import UsageError
 from . import backends, layer_adapter, layers
 from .base import Subject
 from .call import CallArguments, arguments, is_call, tensors_in
+from .flat import Interface
 from .objects import is_a
 from .tensors import Declared, type_specs
 from .variables import TorchTensor, Variable, watching_keras
@@ -40,6 +41,7 @@ class KerasModel(Subject):
         self.backend = backends.other_than_tensorflow() if versions.is_keras_3(model) else None
         self._savable: Any = None
         self._output_count: int | None = None
+        self._nests_outputs = False
 
     @property
     def keras(self) -> Any:
@@ -109,6 +111,7 @@ class KerasModel(Subject):
     def call(self, inputs: Any) -> Any:
         outputs = super().call(inputs)
         self._output_count = len(tensors_of(outputs))
+        self._nests_outputs = any(tree.children(one) for _, one in tree.children(outputs) or ())
         return outputs
 
     def invoke(self, inputs: Any) -> Any:
@@ -180,7 +183,28 @@ class KerasModel(Subject):
         needs_wrapper = is_call(inputs) and not self.method
         return self._built_around(signature) if needs_wrapper else self.savable(signature)
 
-    def export(self, target: str, inputs: Any, signature: Any, options: Mapping[str, Any]) -> None:
+    def export(
+        self, target: str, inputs: Any, signature: Any, options: Mapping[str, Any]
+    ) -> Interface | None:
+        if self._needs_flat_export(inputs) and not options:
+            return self.flattened(inputs, signature).export_flat(target)
+        self._export_by_keras(target, inputs, signature, options)
+        return None
+
+    def _needs_flat_export(self, inputs: Any) -> bool:
+        """Keras 3's `export` takes no ragged or sparse input, and no nested output.
+
+        That is no fault of a single layer, such as an RNN cell, which is used inside a model.
+        """
+        is_single_layer = not (layers.is_model(self.model) or self.method or self.backend)
+        if not (is_single_layer and versions.is_keras_3(self.model)):
+            return False
+        leaves = (leaf for _, leaf in tree.leaves(inputs))
+        return self._nests_outputs or any(isinstance(x, (tree.Ragged, tree.Sparse)) for x in leaves)
+
+    def _export_by_keras(
+        self, target: str, inputs: Any, signature: Any, options: Mapping[str, Any]
+    ) -> None:
         if self.method and versions.is_keras_3(self.model) and "signatures" not in options:
             specs = type_specs(signature)
             self._export_endpoint(target, self.model, self.method, specs, options)

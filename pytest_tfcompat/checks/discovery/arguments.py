@@ -20,16 +20,33 @@ def optional(kind: Any) -> list[str]:
     return [name for name, one in _defaults(kind).items() if one is not _EMPTY and name != "name"]
 
 
-def off_default(kind: type, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> frozenset[str]:
+def off_default(kind: type, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, str]:
+    """The mode of each."""
     defaults = _defaults(kind)
     given = {**dict(zip(defaults, args)), **kwargs}
     if _same(given.get("dtype"), "float32") and defaults.get("dtype") is None:
         del given["dtype"]  # A config spells the default out.
-    return frozenset(
-        name
+    return {
+        name: _mode(value)
         for name, value in given.items()
         if name != "name" and not _same(value, defaults.get(name, _INHERITED.get(name)))
+    }
+
+
+def kind_of_call(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:
+    """Equal for calls that differ only in their numbers. A check sets `training` itself."""
+    named = (
+        f"{key}={_mode(one)}"
+        for key, one in kwargs.items()
+        if one is not None and key != "training"
     )
+    return ", ".join([*map(_mode, args), *sorted(named)])
+
+
+def _mode(value: Any) -> str:
+    """A word or a switch chooses a branch of the code, where a number or a tensor seldom does."""
+    is_mode = value is None or type(value) is bool or (type(value) is str and value.isidentifier())
+    return repr(value) if is_mode else "_"
 
 
 @functools.lru_cache(maxsize=None)

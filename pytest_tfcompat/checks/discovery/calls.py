@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from ...bundle import tree
-from ...subjects import backends, tensors
+from ...subjects import backends, layers, tensors
 from ...subjects.call import CallArguments
 from ...subjects.variables import is_variable
 
@@ -17,8 +17,10 @@ class Unusable(Exception):
     """Says why no check can repeat the call."""
 
 
-def of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallArguments:
+def of(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallArguments:
     """Without what Keras fills in. A check makes its own calls in training mode."""
+    if not layers.is_layer(instance):
+        return CallArguments(args, dict(kwargs))
     no_mask = all(leaf is None for _, leaf in tree.leaves(kwargs.get("mask")))
     left_out = {"training", "mask"} if no_mask else {"training"}
     return CallArguments(args, {key: one for key, one in kwargs.items() if key not in left_out})

@@ -19,14 +19,21 @@ def lines(findings: Findings, judged: list[Verdict], rules: Rules, verbose: bool
     instances = sum(len(one.checked) for one in findings.classes)
     headline = f"{', '.join(rules.packages)}: checked {checked} of the {len(judged)} classes"
     if judged:
-        effort = f"{instances} instances in {findings.seconds:.0f}s"
+        effort = f"{instances} instance{'s' * (instances != 1)} in {findings.seconds:.0f}s"
         yield f"{headline} that the tests use ({effort}){': ' if outcomes else ''}{outcomes}"
     else:
         yield f"{', '.join(rules.packages)}: the tests use none of its classes"
+    warned = (
+        (one.name, {w.id for check in one.checks for w in check.warnings})
+        for one in judged
+        if one.outcome == "passed"
+    )
+    remarks = [f"{name}: {', '.join(sorted(ids))}" for name, ids in warned if ids]
+    yield from _listed("passed with a warning", remarks, verbose)
     skipped = [f"{one.name}: {one.message}" for one in judged if one.outcome == "skipped"]
     yield from _listed("could not be checked", skipped, verbose)
     yield from _listed("no test called", _never_called(findings), verbose)
-    yield from _listed("never seen off their default", _at_default(findings), verbose)
+    yield from _listed("never checked off their default", _at_default(findings), verbose)
     unmatched = verdicts.unmatched(findings, rules.known)
     yield from _listed("in tf_discover_known, but no such class", unmatched, True)
     failed = [one.name for one in judged if one.outcome == "failed" and one.has_fault]

@@ -18,10 +18,10 @@ from ...steps.expect import UndeclaredRandomness
 from ...steps.prepare import ProvesNothing
 from ...steps.request import parse
 from ...steps.surroundings import quiet, silenced
-from ...subjects import layers
+from ...subjects import layers, settings
 from ...subjects.globals import preserved
 from .. import roundtrip
-from . import leftovers, methods, pasted
+from . import leftovers, methods, package_state, pasted, watchdog
 from .findings import Trial
 from .sightings import Sighting
 from .watch import Watcher
@@ -30,6 +30,8 @@ from .watch import Watcher
 _ALLOWED = ["ignores-inputs", "mask-lost", "no-serving-signature", "one-batch-size"]
 _ALLOWED += ["output-names-lost", "weak-inputs"]
 _NOT_FOUND = "unregistered-object"
+#: A trial may take as long as this many loads.
+_LOADS_PER_TRIAL = 3
 _LONGEST_LABEL = 160
 _LONGEST_TEST = 6000
 
@@ -54,43 +56,44 @@ class Examiner:
     options: dict[str, Any]
     devices: list[Any]
     require_gpu: bool
-    bundles: Path
+    bundles: Path | None
 
     def trial(self, sighting: Sighting) -> Trial | None:
         """None if there was no instance after all."""
-        test = None
+        test, packages = None, self.watcher.packages
+        seconds = _LOADS_PER_TRIAL * parse(**self.options).timeout
         try:
-            with quiet(), silenced(), preserved():
-                subject = self._subject(sighting)
-                plan, report = self._first_that_runs(subject, sighting)
-                plan, report = self._with_classes_known(subject, sighting, plan, report)
+            state = package_state.preserved(sighting.kind, sighting.instance, packages)
+            with quiet(), silenced(), preserved(), state, watchdog.limited_to(seconds):
+                plan, report = self._confirmed(self._subject(sighting), sighting)
                 test = self._pasted(sighting, plan, report) if report.failures else None
         except _NeverMade:
             return None
-        except Exception as error:
-            # A fault of the model's is a result. What is raised only says that there is none.
-            reason = str(error) if isinstance(error, UsageError) else messages.one_line(error)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            # A check reports the model's faults as results. What it raises means "not checked".
+            is_worded = isinstance(error, (UsageError, watchdog.OutOfTime))
+            reason = str(error) if is_worded else messages.one_line(error)
             report = Report([Result("round trip", "skipped", message=reason)])
+            self.watcher.classes[sighting.kind].is_given_up |= isinstance(error, watchdog.OutOfTime)
         results = [ResultEntry(**vars(one)) for one in report.results]
         warnings = [WarningEntry(one.id, one.message) for one in report.warnings]
         check = CheckEntry(_label(sighting), results, warnings)
-        return Trial(sighting.test, sorted(sighting.off_default), check, test)
+        return Trial(sighting.test, sorted(sighting.off_default), sighting.parents, check, test)
 
     def _subject(self, sighting: Sighting) -> Any:
+        subject = sighting.instance
+        if sighting.method and sighting.call is None and not layers.is_functional(subject):
+            raise _NeverMade
         if "<locals>" in sighting.kind.__qualname__:
             raise UsageError("it is a local class, which a fresh process cannot import")
         if not tf.executing_eagerly():
             raise UsageError("eager execution is off")
-        subject = sighting.held
-        if sighting.method is None and (subject is not None or sighting.recipe):
-            try:
-                subject = subject() if subject is not None else pasted.made(sighting.recipe or [])
-            except Exception:
-                raise _NeverMade from None
+        if sighting.method is None and (sighting.make or sighting.recipe):
+            subject = _made_again(sighting)
         if subject is None:
-            obstacle: str | None = "its test works in a graph, or watches what is freed"
-        elif sighting.call is None and sighting.method and not layers.is_functional(subject):
-            raise _NeverMade
+            obstacle: str | None = "its test works in a graph, or watches what is freed or traced"
         else:
             obstacle = leftovers.obstacle(subject, self.watcher)
         if obstacle and sighting.recipe:
@@ -100,12 +103,43 @@ class Examiner:
             raise UsageError(obstacle)
         return subject
 
+    def _confirmed(self, subject: Any, sighting: Sighting) -> tuple[Plan, Report]:
+        """Where a failure may be the test's doing, a new instance decides."""
+        plan, report = self._checked(subject, sighting)
+        if not report.failures:
+            return plan, report
+        doubt, new = leftovers.doubt(subject, self.watcher), None
+        if subject is sighting.instance and sighting.call is None:
+            doubt, new = doubt or "it fails, and no test calls it", _made_again(sighting)
+        elif subject is sighting.instance and sighting.recipe:
+            with contextlib.suppress(_NeverMade):
+                new = _made_again(sighting)
+        # What only a constructor sets differs if the test had patched something that it reads.
+        changes = [] if new is None or doubt else settings.of_one(subject, new)
+        needs_new = doubt or any(one.is_derived for one in changes)
+        if needs_new and new is not None and not leftovers.doubt(new, self.watcher):
+            return self._checked(new, sighting)
+        if doubt:
+            raise UsageError(doubt)
+        return plan, report
+
+    def _checked(self, subject: Any, sighting: Sighting) -> tuple[Plan, Report]:
+        return self._with_classes_known(
+            subject, sighting, *self._first_that_runs(subject, sighting)
+        )
+
     def _first_that_runs(self, subject: Any, sighting: Sighting) -> tuple[Plan, Report]:
         *others, last = _plans(subject, sighting)
         for plan in others:
             with contextlib.suppress(ProvesNothing):
                 return self._with_randomness_declared(subject, sighting, plan)
-        return self._with_randomness_declared(subject, sighting, last)
+        try:
+            return self._with_randomness_declared(subject, sighting, last)
+        except ProvesNothing as error:
+            if last.specs is None or error.__cause__ is None:
+                raise
+            reason = messages.one_line(error.__cause__)
+            raise UsageError(f"it runs only eagerly, or not on these inputs: {reason}") from None
 
     def _with_randomness_declared(
         self, subject: Any, sighting: Sighting, plan: Plan
@@ -163,6 +197,15 @@ class Examiner:
                 pasted.run(source, lambda *args, **kw: reports.append(self._check(*args, **kw)))
                 return source if _stages(reports[0]) & _stages(report) else None
         return None
+
+
+def _made_again(sighting: Sighting) -> Any:
+    try:
+        if sighting.make:
+            return sighting.make()
+        return pasted.made(sighting.recipe) if sighting.recipe else None
+    except (Exception, SystemExit):
+        raise _NeverMade from None
 
 
 def _stages(report: Report) -> set[tuple[str, str | None]]:

@@ -14,6 +14,8 @@ class Trial:
 
     test: str
     off_default: List[str]
+    #: The classes inside which it was used. Empty if a test used it directly.
+    parents: List[str]
     check: CheckEntry
     #: With a failure: a test that was seen to repeat it, if there is one.
     pasted: Optional[str] = None
@@ -36,11 +38,8 @@ class ClassFindings:
     bases: List[str]
     #: The constructor arguments that have a default.
     optional: List[str]
-    #: Whether a test used it outside any other class of the packages.
-    is_direct: bool = False
-    parents: List[str] = field(default_factory=list)
     trials: List[Trial] = field(default_factory=list)
-    #: Why a call of it could not be noted.
+    #: Why the tests' use of it could not be checked.
     obstacle: Optional[str] = None
 
     @property
@@ -71,8 +70,6 @@ def merged(parts: Iterable[Findings]) -> Findings:
         seconds += part.seconds
         for one in part.classes:
             whole = classes.setdefault(one.name, ClassFindings(one.name, one.bases, one.optional))
-            whole.is_direct |= one.is_direct
-            whole.parents = sorted({*whole.parents, *one.parents})
             whole.trials += one.trials
             whole.obstacle = whole.obstacle or one.obstacle
     met = [classes[name] for name in sorted(classes) if classes[name].is_met]

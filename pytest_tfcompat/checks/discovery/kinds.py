@@ -7,9 +7,12 @@ from ... import internals
 #: Checked with the arguments of a call.
 CALLED = ("Layer", "Model", "Network", "Functional", "Sequential", "Module")
 ROOTS = (*CALLED, *internals.CONFIGURED)
-LIBRARIES = ("keras.", "tf_keras.", "tensorflow.")
+KERAS_LIBRARIES = ("keras.", "tf_keras.")
+LIBRARIES = (*KERAS_LIBRARIES, "tensorflow.")
 
 
-def is_configured(kind: type) -> bool:
-    bases = (base for base in kind.__mro__ if base.__module__.startswith(LIBRARIES))
-    return any(base.__name__ in internals.CONFIGURED for base in bases)
+def derives_from(kind: type, *names: str) -> bool:
+    """Like `objects.is_a`, which cannot be imported before TensorFlow is."""
+    return any(
+        base.__name__ in names and base.__module__.startswith(LIBRARIES) for base in kind.__mro__
+    )

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
+import tempfile
+from pathlib import PurePath
 from typing import Any, Iterator
 from unittest import mock
 
 from ...bundle import references
 from ...errors.blame import is_project_code
 from ...subjects import objects
+from .kinds import KERAS_LIBRARIES
 from .watch import Watcher
 
-_KERAS = ("keras.", "tf_keras.", "tensorflow.python.keras.")
+_KERAS = (*KERAS_LIBRARIES, "tensorflow.python.keras.")
+_TEMPORARY = tempfile.gettempdir() + os.sep
 
 
 def obstacle(instance: Any, watcher: Watcher) -> str | None:
@@ -27,6 +32,18 @@ def obstacle(instance: Any, watcher: Watcher) -> str | None:
             return f"it holds {code.__qualname__}, which a fresh process cannot import"
     changed = next(filter(None, map(watcher.changed_attribute, parts)), None)
     return changed and f"the test assigns to its attribute {changed!r}"
+
+
+def doubt(instance: Any, watcher: Watcher) -> str | None:
+    """Why a failure of this instance may be its test's doing, if it may."""
+    for held in _held(objects.reachable(instance)):
+        kind = type(held)
+        if hasattr(kind, "get_config") and watcher.packages.is_test_module(kind.__module__):
+            return f"it fails while it holds {kind.__name__}, which the tests define"
+        is_temporary = isinstance(held, (str, PurePath)) and str(held).startswith(_TEMPORARY)
+        if is_temporary and not os.path.exists(held):
+            return f"it holds the path of a file that its test has removed: {held}"
+    return None
 
 
 def custom_objects(instance: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ...subjects.tracing import Function
 SERVE = "serve"
 
 
-def name_of(instance: Any, method: Any) -> str | None:
+def public_name(instance: Any, method: Any) -> str | None:
     """None for a `tf.function` that no client would call: a private one, or any of a layer."""
     if isinstance(method, str):
         return method

@@ -30,6 +30,9 @@ class Packages:
             self._known[module] = any(not any(map(self._is_test, parts)) for parts in below)
         return self._known[module]
 
+    def is_test_module(self, module: str) -> bool:
+        return not self.has(module) and any(map(self._is_test, module.split(".")))
+
     def unknown(self) -> list[str]:
         return [name for name in self.names if _locations(name) is None]
 
@@ -80,6 +83,8 @@ def _locations(name: str) -> list[str] | None:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):
         return [] if name in sys.modules else None
+    except Exception:
+        return []  # Importing its parent package raised, as it will in the project's tests.
     return list(spec.submodule_search_locations or [spec.origin or ""]) if spec else None
 
 

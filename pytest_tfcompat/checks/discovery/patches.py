@@ -82,7 +82,7 @@ def _patch_root(root: Any) -> None:
     roots.append(root)
     inherits = any(base.__name__ in kinds.ROOTS for base in root.__mro__[1:])
     if "__new__" in vars(root) or not inherits:
-        root.__new__ = staticmethod(_watched_new(root))
+        root.__new__ = _watched_new(root)
     if root.__name__ in ("Layer", "Module"):
         root.__setattr__ = _watched_setattr(root)
     if root.__name__ == "Layer":
@@ -105,7 +105,19 @@ def _watched_new(root: Any) -> Any:
             listener.made(instance, args[1:], kwargs)
         return instance
 
-    return functools.wraps(own or root.__init__)(new)
+    return staticmethod(functools.wraps(own)(new)) if own else _LikeInit(new)
+
+
+class _LikeInit:
+    """A `__new__` with the signature of a subclass's `__init__`: older `inspect` reads it first."""
+
+    def __init__(self, new: Any) -> None:
+        self._new = new
+
+    def __get__(self, _: Any, kind: Any) -> Any:
+        new: Any = functools.partial(self._new)
+        new.__wrapped__, new.__name__ = kind.__init__, "__new__"
+        return new
 
 
 def _watched_setattr(root: Any) -> Any:

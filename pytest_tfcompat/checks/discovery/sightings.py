@@ -3,14 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from .findings import ClassFindings, Trial
 from .recipes import Recipe
 
 #: Checks of one class, in one process.
-MOST_TRIALS = 16
+MOST_CHECKS = 16
+#: Later checks are kept for arguments that no check has had off their default.
+_MOST_FOR_VARIETY = 8
+#: While an argument is lost without effect, since another value of it may have one.
+_MOST_FOR_A_WITNESS = 4
+_MOST_SKIPS = 50
 _MOST_WAITING = 50
+
+
+@dataclass(frozen=True)
+class Shows:
+    """What the check of an instance would cover."""
+
+    #: The arguments that are off their defaults, and the method.
+    basics: frozenset[str]
+    #: Their values, where those name a mode, and how the instance is called with each.
+    variety: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -19,21 +34,33 @@ class Sighting:
     test: str
     off_default: frozenset[str]
     recipe: Recipe | None
-    #: The instance; for a loss and the like, a function that makes it. None if it was not kept.
-    held: Any
+    shows: Shows
+    #: The packages' classes whose code made or called it. Empty if a test did.
+    parents: list[str] = field(default_factory=list)
+    #: None if it was not kept.
+    instance: Any = None
+    #: For a loss and the like: calls the constructor again, in place of `instance`.
+    make: Callable[[], Any] | None = None
     #: None for a loss and the like.
     method: str | None = None
-    #: A `CallArguments` of arrays or of specs. None if the model must say what it takes.
+    #: A `CallArguments` of arrays or of specs. None for a model that was only made.
     call: Any = None
     has_values: bool = False
 
     @property
-    def shows(self) -> frozenset[str]:
-        return shown_by(self.off_default, self.method)
+    def rank(self) -> tuple[bool, bool, bool]:
+        return not self.parents, self.call is not None, self.has_values
+
+    def is_as_good_as(self, other: Sighting) -> bool:
+        return all(own >= others for own, others in zip(self.rank, other.rank))
 
 
-def shown_by(off_default: frozenset[str], method: str | None) -> frozenset[str]:
-    return off_default | {f"{method}()"}
+def shown_by(arguments: dict[str, str], method: str | None, call: str | None = None) -> Shows:
+    """`arguments` holds the mode of each that is off its default, and `call` the kind of call."""
+    variety = {f"{name}={mode}" for name, mode in arguments.items()}
+    if call is not None:
+        variety |= {f"{method}({call}) {name}" for name in ("", *arguments)}
+    return Shows(frozenset({*arguments, f"{method}()"}), frozenset(variety))
 
 
 @dataclass
@@ -43,35 +70,51 @@ class Candidates:
     findings: ClassFindings
     waiting: list[Sighting] = field(default_factory=list)
     covered: set[str] = field(default_factory=set)
+    is_given_up: bool = False
 
-    def wants(self, shows: frozenset[str], has_values: bool = True) -> bool:
-        as_good = [one.shows for one in self.waiting if one.has_values >= has_values]
+    def lacks(self, shows: Shows) -> frozenset[str]:
+        """What no check has covered yet. Nothing, once the class needs no more checks."""
+        checked = self.findings.checked
+        is_done = self.is_given_up or any(one.failed_formats and not one.parents for one in checked)
+        skips = len(self.findings.trials) - len(checked)
+        if is_done or len(checked) >= MOST_CHECKS or skips >= _MOST_SKIPS:
+            return frozenset()
+        variety = shows.variety if len(checked) < _MOST_FOR_VARIETY else frozenset()
+        return (shows.basics | variety) - self.covered
+
+    def wants(self, sighting: Sighting) -> bool:
+        new = self._added_by(sighting)
+        # A constructor that raises is noticed only at the check, so several alike are kept.
+        if sighting.method is None and len(self.waiting) < _MOST_WAITING:
+            return bool(new)
+        rivals = [self.lacks(one.shows) for one in self.waiting if one.is_as_good_as(sighting)]
         if len(self.waiting) >= _MOST_WAITING:
-            as_good = [frozenset().union(*as_good)]
-        new = shows - self.covered
-        return self._is_open and bool(new) and not any(new <= one for one in as_good)
-
-    def wants_part(self, shows: frozenset[str]) -> bool:
-        """A constructor that raises is noticed only at the check, so several alike are kept."""
-        has_room = len(self.waiting) < _MOST_WAITING or self.wants(shows, has_values=False)
-        return self._is_open and has_room and not shows <= self.covered
+            rivals = [frozenset().union(*rivals)]
+        return bool(new) and not any(new <= one for one in rivals)
 
     def note(self, sighting: Sighting, trial: Trial | None) -> None:
-        self.findings.trials += [trial] if trial else []
-        if trial and (trial.passed_formats or trial.failed_formats):
-            self.covered |= sighting.shows
+        if trial is None:
+            return
+        self.findings.trials.append(trial)
+        is_lost = any(one.id == "setting-lost" for one in trial.check.warnings)
+        needs_witness = is_lost and len(self.findings.checked) < _MOST_FOR_A_WITNESS
+        if trial.passed_formats and not (trial.failed_formats or needs_witness):
+            self.covered |= sighting.shows.basics | sighting.shows.variety
 
     def best_first(self) -> Iterator[Sighting]:
         """Each time, the one that adds most to what has been noted."""
-        while self._is_open:
-            self.waiting = [one for one in self.waiting if not one.shows <= self.covered]
+        while True:
+            self.waiting = [one for one in self.waiting if self._added_by(one)]
             if not self.waiting:
-                break
-            ranks = [(len(one.shows - self.covered), one.has_values) for one in self.waiting]
+                return
+            ranks = [self._worth(one) for one in self.waiting]
             yield self.waiting.pop(ranks.index(max(ranks)))
-        self.waiting = []
 
-    @property
-    def _is_open(self) -> bool:
-        trials = self.findings.trials
-        return len(trials) < MOST_TRIALS and not any(one.failed_formats for one in trials)
+    def _worth(self, sighting: Sighting) -> tuple[Any, ...]:
+        new = self._added_by(sighting)
+        return len(new & sighting.shows.basics), sighting.rank, len(new)
+
+    def _added_by(self, sighting: Sighting) -> frozenset[str]:
+        """After a failure inside a parent, only a direct use can change the class's outcome."""
+        has_failed = any(one.failed_formats for one in self.findings.trials)
+        return frozenset() if has_failed and sighting.parents else self.lacks(sighting.shows)

@@ -57,16 +57,19 @@ def _verdict(found: ClassFindings, by_name: dict[str, ClassFindings], rules: Rul
         reasons = [one.message for trial in found.trials for one in trial.check.results]
         return Verdict(found.name, "skipped", [*reasons, str(found.obstacle)][0], [])
     failed = [one for one in found.checked if one.failed_formats]
-    checks = [one.check for one in found.checked]
-    if not found.is_direct:
-        # Its parent makes it, so it need not be registered.
-        checks = [_without(one, "not-registered") for one in checks]
-    parents = [by_name[name] for name in found.parents if name in by_name and name != found.name]
-    for trial in failed:
-        if found.is_direct or rules.strict or _parents_fail_too(trial, parents):
-            return Verdict(found.name, "failed", _message(found, trial, rules), checks, True)
+    # One that only a parent makes need not be registered.
+    checks = [
+        _without(one.check, "not-registered") if one.parents else one.check for one in found.checked
+    ]
+    for trial in sorted(failed, key=lambda one: bool(one.parents)):
+        parents = [by_name[name] for name in trial.parents if name in by_name]
+        if not trial.parents or rules.strict or _parents_fail_too(trial, parents):
+            return Verdict(found.name, "failed", _message(trial, rules), checks, True)
+        if not any(one.checked for one in parents):
+            reason = f"{_fails_alone(trial).message}; no check shows whether that parent survives"
+            return Verdict(found.name, "skipped", reason, [], True)
     if failed:
-        warnings = [*checks[0].warnings, _fails_alone(found, failed[0])]
+        warnings = [*checks[0].warnings, _fails_alone(failed[0])]
         checks[0] = replace(checks[0], warnings=warnings)
     return Verdict(found.name, "passed", "", checks, bool(failed))
 
@@ -89,21 +92,23 @@ def _tried(found: ClassFindings, formats: set[str]) -> bool:
     return any((one.failed_formats | one.passed_formats) & formats for one in found.trials)
 
 
-def _fails_alone(found: ClassFindings, trial: Trial) -> WarningEntry:
+def _fails_alone(trial: Trial) -> WarningEntry:
     first = next(one for one in trial.check.results if one.status == "failed")
     why = first.diagnosis.cause if first.diagnosis else " ".join(first.message.split("\n")[:2])
-    where = f"the tests use it only inside {_parents(found)}; alone it fails {first.format}"
+    where = (
+        f"the tests use this instance only inside {_parents(trial)}; alone it fails {first.format}"
+    )
     return WarningEntry("fails-alone", f"{where}: {' '.join(why.split())}")
 
 
-def _parents(found: ClassFindings) -> str:
-    names = list(dict.fromkeys(name.rpartition(".")[2] for name in found.parents))
+def _parents(trial: Trial) -> str:
+    names = list(dict.fromkeys(name.rpartition(".")[2] for name in trial.parents))
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def _message(found: ClassFindings, trial: Trial, rules: Rules) -> str:
+def _message(trial: Trial, rules: Rules) -> str:
     warnings = [Notice(one.id, one.message) for one in trial.check.warnings]
-    inside = "" if found.is_direct else f", inside {_parents(found)}"
+    inside = f", inside {_parents(trial)}" if trial.parents else ""
     origin = f"{trial.check.model}, from {trial.test or 'the import of the tests'}{inside}"
     report = Report(trial.check.results, () if rules.strict else warnings)
     return "\n".join([origin, str(report), "", *_repeating(trial, rules)])
@@ -115,7 +120,7 @@ def _repeating(trial: Trial, rules: Rules) -> Iterator[str]:
         return
     flags = [*(f"--tf-discover={name}" for name in rules.packages), *["--tf-strict"] * rules.strict]
     command = ["pytest", "-p", "pytest_tfcompat", *flags, *filter(None, [trial.test])]
-    yield "It needs objects or state that only the project's own test makes. This repeats it:"
+    yield "No short test was found that repeats it. This command does:"
     yield f"  {' '.join(map(shlex.quote, command))}"
 
 

@@ -8,12 +8,14 @@ import threading
 import weakref
 from typing import Any, Callable, Iterator
 
+from ... import internals
 from . import arguments, kinds, patches, recipes
 from .findings import ClassFindings
 from .packages import Packages, name_of
 from .sightings import Candidates, Sighting, shown_by
 
 _COPIERS = ("copy", "copyreg", "pickle")
+_ONLY_OTHER_METHODS = "the tests use its other methods, and never call it"
 
 
 class Made:
@@ -24,12 +26,12 @@ class Made:
         self.recipe: recipes.Recipe | None = None
         #: None unless the class is one of the packages'.
         self.candidates: Candidates | None = None
-        self.off_default: frozenset[str] = frozenset()
+        self.off_default: dict[str, str] = {}
         #: An attribute that was assigned from outside the object's own code.
         self.changed: str | None = None
         self.is_running = False
-        #: The methods whose further calls can teach nothing.
-        self.settled: set[Any] = set()
+        #: The kinds of call whose repeats can teach nothing.
+        self.settled: set[tuple[Any, ...]] = set()
 
 
 class _Depth(threading.local):
@@ -73,11 +75,14 @@ class Watcher(patches.Listener):
             if not self.packages.has(kind.__module__):
                 return
             made.off_default = arguments.off_default(kind, args, kwargs)
-            if not kinds.is_configured(kind):
-                made.candidates = self._candidates(kind)
-                patches.watch_own_call(kind)
-            elif not is_copy:
-                self._note_part(instance, made, lambda: kind(*args, **kwargs))
+            if kinds.derives_from(kind, *internals.CONFIGURED):
+                if not is_copy:
+                    self._note_part(instance, made, lambda: kind(*args, **kwargs))
+                return
+            made.candidates = self._candidates(kind)
+            patches.watch_own_call(kind)
+            if kinds.derives_from(kind, "Model") and self.may_hold and not is_copy:
+                self._note_model(instance, made)
 
     def assigned(self, instance: Any, name: str, by_module: str) -> None:
         if by_module.startswith(kinds.LIBRARIES) or self.packages.has(by_module):
@@ -95,11 +100,12 @@ class Watcher(patches.Listener):
         made = self._made.get(id(instance))
         if made is None or made.candidates is None or made.is_running:
             return run(*args, **kwargs)
-        findings, key = made.candidates.findings, id(method)
-        is_settled = key in made.settled
-        needs_parents = not (findings.is_direct or (is_settled and self._depth.calls))
         # Copied before the call, which may change its arguments, and kept only if it succeeds.
-        sighting = None if is_settled else self._sighting(instance, made, method, args, kwargs)
+        try:
+            sighting = self._of_call(instance, made, method, args, kwargs)
+        except Exception as error:
+            made.candidates.findings.obstacle = str(error) or type(error).__name__
+            sighting = None
         made.is_running = True
         self._depth.calls += 1
         try:
@@ -109,8 +115,6 @@ class Watcher(patches.Listener):
             self._depth.calls -= 1
         if sighting:
             made.candidates.waiting.append(sighting)
-        if needs_parents:
-            self._note_parents(instance, findings)
         return outputs
 
     def _recipe(self, value: Any) -> recipes.Recipe | None:
@@ -126,57 +130,72 @@ class Watcher(patches.Listener):
 
     def _note_part(self, instance: Any, made: Made, make: Callable[[], Any]) -> None:
         candidates = self._candidates(type(instance))
-        if not candidates.findings.is_direct:
-            self._note_parents(instance, candidates.findings)
-        if candidates.wants_part(shown_by(made.off_default, None)):
-            held = make if self.may_hold else None
-            sighting = Sighting(type(instance), self.test, made.off_default, made.recipe, held)
+        sighting = self._sighting(instance, made, candidates, None)
+        if sighting and candidates.wants(sighting):
+            sighting.make = make if self.may_hold else None
             candidates.waiting.append(sighting)
 
-    def _sighting(
+    def _note_model(self, instance: Any, made: Made) -> None:
+        """A functional model calls its layers while it is made, and may never be called itself."""
+        assert made.candidates
+        sighting = self._sighting(instance, made, made.candidates, "__call__")
+        if sighting and made.candidates.wants(sighting):
+            sighting.instance = instance
+            made.candidates.waiting.append(sighting)
+
+    def _of_call(
         self, instance: Any, made: Made, method: Any, args: Any, kwargs: Any
     ) -> Sighting | None:
-        assert made.candidates
-        try:
-            from . import calls, methods
-
-            name = methods.name_of(instance, method)
-            shows = shown_by(made.off_default, name)
-            if name is None or not made.candidates.wants(shows):
-                made.settled.add(id(method))
-                return None
-            call = calls.of(args, kwargs)
-            has_values = calls.has_values(call)
-            if not made.candidates.wants(shows, has_values):
-                return None
-            held = instance if self.may_hold and methods.is_eager_object() else None
-            seen = type(instance), self.test, made.off_default, made.recipe, held
-            return Sighting(*seen, name, calls.copied(call), has_values)
-        except Exception as error:
-            made.candidates.findings.obstacle = str(error) or type(error).__name__
+        kind_of_call = arguments.kind_of_call(args, kwargs)
+        key = id(method), kind_of_call, bool(self._depth.calls)
+        if key in made.settled:
             return None
+        from . import calls, methods
 
-    def _note_parents(self, instance: Any, findings: ClassFindings) -> None:
-        with contextlib.suppress(Exception):
-            parents = [one for one in self._callers() if one is not instance]
-            names = {name_of(one if isinstance(one, type) else type(one)) for one in parents}
-            findings.is_direct |= not names
-            findings.parents = sorted({*findings.parents, *names})
-            for parent in parents:
-                self._note_functional(parent)
+        assert made.candidates
+        name = methods.public_name(instance, method)
+        sighting = (
+            self._sighting(instance, made, made.candidates, name, kind_of_call) if name else None
+        )
+        if sighting:
+            sighting.call, sighting.has_values = calls.of(instance, args, kwargs), True
+        if not (sighting and made.candidates.wants(sighting)):
+            made.settled.add(key)
+            return None
+        sighting.has_values = calls.has_values(sighting.call)
+        if not made.candidates.wants(sighting):
+            return None
+        sighting.call = calls.copied(sighting.call)
+        sighting.instance = instance if self.may_hold and methods.is_eager_object() else None
+        return sighting
 
-    def _note_functional(self, parent: Any) -> None:
-        """A functional model calls its layers while it is made, and may never be called itself."""
-        made = self._made.get(id(parent))
-        if not (made and made.candidates) or made.is_running or None in made.settled:
-            return
-        made.settled.add(None)
-        is_model = any(base.__name__ == "Model" for base in type(parent).__mro__)
-        shows = shown_by(made.off_default, "__call__")
-        if is_model and self.may_hold and made.candidates.wants(shows, has_values=False):
-            seen = type(parent), self.test, made.off_default, made.recipe, parent
-            made.candidates.waiting.append(Sighting(*seen, "__call__"))
-            made.candidates.findings.is_direct |= parent is self._callers()[-1]
+    def _sighting(
+        self,
+        instance: Any,
+        made: Made,
+        candidates: Candidates,
+        method: str | None,
+        call: str | None = None,
+    ) -> Sighting | None:
+        shows = shown_by(made.off_default, method, call)
+        if not candidates.lacks(shows):
+            return None
+        seen = type(instance), self.test, frozenset(made.off_default), made.recipe, shows
+        return Sighting(*seen, self._parents(instance, is_called=call is not None), method=method)
+
+    def _parents(self, instance: Any, is_called: bool) -> list[str]:
+        names = set()
+        for parent in self._callers():
+            is_class = issubclass(type(parent), type)
+            # A classmethod, such as `from_config`, is one more constructor of its own class.
+            if parent is instance or (is_class and issubclass(type(instance), parent)):
+                continue
+            names.add(name_of(parent if is_class else type(parent)))
+            made = self._made.get(id(parent))
+            if is_called and made and made.candidates and not made.is_running:
+                findings = made.candidates.findings
+                findings.obstacle = findings.obstacle or _ONLY_OTHER_METHODS
+        return sorted(names)
 
     def _callers(self) -> list[Any]:
         """The packages' objects and classes whose methods are running, innermost first."""
@@ -192,7 +211,7 @@ class Watcher(patches.Listener):
         return found
 
     def _is_watched_code(self, module: str) -> bool:
-        return module.startswith(kinds.LIBRARIES[:2]) or self.packages.has(module)
+        return module.startswith(kinds.KERAS_LIBRARIES) or self.packages.has(module)
 
     def _is_parent(self, kind: Any) -> bool:
         is_ours = any(self.packages.has(base.__module__) for base in kind.__mro__)
