@@ -37,7 +37,6 @@ def trained_mlp():
     return trained(mlp())
 
 
-@registered
 def attending(masked=True, causal=True):
     ids = keras.Input((6,), dtype="int32")
     x = keras.layers.Embedding(9, 4, mask_zero=masked)(ids)
@@ -45,6 +44,7 @@ def attending(masked=True, causal=True):
     return trained(keras.Model(ids, keras.layers.Attention()([x, x], use_causal_mask=causal)))
 
 
+@registered
 class Scale(keras.layers.Layer):
     """Its config forgets the factor."""
 

@@ -132,3 +132,5 @@ def test_keras_2_revives_a_saved_model(tf_roundtrip, tmp_path):
     assert tf_roundtrip(model, FEATURES, formats="keras_saved_model")
     report = tf_roundtrip(tmp_path, formats=["keras_saved_model", "h5"])
     assert [result.format for result in report.results] == ["keras_saved_model", "h5"]
+    assert tf_roundtrip(tmp_path, formats="keras_saved_model", method="serving_default")
+    assert tf_roundtrip(keras.models.load_model(tmp_path), method="serving_default")

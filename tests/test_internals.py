@@ -90,7 +90,7 @@ def test_no_other_module_uses_a_librarys_private_name():
     imported = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
 
     # Documented names of Python, and prefixes of attributes that the evidence leaves out.
-    public = {"_exit", "_fields", "_make", "_self_", "_tf_", "_abc_"}
+    public = {"_exit", "_fields", "_getframe", "_make", "_self_", "_tf_", "_abc_"}
     assert {name for name in used - ours if re.match("_[A-Za-z]", name)} <= public
     assert [
         one for one in imported if re.match(r"tensorflow\.python|keras\.src|_pytest", one)

@@ -81,6 +81,9 @@ def adapt_file(loaded: Any, method: str | None, inputs: Any) -> Subject:
     """For a user's own file: the loaded model is the original that its conversions must match."""
     if isinstance(loaded, Subject):
         return loaded
+    if layers.is_layer(loaded):
+        # Keras 2 leaves the signatures on a model that it revives. The default is its plain call.
+        return adapt(loaded, None if method == "serving_default" else method)
     signatures = getattr(loaded, "signatures", {})
     if method is None and "serving_default" in signatures and not hasattr(loaded, "serve"):
         # Call the signature, as servers do, if there are no inputs or they go by its names.
@@ -121,7 +124,8 @@ def build(builder: Callable[[], Any]) -> tuple[Any, Any]:
 
 
 def offers(model: Any, method: str) -> bool:
-    return callable(getattr(model, method, None)) or method in getattr(model, "signatures", ())
+    signatures = () if layers.is_layer(model) else getattr(model, "signatures", ())
+    return callable(getattr(model, method, None)) or method in signatures
 
 
 def _in_graph_mode(model: Any) -> bool:

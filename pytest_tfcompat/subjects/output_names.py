@@ -9,6 +9,7 @@ from .. import versions
 from ..bundle import tree
 from ..bundle.ports import Ports
 from .base import Subject
+from .layers import is_model
 
 #: What Keras calls inputs, models and operators that have no name.
 _STEMS = {"functional", "input", "inputlayer", "kerastensor", "model", "sequential"}
@@ -27,7 +28,9 @@ def aliases(subject: Subject, outputs: Any) -> dict[str, str]:
 def chosen(subject: Subject, outputs: Any) -> list[str]:
     """The names that the user gave: a dict's keys, or those of several output layers."""
     ports = Ports.of(outputs)
-    if subject.is_flat or subject.in_graph_mode:
+    # A single layer is served inside a model that the plugin builds and names.
+    is_wrapped = subject.is_keras and not is_model(subject.model)
+    if subject.is_flat or subject.in_graph_mode or is_wrapped:
         return []
     if ports.keyed:
         return [names[0] for names in ports.names if names and "/" not in names[0]]
