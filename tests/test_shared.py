@@ -36,6 +36,9 @@ CAUSES = {
 
 #: The warnings that are true of a sound model.
 DUE = {"fixed_batch_size": {"one-batch-size"}, "stateful_gru": {"one-batch-size"}}
+if not KERAS_3:
+    # Keras 2 serves the outputs of a dict under their layers' names.
+    DUE.update(multi_output_dict={"output-names-lost"}, sampling_vae={"output-names-lost"})
 
 pytestmark = [
     pytest.mark.skipif(not SHARED.is_dir(), reason="needs ../shared"),

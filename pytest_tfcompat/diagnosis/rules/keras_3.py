@@ -255,6 +255,8 @@ def _family(layers: list[Layer], head: Layer) -> list[Layer]:
 def _agree(old: Layer, new: Layer, key: str, rank: int) -> bool:
     if _NO_SETTING.fullmatch(key):
         return True
+    if key == "trainable":  # Some configs of Keras 3 leave it out.
+        return old.trainable == new.trainable
     having = [layer for layer in (old, new) if key in layer.settings]
     values = [layer.settings[key] for layer in having]
     # A function of the project's is stored by its name alone, and its code may have changed.
