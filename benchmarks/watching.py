@@ -10,7 +10,7 @@ import time
 
 from scripts import pages
 
-_PAIRS = 5
+_PAIRS = 9
 
 
 def one_run(watched: bool) -> dict[str, float]:

@@ -6,9 +6,11 @@ import tensorflow as tf
 
 from cases.support import KERAS_3, export, keras
 from pytest_tfcompat import UsageError
+from pytest_tfcompat.checks import baseline
 from pytest_tfcompat.compare import interface
 from pytest_tfcompat.compare.interface import Signature, Tensor
 from pytest_tfcompat.formats import SavedModel
+from pytest_tfcompat.steps.request import parse
 from pytest_tfcompat.subjects import output_names
 from pytest_tfcompat.subjects.adapt import adapt
 from tests.models import FEATURES, mlp
@@ -304,6 +306,26 @@ def test_a_baseline_takes_additions_and_other_counters_but_no_renaming(project):
         ["*signature serving_default", "*- *input *", "*+ *input features: *"]
     )
     run(name="features", more="allow='serving'").assert_outcomes(passed=1)
+
+
+def test_a_fixed_batch_size_fails_a_baseline_where_the_export_keeps_it(tmp_path):
+    def model(batch_size):
+        x = keras.Input((4,), batch_size=batch_size, name="x")
+        return keras.Model(x, {"y": keras.layers.Dense(2, name="y")(x)})
+
+    def holds(old, new):
+        folder, request = tmp_path / str(old), parse(formats="saved_model")
+        if not folder.exists():
+            assert baseline.update(folder, "test", model(old), None, request, tmp_path).ok
+        return baseline.check(folder, model(new), request, tmp_path, str)
+
+    assert holds(4, 4).ok
+    assert holds(4, None).ok
+    export(model(4), tmp_path / "plain")
+    served = tf.saved_model.load(str(tmp_path / "plain")).signatures["serving_default"]
+    takes_any_batch = served.structured_input_signature[1]["x"].shape[0] is None
+    assert takes_any_batch == KERAS_3
+    assert holds(None, 4).ok == takes_any_batch
 
 
 def test_a_baseline_of_a_trained_file_holds_its_successor_to_it(project):
