@@ -259,6 +259,13 @@ def test_what_a_test_did_to_an_instance_is_not_blamed_on_its_class(discover):
     assert "local class" in run.classes["Local"]["message"]
 
 
+def test_an_operation_of_keras_as_an_activation_needs_only_custom_objects(discover):
+    run = discover("def test_it(): shop.Applies(getattr(keras, 'ops', keras.backend).square)(X)")
+
+    assert run.outcomes == {"Applies": "passed"}
+    assert warned(run.classes["Applies"]) <= {"not-registered"}
+
+
 def test_each_mode_and_kind_of_call_is_checked(discover, project):
     project.write(
         LIBRARY

@@ -50,8 +50,20 @@ def custom_objects(instance: Any) -> dict[str, Any]:
     """Every class and function that the instance's config could name, and Keras does not know."""
     found = filter(None, map(_code_of, _held(objects.reachable(instance))))
     named = (one for one in found if inspect.isfunction(one) or hasattr(one, "get_config"))
-    foreign = (one for one in named if not str(one.__module__).startswith(_KERAS))
+    foreign = (one for one in named if not _is_known_to_keras(one) and not _is_method(one))
     return {one.__name__: one for one in foreign if references.is_importable(one)}
+
+
+def _is_known_to_keras(code: Any) -> bool:
+    """Before 3.16, Keras does not find an activation from `keras.ops` or `keras.backend`."""
+    module = str(code.__module__)
+    is_operation = inspect.isfunction(code) and {"ops", "backend"} & {*module.split(".")}
+    return module.startswith(_KERAS) and not is_operation
+
+
+def _is_method(code: Any) -> bool:
+    """Keras keeps wrappers of a layer's own methods, such as `build`, among its attributes."""
+    return inspect.ismethod(getattr(code, "__wrapped__", None))
 
 
 def _held(parts: list[Any]) -> Iterator[Any]:
