@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import time
 
 from scripts import pages
 
-_PAIRS = 9
+_ROUNDS = 5
+_WAYS = ("plain", "watched", "control")
 
 
 def one_run(watched: bool) -> dict[str, float]:
@@ -31,19 +33,29 @@ def one_run(watched: bool) -> dict[str, float]:
     return seconds
 
 
-def main() -> None:
-    def run(way: str) -> dict[str, float]:
-        command = [sys.executable, "-m", "benchmarks.watching", way]
-        return json.loads(subprocess.check_output(command, cwd=pages.ROOT))
+def one_round() -> dict[str, dict[str, float]]:
+    command = [sys.executable, "-m", "benchmarks.watching"]
+    runs = {
+        way: subprocess.Popen([*command, way], cwd=pages.ROOT, stdout=subprocess.PIPE)
+        for way in _WAYS
+    }
+    return {way: json.loads(run.communicate()[0]) for way, run in runs.items()}
 
-    pairs = [(run("plain"), run("watched")) for _ in range(_PAIRS)]
+
+def main() -> None:
+    # A machine's speed drifts by more than watching costs. Runs that share a core drift together.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    rounds = [one_round() for _ in range(_ROUNDS)]
+
+    def ratio(way: str, test: str) -> str:
+        ratios = sorted(runs[way][test] / runs["plain"][test] for runs in rounds)
+        return f"{statistics.median(ratios):.3f} ({ratios[0]:.3f} to {ratios[-1]:.3f})"
+
     rows = []
-    for name in pairs[0][0]:
-        ratios = sorted(watched[name] / plain[name] for plain, watched in pairs)
-        seconds = statistics.median(plain[name] for plain, _ in pairs)
-        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
-        rows.append([name, f"{seconds:.1f} s", f"{statistics.median(ratios):.2f}", spread])
-    table = pages.table(["Tests that", "Plain", "Watched / plain", "Range"], rows)
+    for test in rounds[0]["plain"]:
+        seconds = statistics.median(runs["plain"][test] for runs in rounds)
+        rows.append([test, f"{seconds:.1f} s", ratio("watched", test), ratio("control", test)])
+    table = pages.table(["Tests that", "Plain", "Watched / plain", "Plain again / plain"], rows)
     pages.write("discovery.md", table)
     print(table)
 
