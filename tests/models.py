@@ -136,3 +136,15 @@ class LosesWeight(Exported):
 
 def statuses(report):
     return {result.format: result.status for result in report.results}
+
+
+def recurrent(scale=2.0):
+    """Keras 3 calls the cells, and Keras 2 does not."""
+    model = around(
+        keras.layers.Reshape((2, 2), name="steps"),
+        keras.layers.Bidirectional(keras.layers.LSTM(1), name="both_ways"),
+        keras.layers.BatchNormalization(name="norm"),
+        keras.layers.Rescaling(scale),
+    )
+    model.compile("sgd", "mse")
+    return trained(model)

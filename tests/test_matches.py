@@ -15,7 +15,16 @@ from cases.support import KERAS_3, NATIVE_FILE, export, keras
 from pytest_tfcompat import RoundTripError, UsageError
 from pytest_tfcompat.compare.pairing import Nesting
 from pytest_tfcompat.isolation import interpreter
-from tests.models import FEATURES, around, attending, mlp, scaled_model, trained, trained_mlp
+from tests.models import (
+    FEATURES,
+    around,
+    attending,
+    mlp,
+    recurrent,
+    scaled_model,
+    trained,
+    trained_mlp,
+)
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")
 layers = keras.layers
@@ -361,6 +370,26 @@ def test_a_slip_in_a_port_is_not_blamed_on_keras_3(tf_roundtrip, other_tensorflo
     port, place = attending(**{forgotten: False}), other_tensorflow("2.15")
 
     assert failure_of(tf_roundtrip, port, attending, reference_in=place).diagnosis is None
+
+
+@pytest.mark.tf_requires(tf="2.22", keras=">=3")
+def test_a_batch_norm_behind_a_recurrent_layer_trains_on_both_sides(tf_roundtrip, other_tensorflow):
+    place = other_tensorflow("2.15")
+
+    report = tf_roundtrip.matches(
+        recurrent, recurrent, FEATURES, targets=LABELS, reference_in=place
+    )
+
+    assert warned(report) == []
+
+
+@pytest.mark.tf_requires(tf="2.22", keras=">=3")
+def test_a_layer_behind_cells_that_one_keras_calls_is_named(tf_roundtrip, other_tensorflow):
+    failure = failure_of(
+        tf_roundtrip, recurrent(scale=3.0), recurrent, reference_in=other_tensorflow("2.15")
+    )
+
+    assert "first layer that differs: rescaling" in failure.message
 
 
 @pytest.mark.tf_requires(tf="2.22", keras=">=3")

@@ -174,6 +174,14 @@ def _aligned(ours: list[Layer], theirs: list[Layer]) -> Iterator[tuple[Layer, La
         # A layer that was replaced by one of another class still stands for it.
         if end - start == other_end - other:
             pairs.update((one.key, (one, twin)) for one, twin in zip(left[start:end], free[other:]))
+    # A cell that only one Keras calls changes the order, and so can part the layers around it.
+    taken = {twin.key for _, twin in pairs.values()}
+    free = [one for one in free if one.key not in taken]
+    for one in (one for one in left if one.key not in pairs):
+        twin = next((twin for twin in free if twin.class_name == one.class_name), None)
+        if twin:
+            pairs[one.key] = one, twin
+            free.remove(twin)
     if ours and theirs:
         pairs[""] = ours[0], theirs[0]
     return (pairs[one.key] for one in ours if one.key in pairs)

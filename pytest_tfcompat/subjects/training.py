@@ -92,7 +92,21 @@ def reset_metrics(subject: Subject) -> None:
 
 def for_inference(layer: Any, call: Any, *args: Any, **kwargs: Any) -> Any:
     """For `layers.intercepting`: run a layer as if it were not training."""
-    return call(*args, **({**kwargs, "training": False} if "training" in kwargs else kwargs))
+    with _keeping_the_mode():
+        return call(*args, **({**kwargs, "training": False} if "training" in kwargs else kwargs))
+
+
+@contextlib.contextmanager
+def _keeping_the_mode() -> Iterator[None]:
+    """In Keras 3, a mode that a layer passes to its sublayers stays set for all later layers."""
+    states = map(internals.GLOBAL_STATE.get, internals.GLOBAL_STATE.holders())
+    contexts = (getattr(state, "current_call_ctx", None) for state in states)
+    before = [(one, getattr(one, "training", None)) for one in contexts if one is not None]
+    try:
+        yield
+    finally:
+        for context, mode in before:
+            context.training = mode
 
 
 @contextlib.contextmanager
