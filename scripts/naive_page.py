@@ -17,7 +17,9 @@ import tensorflow as tf
 from benchmarks import by_hand
 from pytest_tfcompat import RoundTrip, versions
 from pytest_tfcompat.formats.table import FORMATS
+from pytest_tfcompat.options import items
 from pytest_tfcompat.steps.request import is_builder
+from pytest_tfcompat.subjects.adapt import adapt
 
 from . import pages
 
@@ -33,8 +35,8 @@ def fails_by_hand(subject: Any, inputs: Any, format: str, options: dict[str, Any
     model, own_inputs = build(subject)
     inputs = own_inputs if inputs is None else inputs
     if inputs is None:
-        specs = model.inputs if hasattr(model, "inputs") else model.__call__.input_signature
-        inputs = tf.random.uniform((4, *tf.nest.flatten(specs)[0].shape[1:]), seed=0)
+        first = tf.nest.flatten(adapt(model).example())[0]
+        inputs = tf.random.uniform((4, *first.shape[1:]), seed=0)
     inputs = tf.nest.map_structure(tf.constant, inputs)
     rebuilds = format in ("weights", "checkpoint")
     rebuilt = build(options.get("rebuild", subject))[0] if rebuilds else None
@@ -57,7 +59,7 @@ def _also_by_hand(request: pytest.FixtureRequest, monkeypatch: Any) -> None:
         report = check(self, subject, inputs, **options)
         options = {name: value for name, value in options.items() if value is not None}
         # A file, another TensorFlow or a format of the case's own has no usual hand-written test.
-        by_name = all(isinstance(one, str) for one in tf.nest.flatten(options.get("formats", ())))
+        by_name = all(isinstance(one, str) for one in items(options.get("formats")))
         if by_name and not isinstance(subject, os.PathLike) and "load_in" not in options:
             for failure in (one for one in report.failures if one.format in FORMATS):
                 caught = fails_by_hand(subject, inputs, failure.format, options)
