@@ -192,3 +192,39 @@ def test_a_layer_that_the_check_builds_keeps_the_entries_of_its_build(tf_roundtr
     tf_roundtrip(layer, FEATURES, formats="saved_model")
 
     np.testing.assert_array_equal(layer(FEATURES), FEATURES * 0.5)
+
+
+class Numbering(keras.layers.Layer):
+    """Numbers the keys as they come. Its table and its counter must stay in step."""
+
+    def __init__(self, kind, **kwargs):
+        super().__init__(**kwargs)
+        reserved = {"empty_key": -1, "deleted_key": -2} if kind == "DenseHashTable" else {}
+        self.numbers = getattr(tf.lookup.experimental, kind)(tf.int64, tf.int64, -1, **reserved)
+        self.count = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self.scales = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0)
+
+    def build(self, shape):
+        self.scales.insert(tf.constant([1], tf.int64), [0.5])
+
+    def call(self, keys):
+        new = tf.unique(keys[self.number_of(keys) < 0]).y
+        added = tf.size(new, tf.int64)
+        self.numbers.insert(new, self.count + tf.range(added))
+        self.count.assign_add(added)
+        return tf.cast(self.number_of(keys), tf.float32)
+
+    def number_of(self, keys):
+        return tf.ensure_shape(self.numbers.lookup(keys), keys.shape)
+
+
+@pytest.mark.tf_requires(tf=">=2.15")
+@pytest.mark.parametrize("kind", ["MutableHashTable", "DenseHashTable"])
+def test_a_layer_that_the_check_builds_keeps_no_entries_of_its_calls(tf_roundtrip, kind):
+    layer = Numbering(kind)
+
+    tf_roundtrip(layer, np.array([7, 8, 9]), formats="saved_model")
+
+    assert layer.scales.size() == 1
+    assert layer.numbers.size() == 0
+    assert layer(np.array([20, 7])).numpy().tolist() == [0, 1]

@@ -95,7 +95,8 @@ def prepared(
             ]
             if unbuilt or created:
                 # The call built the model, as the user's own first call would have. It stays built.
-                attributes, entries = objects.Attributes(parts), Entries(parts)
+                attributes = objects.Attributes(parts)
+                entries.keep_built(parts, lambda: _call_keeping_variables(original))
             for variable in created:
                 before.add(variable)
             if not all(variable.is_watched for variable in created):
@@ -159,6 +160,14 @@ def _first_call(original: Original, given: Any, before: Values) -> Any:
             original.inputs, original.read = candidate, list(read.values())
             return outputs
     raise ProvesNothing(problem) from cause
+
+
+def _call_keeping_variables(original: Original) -> None:
+    subject = original.subject
+    values = Values(subject.variables(subject.parts()))
+    with blame.ignoring_model_errors():
+        subject.call(original.inputs)
+    values.restore()
 
 
 def _watched_call(subject: Subject, values: Any, note: Any, known: list[Variable]) -> Any:
