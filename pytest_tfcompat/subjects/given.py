@@ -12,7 +12,7 @@ from . import layers, objects, settings
 def noted(source: Any) -> dict[str, Any] | None:
     """Keras notes a layer's arguments if all are plain data."""
     if objects.is_a(source, "Metric") or (layers.is_model(source) and versions.is_keras_3(source)):
-        return None  # Their `__new__` hands none on, so the note holds only the defaults.
+        return None  # Their `__new__` hands none on, so the note lacks what was given.
     config = getattr(internals.AUTO_CONFIG.get(source), "config", None)
     return None if config is None else dict(config)
 

@@ -80,10 +80,10 @@ def tracked_list_in_h5(failure: Failure) -> Iterator[str]:
     if failure.saved_by_keras_3 and failure.says("cannot pickle 'module' object", "save", "h5"):
         cure = failure.proof.cure[:1]
         # The evidence lacks private attributes, where Keras 3.3 keeps some arguments.
-        owners = [one.owner for one in cure if one.saved_type == "TrackedList"]
+        holders = [one.layer for one in cure if one.saved_type == "TrackedList"]
         for layer in failure.layers:
             for name, value in layer.settings.items():
                 is_cure = all(one.name == name for one in cure)
                 is_held = layer.attributes.get(name, Value()).type == "list"
-                if is_cure and value.type == "list" and (is_held or layer.class_name in owners):
+                if is_cure and value.type == "list" and (is_held or layer.key in holders):
                     yield f"the config of {layer} holds the tracked list {name!r}"
