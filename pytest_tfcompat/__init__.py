@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         Report,
         Result,
         RoundTripError,
+        RoundTripWarning,
         UsageError,
     )
     from .subjects.call import Call
@@ -50,6 +51,7 @@ __all__ = [
     "Result",
     "RoundTrip",
     "RoundTripError",
+    "RoundTripWarning",
     "SessionModel",
     "TrainStep",
     "UsageError",

@@ -13,14 +13,14 @@ from typing import Any, Iterator
 
 from .errors import blame
 from .report import activity, status_line
-from .results import PluginError, UsageError
+from .results import PluginError, Report, UsageError
 from .versions import __version__
 
 _STYLES = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 
 def main(arguments: list[str] | None = None) -> int:
-    """Returns 0 if all is well, 1 if a check failed, 2 for misuse, and 3 for a plugin fault."""
+    """Returns 0 if all is well, 1 for a failure, 2 if it could not check, 3 for a plugin fault."""
     options = _parser().parse_args(arguments)
     try:
         with blame.naming_own_faults():
@@ -61,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--rtol", type=float)
     compare.add_argument("--atol", type=float)
     compare.add_argument("--random-outputs", action="store_true", help="all are random by design")
-    compare.add_argument("--allow", action="append", help="ids of warnings, or parts to leave out")
+    compare.add_argument("--allow", action="append", help="ids of findings, or parts to leave out")
     compare.add_argument("--strict", action="store_true", help="a warning fails")
     compare.add_argument("--timeout", help="seconds for each load")
     compare.set_defaults(run=_compare)
@@ -81,6 +81,12 @@ def _progress() -> Iterator[None]:
         yield
 
 
+def _exit_code(report: Report) -> int:
+    if report.failures:
+        return 1
+    return 0 if report.ok else 2
+
+
 def _verify(options: argparse.Namespace) -> int:
     from .checks.stored_bundle import check
 
@@ -89,7 +95,7 @@ def _verify(options: argparse.Namespace) -> int:
             options.bundle, options.formats, options.load_in, options.device, options.timeout
         )
     print(report)
-    return 0 if report.ok else 1
+    return _exit_code(report)
 
 
 def _repro(options: argparse.Namespace) -> int:
@@ -123,7 +129,7 @@ def _compare(options: argparse.Namespace) -> int:
     with _progress():
         report = match.check(options.new, options.old, inputs, request, options.reference_in, None)
     print(report)
-    return 0 if report.ok else 1
+    return _exit_code(report)
 
 
 def _arrays(file: Path | None) -> Any:
@@ -134,10 +140,14 @@ def _arrays(file: Path | None) -> Any:
         return None
     try:
         with file.expanduser().open("rb") as stream:
+            # NumPy takes any other file for a pickle.
+            if not stream.read(8).startswith((np.lib.format.MAGIC_PREFIX, b"PK")):
+                raise UsageError(f"{file} is no .npy or .npz file: write it with numpy.save")
+            stream.seek(0)
             stored = np.load(stream)
             named = None if isinstance(stored, np.ndarray) else dict(stored)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise UsageError(f"cannot read {file} as NumPy arrays without pickle: {error}") from None
+        raise UsageError(f"cannot read {file} as NumPy arrays: {error}") from None
     if named is None:
         return stored
     if list(named) != [f"arr_{index}" for index in range(len(named))]:

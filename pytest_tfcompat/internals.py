@@ -75,6 +75,11 @@ REMOVE_OP_CALLBACK = Private(tf="framework.op_callbacks:remove_op_callback")
 FREEZE = Private(tf="framework.convert_to_constants:convert_variables_to_constants_v2")
 KERNEL_NAMES = Private(tf="util.pywrap_xla_ops:get_cpu_kernel_names", guard=False)
 KERNELS_OF_OP = Private(tf="framework.kernels:get_registered_kernels_for_op", guard=False)
+#: The ops that choose among scores.
+CHOOSING_OPS = [
+    Private(tf=f"ops.{path}")
+    for path in ("gen_math_ops:arg_max", "gen_math_ops:arg_min", "gen_nn_ops:top_kv2")
+]
 # Functions and specs.
 AUTOGRAPH = Private(tf=_FUNCTION + "_autograph")
 JIT_COMPILE = Private(tf=_FUNCTION + "_jit_compile")

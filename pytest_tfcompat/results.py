@@ -5,11 +5,31 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Iterable, Optional
 
+#: The status of a result for something that was asked for, and could not be checked.
+UNCHECKED = "unchecked"
+#: How messages and tables call that.
+NOT_CHECKED = "not checked"
+#: The format of such a result, where it is about no one format.
+WHOLE_CHECK = "check"
+
 
 class UsageError(Exception):
-    """The check was asked wrongly, so it says nothing about the model."""
+    """The check was asked wrongly or could not be made, so it says nothing about the model."""
 
     __module__ = "pytest_tfcompat"
+
+    #: Every result, if the check ran and left something unchecked. None if it was refused.
+    report: Report | None = None
+
+    @classmethod
+    def of(cls, report: Report) -> UsageError:
+        error = cls(str(report))
+        error.report = report
+        return error
+
+
+class SetupError(UsageError):
+    """No model could be checked this way: an interpreter, an extra or disk space is missing."""
 
 
 class PluginError(Exception):
@@ -21,6 +41,12 @@ class PluginError(Exception):
 
 class PluginWarning(UserWarning):
     """The plugin broke while it explained a failure. The failure itself stands."""
+
+
+class RoundTripWarning(UserWarning):
+    """A warning of a check that `assert_roundtrip` made."""
+
+    __module__ = "pytest_tfcompat"
 
 
 @dataclass(frozen=True)
@@ -67,19 +93,30 @@ class Notice(str):
 
 
 class Report:
-    """Every result of one check. True if none failed and at least one passed."""
+    """Every result of one check. True if at least one passed, and the rest were skipped."""
 
     def __init__(self, results: Iterable[Result], warnings: Iterable[Notice] = ()) -> None:
         self.results = list(results)
         self.warnings = list(warnings)
+
+    @classmethod
+    def merged(cls, reports: list[Report]) -> Report:
+        """A warning that several have is listed once."""
+        warnings = dict.fromkeys(warning for report in reports for warning in report.warnings)
+        return cls((result for report in reports for result in report.results), warnings)
 
     @property
     def failures(self) -> list[Result]:
         return [result for result in self.results if result.status == "failed"]
 
     @property
+    def unchecked(self) -> list[Result]:
+        return [result for result in self.results if result.status == UNCHECKED]
+
+    @property
     def ok(self) -> bool:
-        return not self.failures and any(result.status == "passed" for result in self.results)
+        has_passed = any(result.status == "passed" for result in self.results)
+        return has_passed and not (self.failures or self.unchecked)
 
     def __bool__(self) -> bool:
         return self.ok

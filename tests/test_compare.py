@@ -7,13 +7,22 @@ from hypothesis import strategies as st
 
 from pytest_tfcompat import compare
 from pytest_tfcompat.bundle import tree
-from pytest_tfcompat.bundle.manifest import Manifest
+from pytest_tfcompat.compare import ties, top_class
 from pytest_tfcompat.compare.tolerances import Allowance, Tolerances, by_path
-from pytest_tfcompat.steps import terms
+from pytest_tfcompat.findings import differences
+from pytest_tfcompat.report import sentences
 
 from .strategies import trees
 
 GRAPH = Tolerances(exact=False)
+KINDS = {
+    differences.OtherStructure: "structure",
+    differences.OtherDtype: "dtype",
+    differences.OtherShape: "shape",
+    differences.UnequalItems: "values",
+    differences.BeyondTolerance: "values",
+    differences.ClampedInfinity: "infinity",
+}
 
 
 def floats(*values):
@@ -21,7 +30,7 @@ def floats(*values):
 
 
 def kinds(saved, loaded, tolerances=GRAPH):
-    return [difference.kind for difference in compare.outputs(saved, loaded, tolerances)]
+    return [KINDS[type(found)] for found in compare.outputs(saved, loaded, tolerances)]
 
 
 @given(trees)
@@ -89,7 +98,8 @@ def test_rounding_is_judged_by_the_size_of_the_whole_output():
 def test_the_smallest_tolerance_printed_passes_and_a_fifth_less_does_not(role):
     saved, loaded = floats(4, 2, 1), floats(4, 2.0037, 1)
     (difference,) = compare.outputs(saved, loaded, GRAPH)
-    printed = float(re.search(rf"{role}=([\d.e+-]+)", difference.detail)[1])
+    offer = sentences.smallest_tolerance(difference.passes_with)
+    printed = float(re.search(rf"{role}=([\d.e+-]+)", offer)[1])
 
     assert kinds(saved, loaded, Tolerances(**{role: {"": printed}})) == []
     assert kinds(saved, loaded, Tolerances(**{role: {"": printed * 0.8}})) == ["values"]
@@ -101,7 +111,7 @@ def test_the_tolerance_of_one_output_leaves_the_others_strict():
 
     (difference,) = compare.outputs(saved, loaded, Tolerances(atol={"box": 0.1}))
 
-    assert difference.what == "output 'boxes'"
+    assert difference.place.name == "boxes"
 
 
 def test_weights_pair_by_value_when_renamed_and_by_name_when_not():
@@ -111,9 +121,8 @@ def test_weights_pair_by_value_when_renamed_and_by_name_when_not():
     assert (
         len(list(compare.weights({"a": one, "b": other}, {"a": other, "b": one}, Allowance()))) == 2
     )
-    assert [
-        found.kind for found in compare.weights({"a": one, "b": one}, {"c": one}, Allowance())
-    ] == ["missing"]
+    (found,) = compare.weights({"a": one, "b": one}, {"c": one}, Allowance())
+    assert isinstance(found, differences.MissingVariable)
 
 
 def test_only_an_rtol_that_names_an_integer_output_loosens_it():
@@ -133,10 +142,48 @@ def test_only_an_rtol_that_names_an_integer_output_loosens_it():
     ids=["probability", "logit", "class"],
 )
 def test_top1_judges_an_output_of_one_column(saved, near, wrong):
-    top1 = Tolerances(rtol={"": 1.0}, top1=0.75)
+    assert shortfalls([(saved, near)], 0.75) == []
+    assert len(shortfalls([(saved, wrong)], 0.75)) == 1
 
-    assert kinds(saved, near, top1) == []
-    assert kinds(saved, wrong, top1) == ["values"]
+
+def shortfalls(batches, needed):
+    tally = top_class.Tally()
+    for saved, loaded in batches:
+        tally.add(saved, loaded, Tolerances(exact=False, top1=needed), random=())
+    return list(tally.shortfalls(needed))
+
+
+def test_top1_is_a_share_of_all_batches():
+    kept, changed = (np.arange(9), np.arange(9)), (np.array([1]), np.array([2]))
+
+    assert shortfalls([kept, changed], 0.9) == []
+    (found,) = shortfalls([kept, changed], 0.95)
+    assert (found.wrong, found.total) == (1, 10)
+
+
+def test_top1_takes_either_class_of_scores_that_are_tied():
+    loaded = floats([0.5, 0.6])
+
+    assert shortfalls([(floats([0.500001, 0.5]), loaded)], 1.0) == []
+    assert len(shortfalls([(floats([0.501, 0.5]), loaded)], 1.0)) == 1
+
+
+def test_a_tie_excuses_only_the_answers_that_the_original_gave():
+    answers = [np.array([3, 7]), np.array([4, 7])]
+    with_ties = Tolerances(exact=False, ties=ties.among(answers, GRAPH))
+
+    assert kinds(answers[0], np.array([4, 7]), with_ties) == []
+    assert kinds(answers[0], np.array([5, 7]), with_ties) == ["values"]
+    assert kinds(answers[0], np.array([3, 4]), with_ties) == ["values"]
+
+
+def test_long_texts_are_shown_where_they_differ():
+    saved, loaded = (np.array([b"word " * 40 + end], object) for end in (b"!", b"?"))
+
+    (found,) = compare.outputs(saved, loaded, GRAPH)
+
+    assert (found.expected[-8:], found.seen[-8:]) == (" word !'", " word ?'")
+    assert found.expected.startswith("...")
 
 
 def test_naming_the_only_output_loosens_its_integers():
@@ -144,10 +191,3 @@ def test_naming_the_only_output_loosens_its_integers():
 
     for name, found in ("", ["values"]), ("output", []):
         assert kinds(saved, loaded, Tolerances(rtol=by_path({name: 0.02}, [""]))) == found
-
-
-@pytest.mark.parametrize(("version", "found"), [(1, []), (2, ["values"])])
-def test_a_bundle_of_version_1_keeps_its_looser_integers(version, found):
-    allowed = terms.as_released(Tolerances(rtol={"": 0.02}), Manifest("cpu", version))
-
-    assert kinds(np.array([175, 255]), np.array([174, 255]), allowed) == found

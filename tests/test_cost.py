@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from cases.support import NATIVE, registered
 from pytest_tfcompat.bundle.manifest import Manifest
 from pytest_tfcompat.bundle.outcome import Outcome
+from pytest_tfcompat.findings.kinds import OverflowsFarOut
 from pytest_tfcompat.isolation import runner
 from pytest_tfcompat.steps import memory, noise
 from pytest_tfcompat.subjects import devices, generate, id_readers
@@ -194,7 +195,7 @@ def test_keras_loads_first_and_which_formats_share_a_process(
     ("outcome", "is_excused"),
     [
         (Outcome("failed", "compare", call="large"), True),
-        (Outcome("passed", notices=[("differs-far-out", "")]), True),
+        (Outcome("passed", findings=[OverflowsFarOut("large", "", "1", "inf")]), True),
         (Outcome("failed", "compare", call="first", served=True), True),
         (Outcome("failed", "compare", call="first"), False),
         (Outcome("failed", "compare"), False),

@@ -9,8 +9,8 @@ import pytest
 from pytest_tfcompat.checks.training_step.findings import IDS
 from pytest_tfcompat.diagnosis.catalogue import ENTRIES
 from pytest_tfcompat.diagnosis.rules import MODULES
+from pytest_tfcompat.findings import verdicts
 from pytest_tfcompat.isolation import matrix
-from pytest_tfcompat.steps.request import WARNINGS
 from scripts import failures_page, pages
 
 PAGES = [pages.ROOT / "README.md", *sorted(pages.ROOT.glob("docs/*.md"))]
@@ -65,7 +65,7 @@ def test_the_page_of_failures_is_up_to_date():
     assert written == pages.with_generated("failures.md", failures_page.text())
 
 
-@pytest.mark.parametrize(("page", "ids"), [("reference.md", WARNINGS), ("training.md", IDS)])
+@pytest.mark.parametrize(("page", "ids"), [("verdicts.md", verdicts.IDS), ("training.md", IDS)])
 def test_every_id_that_can_be_allowed_is_listed(page, ids):
     text = (pages.ROOT / "docs" / page).read_text("utf-8")
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterable, Iterator
 
-from ..results import UsageError
+from ..results import SetupError, UsageError
 from . import arrays, records
 from .evidence import Evidence
 from .manifest import VERSION, Artifact, Manifest
@@ -152,7 +152,7 @@ def writing_to(folder: object) -> Iterator[None]:
         # `copytree` raises one error that lists every file, each with its own.
         is_listed = isinstance(error, shutil.Error) and isinstance(error.args[0], list)
         reason = error.args[0][0][2] if is_listed else error.strerror or error
-        raise UsageError(f"cannot write a bundle to {folder}: {reason}") from None
+        raise SetupError(f"cannot write a bundle to {folder}: {reason}") from None
 
 
 def refuse_if_unwritable(error: BaseException, folder: Path) -> None:

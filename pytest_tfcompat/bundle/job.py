@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Dict, List, Optional, Tuple
 
+from ..findings.kinds import Finding
 from .evidence import Evidence
 from .manifest import Artifact, StoredFormat
 from .outcome import Outcome
@@ -39,8 +40,8 @@ class Job:
     #: By output. Where not empty, they replace the manifest's.
     rtol: Dict[str, float] = field(default_factory=dict)
     atol: Dict[str, float] = field(default_factory=dict)
-    #: The parts of the comparison that `allow=` names: see `PARTS` in `steps/request.py`.
-    left_out: List[str] = field(default_factory=list)
+    #: What the user's `allow=` names: ids of findings, and parts of the comparison.
+    allow: List[str] = field(default_factory=list)
     #: How many logical CPUs the process must have.
     cpus: int = 1
     file_request: Optional[FileRequest] = None
@@ -59,9 +60,9 @@ class Job:
 @dataclass(frozen=True)
 class Reply:
     outcome: Outcome
-    # Only from read_file: the file's conversions, warnings as (id, message), and its layers.
+    # Only from read_file: the file's conversions, what it showed as the original, and its layers.
     artifacts: List[Artifact] = field(default_factory=list)
-    notices: List[Tuple[str, str]] = field(default_factory=list)
+    findings: List[Finding] = field(default_factory=list)
     evidence: Evidence = field(default_factory=Evidence)
     #: Only from put_back.
     proof: Optional[Proof] = None

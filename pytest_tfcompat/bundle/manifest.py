@@ -42,6 +42,8 @@ class Match:
     method: Optional[str] = optional()
     #: The folder of the SavedModel whose interface it must keep.
     replaces: Optional[str] = optional()
+    #: Whether the reference is a file of the same format, and so has the same clients.
+    has_same_clients: bool = False
 
 
 @dataclass(frozen=True)
@@ -123,8 +125,14 @@ class Manifest:
     traits: Optional[bool] = optional()
     #: Whether an output carries a Keras mask.
     masked: Optional[bool] = optional()
-    #: `Request.left_out`, so that the `verify` command judges as the test did.
-    left_out: Optional[List[str]] = optional()
+    #: The calls for which the bundle holds `Observation.ties`.
+    calls_with_ties: Optional[List[str]] = optional()
+    #: State that Keras's files do not hold: whether a stateful layer had seen inputs, and a
+    #: layer with a seed of its own that draws in training.
+    had_recurrent_state: Optional[bool] = optional()
+    seeded_layer: Optional[str] = optional()
+    #: `Request.allow`, so that the `verify` command judges as the test did.
+    allow: List[str] = field(default_factory=list, metadata={"key": "left_out"})
     resume: Optional[Resume] = optional()
     #: Whether the bundle holds what `steps/gradients.py` observed.
     gradients: Optional[bool] = optional()

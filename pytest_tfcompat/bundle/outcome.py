@@ -4,9 +4,19 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import List, Optional, Tuple
+from typing import Collection, Iterable, List, Optional, Tuple
 
 from ..errors import blame, messages
+from ..findings import verdicts
+from ..findings.differences import (
+    BeyondTolerance,
+    ClampedInfinity,
+    Difference,
+    OtherValues,
+    Quantity,
+)
+from ..findings.kinds import Finding, FormatNotRun, SettingLost
+from ..findings.verdicts import Verdict
 from ..versions import Runtime
 from .evidence import Evidence
 from .records import optional, short_digest
@@ -14,36 +24,50 @@ from .records import optional, short_digest
 #: The share of one error's words that another must have, to count as the same.
 _SAME_WORDS = 0.6
 
-USUAL_ROUNDING = "the default allows this much rounding"
-
 
 @dataclass(frozen=True)
 class Outcome:
-    #: passed, failed or skipped.
+    #: passed, failed or skipped. One that passed may hold a finding that something went unchecked.
     status: str
     stage: Optional[str] = optional()
-    headline: str = "ok"
+    #: For an exception, a lost process or a skip: what happened, and the text that came with it.
+    headline: str = ""
     detail: str = ""
     #: Every exception in the chain, as `Type: text`.
     error: str = ""
     #: The project's classes and methods that the exception passed through, outermost first.
     raised_in: List[Tuple[str, str]] = field(default_factory=list)
-    #: The kind and the subject of each `compare.Difference`.
-    differences: List[Tuple[str, str]] = field(default_factory=list)
+    findings: List[Finding] = field(default_factory=list)
+    #: Completes "the output differs ...".
+    when: str = ""
+    #: Further lines for the reader, such as the inputs of the call.
+    remarks: List[str] = field(default_factory=list)
     #: The name of the call that failed.
     call: Optional[str] = optional()
-    #: With a failure: the constructor arguments that differ, as (name, sentence).
-    lost_settings: List[Tuple[str, str]] = field(default_factory=list)
+    #: Whether it failed in training mode.
+    in_training: Optional[bool] = optional()
     #: Whether a further training step was compared.
     resumed: bool = False
     #: Whether the process ended before it could answer.
     crashed: Optional[bool] = optional()
     #: Whether it failed only when loaded as a server does.
     served: Optional[bool] = optional()
-    #: Warnings, as (id, message).
-    notices: List[Tuple[str, str]] = field(default_factory=list)
     evidence: Optional[Evidence] = optional()
     loaded_with: Optional[Runtime] = optional()
+
+    @classmethod
+    def of(
+        cls,
+        findings: Iterable[Finding],
+        allow: Collection[str] = (),
+        stage: str = "compare",
+        when: str = "",
+    ) -> Outcome:
+        """Failed if the table of verdicts says so of a finding that is not allowed."""
+        counted = verdicts.not_allowed(findings, allow)
+        if verdicts.having(Verdict.FAILED, counted):
+            return cls("failed", stage, findings=counted, when=when)
+        return cls("passed", findings=counted)
 
     @classmethod
     def raised(cls, stage: str, headline: str, error: BaseException) -> Outcome:
@@ -54,42 +78,24 @@ class Outcome:
 
     @classmethod
     def skipped(cls, reason: object) -> Outcome:
+        """The format does not apply."""
         return cls("skipped", headline=f"skipped: {reason}")
 
-    def with_lines(self, *lines: str) -> Outcome:
-        return replace(self, detail="\n".join(filter(None, [self.detail, *lines])))
+    @classmethod
+    def not_run(cls, reason: object) -> Outcome:
+        """There is a file, and nothing here could run it. It is a skip only if that is allowed."""
+        return cls.skipped(reason).with_findings([FormatNotRun(str(reason))])
+
+    def with_remarks(self, *lines: str) -> Outcome:
+        return replace(self, remarks=[*self.remarks, *lines])
+
+    def with_findings(self, findings: Iterable[Finding]) -> Outcome:
+        """For findings that go with a status which is settled already."""
+        return replace(self, findings=[*self.findings, *findings])
 
     def then(self, later: Outcome) -> Outcome:
         """This pass, followed by a further comparison."""
-        return replace(self, notices=[*self.notices, *later.notices]) if later.passed else later
-
-    @property
-    def is_usual_rounding(self) -> bool:
-        """Whether it fails only because the user asked for a tighter tolerance."""
-        return 0 < len(self.differences) == self.detail.count(USUAL_ROUNDING)
-
-    def is_like(self, other: Outcome) -> bool:
-        """Whether the other failed as this one did, if not in the same model."""
-        if (other.failed, other.stage, bool(other.error)) != (True, self.stage, bool(self.error)):
-            return False
-        if not self.error:
-            kinds = [{kind for kind, _ in one.differences} for one in (self, other)]
-            return kinds[0] == kinds[1] or not kinds[0].isdisjoint(kinds[1])
-        words = [set(re.findall(r"[A-Za-z]{3,}", _own_words(one.detail))) for one in (self, other)]
-        return len(words[0] & words[1]) >= _SAME_WORDS * min(map(len, words))
-
-    def is_repeated_by(self, other: Outcome) -> bool:
-        """For the same model: whether even the numbers are the same."""
-        if self.error:
-            return self.is_like(other) and _root_words(self.error) == _root_words(other.error)
-        return self.detail.partition("\n")[0] == other.detail.partition("\n")[0]
-
-    def fingerprint(self, folder: str) -> str:
-        """The same when the artifact in that folder fails again in the same way."""
-        # Numbers and addresses vary from run to run.
-        words = re.sub(r"0x\w+|\d+", "", f"{self.headline} {self.detail}")
-        text = f"{folder} {self.loaded_with} {self.stage} {words}"
-        return short_digest(text)
+        return self.with_findings(later.findings) if later.passed else later
 
     @property
     def passed(self) -> bool:
@@ -99,9 +105,88 @@ class Outcome:
     def failed(self) -> bool:
         return self.status == "failed"
 
+    @property
+    def differences(self) -> list[Difference]:
+        return [finding for finding in self.findings if isinstance(finding, Difference)]
+
+    @property
+    def lost_settings(self) -> list[SettingLost]:
+        return [finding for finding in self.findings if isinstance(finding, SettingLost)]
+
+    def has(self, *kinds: type[Finding]) -> bool:
+        return any(isinstance(finding, kinds) for finding in self.findings)
+
+    def differs_only_by(self, kind: type[Difference]) -> bool:
+        return bool(self.differences) and all(isinstance(it, kind) for it in self.differences)
+
+    def differs_in(self, *quantities: Quantity) -> bool:
+        return any(difference.place.quantity in quantities for difference in self.differences)
+
+    @property
+    def training_call_differs(self) -> bool:
+        of_a_call = self.differs_in(Quantity.OUTPUT, Quantity.MASK, Quantity.PENALTY)
+        return bool(self.in_training) and of_a_call
+
+    @property
+    def has_symptom(self) -> bool:
+        """Whether something raised, crashed or gave other values, and was not just found lost."""
+        return bool(self.headline or self.differences)
+
+    @property
+    def states_its_cause(self) -> bool:
+        """Whether it fails by findings alone that name what is lost, and leave nothing to find."""
+        failing = verdicts.having(Verdict.FAILED, self.findings)
+        if self.has_symptom or not failing:
+            return False
+        return all(verdicts.id_of(it) and not isinstance(it, SettingLost) for it in failing)
+
+    @property
+    def is_usual_rounding(self) -> bool:
+        """Whether it fails only because the user asked for a tighter tolerance."""
+        return bool(self.differences) and all(map(_is_usual_rounding, self.differences))
+
+    def is_like(self, other: Outcome) -> bool:
+        """Whether the other failed as this one did, if not in the same model."""
+        if (other.failed, other.stage, bool(other.error)) != (True, self.stage, bool(self.error)):
+            return False
+        if not self.error:
+            ours, theirs = self._symptoms(), other._symptoms()
+            return ours == theirs or not ours.isdisjoint(theirs)
+        words = [set(re.findall(r"[A-Za-z]{3,}", _own_words(one.detail))) for one in (self, other)]
+        return len(words[0] & words[1]) >= _SAME_WORDS * min(map(len, words))
+
+    def is_repeated_by(self, other: Outcome) -> bool:
+        """For the same model: whether even the numbers are the same."""
+        if self.error:
+            return self.is_like(other) and _root_words(self.error) == _root_words(other.error)
+        if self.differences:
+            return self.differences[:1] == other.differences[:1]
+        return self.lost_settings == other.lost_settings
+
+    def fingerprint(self, folder: str) -> str:
+        """The same when the artifact in that folder fails again in the same way."""
+        how = self.stage, self.call, sorted(self._symptoms()), _root_words(self.error)
+        return short_digest(f"{folder} {self.loaded_with} {how}")
+
+    def _symptoms(self) -> set[tuple[str, bool]]:
+        return {(_symptom(it).__name__, bool(self.in_training)) for it in self.differences}
+
+
+def _symptom(difference: Difference) -> type[Difference]:
+    """A model's wrong classes and its layer's wrong scores are the same symptom."""
+    if isinstance(difference, OtherValues) and not isinstance(difference, ClampedInfinity):
+        return OtherValues
+    return type(difference)
+
+
+def _is_usual_rounding(difference: Difference) -> bool:
+    if isinstance(difference, BeyondTolerance) and difference.passes_with:
+        return difference.passes_with.is_usual
+    return False
+
 
 def _own_words(detail: str) -> str:
-    """Without what Keras and `errors/messages.py` put around any error."""
+    """An exception's text, without what Keras and `errors/messages.py` put around any."""
     around = r"(?m)^(raised at |\s*• |.*[Aa]rguments received by |.*deserialized properly).*"
     return re.sub(rf"{around}|Exception encountered( when calling|:)?", "", detail)
 

@@ -10,7 +10,11 @@ import functools
 import hashlib
 from typing import Any, TypeVar, Union, get_type_hints
 
+from ..findings.kinds import Finding
+
 Record = TypeVar("Record")
+#: The key under which a `Finding` names its class.
+_KIND = "finding"
 
 
 def optional() -> Any:
@@ -20,11 +24,12 @@ def optional() -> Any:
 
 def to_json(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {
+        stored = {
             field.metadata.get("key", field.name): to_json(getattr(value, field.name))
             for field in dataclasses.fields(value)
             if getattr(value, field.name) is not None or not field.metadata.get("optional")
         }
+        return {_KIND: type(value).__name__, **stored} if isinstance(value, Finding) else stored
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
     return [to_json(item) for item in value] if isinstance(value, (list, tuple)) else value
@@ -48,10 +53,20 @@ def _decode(kind: Any, data: Any) -> Any:
         return tuple(map(_decode, arguments, _expect(list, data)))
     if origin is dict:
         return {key: _decode(arguments[1], item) for key, item in _expect(dict, data).items()}
+    if kind is Finding:
+        kind = _subclasses(Finding)[_expect(dict, data)[_KIND]]
     if hasattr(kind, "__dataclass_fields__"):
         known = (field for field in _fields(kind) if field[1] in _expect(dict, data))
         return kind(**{name: _decode(hint, data[key]) for name, key, hint in known})
     return _expect(str, data) if kind is str else kind(data)
+
+
+def _subclasses(base: type) -> dict[str, type]:
+    found = {base.__name__: base}
+    subclass: type
+    for subclass in base.__subclasses__():
+        found.update(_subclasses(subclass))
+    return found
 
 
 def _expect(kind: type, data: Any) -> Any:

@@ -20,7 +20,7 @@ from ..compare import pairing
 from ..formats import registry, table
 from ..formats.built_in import Saved
 from ..results import Report, UsageError
-from ..steps import evidence, expect, placement, prepare, save, terms, wording
+from ..steps import conclusion, evidence, expect, placement, prepare, save, terms
 from ..steps.dispatch import Attempt, Dispatcher
 from ..steps.judge import Judge
 from ..steps.request import Request, is_path
@@ -107,8 +107,8 @@ def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report
                 has_more = _has_more_outputs(today, expected)
                 live = _write_old_weights(today, bundle, may_add=has_more)
             when = "with the baseline's weights"
-            left_out = request.left_out
-            held_to = terms.for_other_model(bundle.manifest, subject, rtol, atol, left_out, when)
+            allow = request.allow
+            held_to = terms.for_other_model(bundle.manifest, subject, rtol, atol, allow, when)
             live = live or _judge_code(subject, bundle, expected, request, held_to)
             answers = held_to if live.passed else None
             served = todays_export.judge(subject, bundle, artifacts, request, parent, answers)
@@ -120,13 +120,13 @@ def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report
     if any(attempt.outcome.failed for attempt in attempts):
         old = bundle.manifest
         manifest = replace(old, rtol=rtol or old.rtol, atol=atol or old.atol)
-        manifest = replace(manifest, keras_flavour=loads_with, left_out=request.left_out or None)
+        manifest = replace(manifest, keras_flavour=loads_with, allow=request.allow)
         with file_baseline.copied(bundle, manifest, parent) as copy:
             copy.seal(bundle.evidence, dispatcher.artifacts)
         again = copy.folder
     about = {"of_todays_code": not served.failed, "of_two_models": True}
     attempts.append(Attempt("code", live, request.device, None, None, **about))
-    return wording.report(bundle, attempts, request, again=again)
+    return conclusion.report(bundle, attempts, request, again=again)
 
 
 def _refuse_unsuitable(request: Request) -> None:

@@ -2,26 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 from .. import compare, diagnosis
 from ..compare.tolerances import Tolerances
 from ..errors import blame, messages
-from ..results import Diagnosis, Notice, Report, Result
-from ..steps import wording
+from ..findings import verdicts
+from ..findings.kinds import Finding, SettingLost
+from ..findings.verdicts import Verdict
+from ..report import sentences
+from ..results import Diagnosis, Report, Result, UsageError
+from ..steps import conclusion, wording
 from ..steps.request import Request
 from ..steps.surroundings import leaving_no_trace
 from ..subjects import configured, constructors, settings
 
 FORMAT = "config"
+#: The options that have an effect on it, or ask for nothing that it does not do.
+_OPTIONS = {"allow", "atol", "custom_objects", "device", "nudge", "rtol", "strict", "timeout"}
 
 
 def check(source: Any, request: Request) -> Report:
+    idle = request.given - _OPTIONS - ({"isolation"} if request.isolation == "none" else set())
+    if idle:
+        how = f"a {type(source).__name__} is only rebuilt from its config, in this process"
+        remedy = "to check that, pass a model that holds it"
+        raise UsageError(f"{min(idle)}= cannot apply: {how}; {remedy}")
     with leaving_no_trace(request):
-        return wording.strictly(_report(source, request), request)
+        result, findings = _checked(source, request)
+    # A flag is for every check of the run, so it cannot be refused.
+    reason = f"{FORMAT}: skipped: a config is not loaded in another TensorFlow"
+    skipped = [Result(FORMAT, "skipped", message=reason, load_in=it) for it in request.load_in]
+    return conclusion.concluded([result, *skipped], findings, request)
 
 
-def _report(source: Any, request: Request) -> Report:
+def _checked(source: Any, request: Request) -> tuple[Result, list[Finding]]:
     stage, name = "save", type(source).__name__
     try:
         text = configured.saved(source)
@@ -31,50 +46,53 @@ def _report(source: Any, request: Request) -> Report:
     except Exception as error:
         blame.raise_unless_model_fault(error)
         headline = f"{'saving' if stage == 'save' else 'loading'} the config of {name} failed"
-        return _failed(
-            stage, [headline, *messages.describe(error).splitlines()], _cause(source, error)
-        )
+        lines = [headline, *messages.describe(error).splitlines()]
+        return _failed(stage, lines, _cause(source, error)), []
     if type(copy).__name__ != name:
-        return _failed("compare", [f"{name} comes back as a {type(copy).__name__}"], None)
+        return _failed("compare", [f"{name} comes back as a {type(copy).__name__}"], None), []
+    changes = _lost_settings(source, copy, other)
+    allowed = Tolerances(exact=False, rtol=request.rtol, atol=request.atol)
+    witness = next(_differences(source, copy, other, allowed), None)
+    counted = verdicts.not_allowed(changes, request.allow)
+    if not (witness or verdicts.having(Verdict.FAILED, counted)):
+        return Result(FORMAT, "passed", message=f"{FORMAT}: ok"), counted
+    lines = [f"{name} differs after loading", *filter(None, [witness])]
+    lines += map(sentences.sentence, changes)
+    lost = [change.argument for change in changes if not change.is_derived]
+    found = _dropped(source, lost or _not_stored(source))
+    way_out = [] if witness else [wording.way_to_allow(["setting-lost"])]
+    return _failed("compare", lines, found, way_out), []
+
+
+def _lost_settings(source: Any, copy: Any, other: Any) -> list[SettingLost]:
     twice = settings.of_one(source, other)
     # Keras 3 leaves the dtype of a loss out of its config.
-    changes = [one for one in settings.of_one(source, copy) if one.argument != "dtype"]
-    changes = [one for one in changes if one in twice]
-    lost = [one.argument for one in changes if not one.is_derived]
-    compared = list(_compared(source, copy, other))
-    witness = next(filter(None, compared), None)
-    # Where no probe applies, as for an optimizer, a lost argument is all that can be seen.
-    if witness or (lost and not compared):
-        lines = [*filter(None, [witness]), *(one.text for one in changes)]
-        found = _dropped(source, lost or _not_stored(source))
-        return _failed("compare", [f"{name} differs after loading", *lines], found)
-    remarks = [Notice("setting-lost", f"after loading, {one.text}") for one in changes]
-    allowed = [one for one in remarks if one.id not in request.allow]
-    return Report([Result(FORMAT, "passed", message=f"{FORMAT}: ok")], allowed)
+    changes = [change for change in settings.of_one(source, copy) if change.argument != "dtype"]
+    return [change for change in changes if change in twice]
 
 
-def _compared(source: Any, copy: Any, other: Any) -> Iterator[str | None]:
-    """For each probe that the original answers repeatably: how the copy differs, if it does."""
+def _differences(source: Any, copy: Any, other: Any, allowed: Tolerances) -> Iterator[str]:
+    """How the copy differs, in each probe that the original answers repeatably."""
+
+    def difference(one: Any, two: Any) -> str | None:
+        found = next(iter(compare.outputs(one, two, allowed)), None)
+        return sentences.how_it_differs(found, sentences.ROUND_TRIP) if found else None
+
     for what, probe in configured.probes(source):
         expected, seen, again = (configured.answer(one, probe) for one in (source, copy, other))
-        if expected is None or _difference(expected, configured.answer(source, probe)):
+        if expected is None or difference(expected, configured.answer(source, probe)):
             continue
         if seen is None:
             yield f"{what}: the original gives one, and the loaded object raises"
-        elif _difference(expected, seen) and not _difference(seen, again):
-            yield f"{what}: {_difference(expected, seen)}"
-        else:
-            yield None
+        elif difference(expected, seen) and not difference(seen, again):
+            yield f"{what}: {difference(expected, seen)}"
 
 
-def _difference(one: Any, other: Any) -> str | None:
-    found = next(iter(compare.outputs(one, other, Tolerances(exact=False))), None)
-    return found.detail.partition("\n")[0] if found else None
-
-
-def _failed(stage: str, lines: list[str], found: Diagnosis | None) -> Report:
-    message = "\n  ".join([f"{FORMAT}: {lines[0]}", *lines[1:], *wording.advice(found)])
-    return Report([Result(FORMAT, "failed", stage, message, found)])
+def _failed(
+    stage: str, lines: list[str], found: Diagnosis | None, last: Iterable[str] = ()
+) -> Result:
+    message = "\n  ".join([f"{FORMAT}: {lines[0]}", *lines[1:], *wording.advice(found), *last])
+    return Result(FORMAT, "failed", stage, message, found)
 
 
 def _cause(source: Any, error: Exception) -> Diagnosis | None:

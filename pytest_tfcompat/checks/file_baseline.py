@@ -13,7 +13,7 @@ from ..bundle.manifest import Artifact, Manifest
 from ..bundle.observation import FIRST, Observation
 from ..formats import registry
 from ..results import Report
-from ..steps import expect, user_files, wording
+from ..steps import conclusion, expect, user_files
 from ..steps.dispatch import Attempt, Dispatcher
 from ..steps.request import Request, is_path
 from ..steps.surroundings import leaving_no_trace
@@ -30,7 +30,7 @@ def check(
     first = Observation.read(baseline).outputs[FIRST]
     rtol, atol = expect.tolerances(old.output_names, first, request)
     manifest = replace(old, rtol=rtol or old.rtol, atol=atol or old.atol)
-    manifest = replace(manifest, left_out=request.left_out or None)
+    manifest = replace(manifest, allow=request.allow)
     stored = next(one for one in old.artifacts if one.copied)
     with copied(baseline, manifest, parent) as bundle, leaving_no_trace(request):
         with Dispatcher(bundle, request) as dispatcher:
@@ -47,7 +47,7 @@ def check(
                 attempts = match.of_file("code", model, file, stored, request, bundle, dispatcher)
         if not bundle.outlives_check and any(_left_a_command(one) for one in attempts):
             bundle.seal(bundle.evidence, dispatcher.artifacts)
-    return wording.report(bundle, attempts, request)
+    return conclusion.report(bundle, attempts, request)
 
 
 @contextlib.contextmanager

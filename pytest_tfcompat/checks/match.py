@@ -14,8 +14,8 @@ from ..bundle.manifest import Artifact, Match
 from ..bundle.outcome import Outcome
 from ..bundle.ports import Ports
 from ..formats import table
-from ..results import Notice, Report, UsageError
-from ..steps import evidence, match, placement, prepare, reference, save, user_files, wording
+from ..results import NOT_CHECKED, UNCHECKED, Report, UsageError
+from ..steps import conclusion, evidence, match, placement, prepare, reference, save, user_files
 from ..steps.dispatch import Attempt, Dispatcher
 from ..steps.request import Request, interpreters, is_builder, is_path
 from ..steps.surroundings import leaving_no_trace
@@ -43,7 +43,9 @@ def check(
         dispatcher = stack.enter_context(Dispatcher(bundle, request, reference_in=place))
         file = user_files.copy_in(subject, request, bundle) if is_path(subject) else None
         if file and file.outcome:
-            return wording.report(bundle, [Attempt(MATCH, file.outcome, request.device)], request)
+            return conclusion.report(
+                bundle, [Attempt(MATCH, file.outcome, request.device)], request
+            )
         live, given = (None, given) if file else live_model(subject, given, request)
         if is_path(old) or place:
             old_file = _as_artifact(old, request, bundle)
@@ -58,7 +60,7 @@ def check(
         else:
             assert file is not None
             attempts = of_file(MATCH, subject, file, old_file, request, bundle, dispatcher)
-    return wording.report(bundle, attempts, request, [Notice(*one) for one in reply.notices])
+    return conclusion.report(bundle, attempts, request, reply.findings)
 
 
 def live_model(model: Any, given: Any, request: Request) -> tuple[Subject, Any]:
@@ -69,8 +71,9 @@ def live_model(model: Any, given: Any, request: Request) -> tuple[Subject, Any]:
 
 
 def of_live(name: str, subject: Subject, bundle: Bundle, request: Request) -> Attempt:
+    is_same_kind = subject.kind == bundle.manifest.kind
     # The manifest has the tolerances by output path, which only the reference could work out.
-    outcome = match.of_model(subject, bundle, {}, {}, request.left_out)
+    outcome = match.of_model(subject, bundle, {}, {}, request.allow, is_same_kind)
     flavour = subject.keras_flavour()
     runtime = versions.runtime(flavour, with_keras=flavour is not None)
     return Attempt(name, replace(outcome, loaded_with=runtime), request.device, of_two_models=True)
@@ -87,7 +90,8 @@ def of_file(
 ) -> list[Attempt]:
     """Seals the bundle after a failure, so that the `verify` command can repeat it."""
     replaces = old.folder if old and old.name == "saved_model" else None
-    file = replace(file, match=Match(request.method, replaces))
+    has_same_clients = old is not None and old.name == file.name
+    file = replace(file, match=Match(request.method, replaces, has_same_clients))
     # The file is loaded by the Keras of its interpreter, whichever the reference had.
     dispatcher.submit(replace(file, name=name), lambda job: replace(job, keras_flavour=None))
     attempts = [
@@ -145,8 +149,7 @@ def _record(old: Any, live: Subject | None, given: Any, request: Request, bundle
     batches, ports = _batches(given, live, request, generate=subject.example() is None)
     with reference.recorded(subject, batches, ports, request, bundle) as original:
         facts = evidence.of_reference(original)
-    notices = [(one.id, one.message) for one in original.notices]
-    return Reply(Outcome("passed"), notices=notices, evidence=facts)
+    return Reply(Outcome("passed"), findings=original.findings, evidence=facts)
 
 
 def _batches(
@@ -174,6 +177,11 @@ def _without_reference(
 ) -> Report:
     outcome = user_files.about(old, outcome, file, bundle) if is_path(old) else outcome
     if outcome.failed and outcome.evidence and place is None:
-        outcome = outcome.with_lines('if another TensorFlow wrote it, pass reference_in="2.15"')
+        outcome = outcome.with_remarks('if another TensorFlow wrote it, pass reference_in="2.15"')
     attempt = Attempt(REFERENCE, outcome, request.device, place, replace(file, outcome=outcome))
-    return wording.report(bundle, [attempt], request)
+    (result,) = conclusion.report(bundle, [attempt], request).results
+    if result.status == "failed":
+        # Nothing is known of the subject, which is what the check is about.
+        message = f"{NOT_CHECKED}: the reference does not run\n{result.message}"
+        result = replace(result, status=UNCHECKED, message=message)
+    return Report([result])

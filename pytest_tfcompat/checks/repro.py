@@ -11,7 +11,7 @@ from typing import Any, Iterator
 import numpy as np
 
 from ..bundle import plan as plans
-from ..bundle import tree
+from ..bundle import references, tree
 from ..bundle.folder import Bundle
 from ..bundle.job import Job
 from ..bundle.manifest import Needs
@@ -129,7 +129,8 @@ def _smaller(draft: Draft) -> Iterator[list[Any]]:
         yield batches[-1:]
     leaves = tensors_of(batches[-1])
     # Other rows would calibrate int8 otherwise, and would not fit a step's targets.
-    is_free = draft.targets is None and "int8" not in str(draft.artifact.format.options)
+    options = references.from_json(draft.artifact.format.options)
+    is_free = draft.targets is None and options.get("quantize") != "int8"
     if not (is_free and all(isinstance(one, np.ndarray) for one in leaves)):
         return
     for axis in range(max(map(len, shapes), default=0)):

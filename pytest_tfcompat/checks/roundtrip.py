@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
@@ -9,11 +11,13 @@ from .. import options
 from ..bundle.folder import Bundle, temporary
 from ..bundle.manifest import Artifact
 from ..errors import blame
+from ..findings.kinds import NotNudgedForTop1
 from ..formats import table
 from ..formats.base import Format
 from ..options import Names, Places, Tolerance
-from ..results import Report, RoundTripError
+from ..results import Report, RoundTripError, RoundTripWarning, UsageError
 from ..steps import (
+    conclusion,
     evidence,
     expect,
     experiments,
@@ -23,11 +27,9 @@ from ..steps import (
     prepare,
     recipe,
     save,
-    unsaved_state,
-    wording,
 )
 from ..steps.dispatch import Attempt, Dispatcher
-from ..steps.request import Request, is_path, options_among, parse, refusing_unknown
+from ..steps.request import Request, given_among, is_path, options_among, parse, refusing_unknown
 from ..steps.surroundings import leaving_no_trace
 from ..subjects import configured, devices, graphs, inputs
 from ..subjects.original import Original
@@ -59,11 +61,20 @@ def assert_roundtrip(
     batches: int | None = None,
     strict: bool | None = None,
 ) -> Report:
-    """The `tf_roundtrip` fixture's check, without pytest. Raises unless the report is `ok`."""
+    """The `tf_roundtrip` fixture's check, without pytest.
+
+    Raises `RoundTripError` for a failure, and `UsageError` if the check could not be made. Each
+    warning of the report is also issued as a `RoundTripWarning`.
+    """
+    arguments = options_among(locals())
     with blame.naming_own_faults():
-        report = check(subject, inputs, parse(**options_among(locals())))
-    if not report.ok:
+        report = check(subject, inputs, replace(parse(**arguments), given=given_among(arguments)))
+    if report.failures:
         raise RoundTripError(report)
+    if not report.ok:
+        raise UsageError.of(report)
+    for warning in report.warnings:
+        warnings.warn(warning, RoundTripWarning, stacklevel=3)
     return report
 
 
@@ -75,10 +86,37 @@ def check(subject: Any, given: Any, request: Request, parent: Path | None = None
     if given is None and request.method is None and configured.is_configured(subject):
         return config_roundtrip.check(subject, request)
     request = placement.resolved(request, subject)
-    with temporary(parent, request.device) as bundle:
-        if is_path(subject):
+    if is_path(subject):
+        with temporary(parent, request.device) as bundle:
             return saved_file.check(bundle, subject, given, request)
-        return check_model(bundle, subject, given, request)
+    _refuse_idle_builder(request)
+    reports = []
+    for part in _by_weights(request):
+        with temporary(parent, request.device) as bundle:
+            reports.append(check_model(bundle, subject, given, part))
+    return Report.merged(reports)
+
+
+def _refuse_idle_builder(request: Request) -> None:
+    """A marker or flag may choose a format that ignores `rebuild` for this one run."""
+    is_callers_choice = request.formats is None or "formats" in request.given
+    formats = map(table.resolve, request.formats or ())
+    can_use_it = any(it.name in ("weights", "checkpoint") or not it._is_built_in for it in formats)
+    if request.rebuild and is_callers_choice and not can_use_it:
+        raise UsageError('rebuild= is for the formats "weights" and "checkpoint": name one of them')
+
+
+def _by_weights(request: Request) -> list[Request]:
+    """`top1` is judged on the user's own weights, while the other formats need them moved."""
+    with_top1 = [chosen for chosen in request.formats or () if _has_top1(chosen)]
+    others = [chosen for chosen in request.formats or () if not _has_top1(chosen)]
+    if not (with_top1 and others):
+        return [request]
+    return [replace(request, formats=others), replace(request, formats=with_top1, targets=None)]
+
+
+def _has_top1(chosen: str | Format) -> bool:
+    return isinstance(chosen, Format) and chosen._acceptable().top1 is not None
 
 
 def check_model(
@@ -95,18 +133,21 @@ def check_model(
         refused = save.all_too_large(subject, formats)
         if refused:
             attempts = [Attempt(name, outcome, request.load_device) for name, outcome in refused]
-            return wording.report(bundle, attempts, request)
+            return conclusion.report(bundle, attempts, request)
         has_weights = bool(subject.weights())
         memory.warn_if_short(subject, formats)
         (given, *from_dataset), *later = inputs.unpack_batches(given, request.batches)
-        unsaved = list(unsaved_state.notices(subject, formats, request))
         batches, with_variants = [batch[0] for batch in later], "variants" not in request.allow
-        with prepare.prepared(subject, given, request.nudge, batches, with_variants) as original:
+        nudged = request.nudge and not any(map(_has_top1, formats))
+        with prepare.prepared(subject, given, nudged, batches, with_variants) as original:
+            if request.nudge and not nudged and not all(map(_has_top1, formats)):
+                original.findings.append(NotNudgedForTop1())
             if not has_weights:  # The first call may have made them.
                 memory.warn_if_short(subject, formats)
             with_noise = keep is not None or not noise.can_wait(original, formats, request)
             with_traits = keep is None and expect.needs_traits(subject, formats)
             expect.write(original, request, bundle, with_noise, with_traits, *from_dataset)
+            expect.refuse_unknown_outputs(formats, bundle)
             if not with_noise:
                 noise.assume_none(original, bundle)
             saved = save.artifacts(original, formats, builder, request, bundle, dispatcher.forks)
@@ -127,7 +168,7 @@ def check_model(
                 bundle.seal(facts, dispatcher.artifacts)
             elif keep:
                 keep(original, dispatcher.artifacts)
-    return wording.report(bundle, attempts, request, [*original.notices, *unsaved])
+    return conclusion.report(bundle, attempts, request, original.findings)
 
 
 def _allowing_for_noise(
@@ -156,4 +197,4 @@ def without_gpu(request: Request) -> Report | None:
     here = [request.device, request.load_device] if loads_here else [request.device]
     reason = next(filter(None, map(devices.missing, here)), None)
     names = [table.name_of(chosen) for chosen in request.formats or ["round trip"]]
-    return None if reason is None else wording.no_device(names, reason, request)
+    return None if reason is None else conclusion.no_device(names, reason, request)

@@ -10,8 +10,8 @@ from ..bundle.folder import Bundle
 from ..bundle.job import FileRequest
 from ..bundle.manifest import Artifact
 from ..formats import registry, table
-from ..results import Notice, Report, UsageError
-from ..steps import experiments, user_files, wording
+from ..results import Report, UsageError
+from ..steps import conclusion, experiments, user_files
 from ..steps.dispatch import Attempt, Dispatcher
 from ..steps.request import Request
 from ..steps.surroundings import leaving_no_trace
@@ -29,10 +29,12 @@ def check(
     with leaving_no_trace(request), Dispatcher(bundle, request) as dispatcher:
         if request.batches > 1 and keep is None:
             raise UsageError("batches= needs a model or a builder, not a path")
+        if request.rebuild:
+            raise UsageError("rebuild= needs a model or a builder, not a path")
         file = user_files.copy_in(path, request, bundle)
         if file.outcome:
             attempt = Attempt(file.name, file.outcome, request.load_device)
-            return wording.report(bundle, [attempt], request)
+            return conclusion.report(bundle, [attempt], request)
         user_files.write_given(inputs.unpack_batches(given, request.batches), request, bundle)
         asked = _file_request(file, request, is_reference=keep is not None)
         reply = user_files.read(file, asked, request.load_targets[0], request, dispatcher)
@@ -52,7 +54,7 @@ def check(
             bundle.seal(reply.evidence, dispatcher.artifacts)
         elif keep:
             keep(reply.evidence, dispatcher.artifacts)
-    return wording.report(bundle, attempts, request, [Notice(*one) for one in reply.notices])
+    return conclusion.report(bundle, attempts, request, reply.findings)
 
 
 def _is_also_served(file: Artifact, request: Request) -> bool:

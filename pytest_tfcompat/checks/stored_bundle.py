@@ -10,7 +10,7 @@ from .. import options
 from ..bundle.folder import Bundle
 from ..formats import table
 from ..results import Report
-from ..steps import wording
+from ..steps import conclusion
 from ..steps.dispatch import Dispatcher
 from ..steps.request import parse
 
@@ -20,11 +20,11 @@ def check(
 ) -> Report:
     bundle = Bundle.open(folder.expanduser().resolve())
     manifest = bundle.manifest
-    device, left_out = device or manifest.load_device or manifest.device, manifest.left_out or ()
-    request = parse(load_in=load_in, load_device=device, timeout=timeout, allow=left_out)
+    device, allow = device or manifest.load_device or manifest.device, manifest.allow
+    request = parse(load_in=load_in, load_device=device, timeout=timeout, allow=allow)
     names = [table.built_in_name(name) or name for name in options.words(formats)]
     backend = os.environ.get("KERAS_BACKEND") or manifest.backend
     with Dispatcher(bundle, request, backend) as dispatcher:
         for artifact in bundle.select(names):
             dispatcher.submit(artifact)
-        return wording.report(bundle, dispatcher.attempts(), request)
+        return conclusion.report(bundle, dispatcher.attempts(), request)

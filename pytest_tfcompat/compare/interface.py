@@ -27,8 +27,8 @@ class Signature(NamedTuple):
 class Changes(NamedTuple):
     #: The lines of a diff of what breaks a client.
     breaking: list[str]
-    #: Generated names that changed by more than their number, as "new for old".
-    renamed: list[str]
+    #: Generated names that changed by more than their number, each old one with its new one.
+    renamed: list[tuple[str, str]]
     #: By signature, for its inputs and for its outputs: today's name of each old one.
     twins: dict[str, list[dict[str, str]]]
 
@@ -53,9 +53,9 @@ def changes(
         for noun, ours, theirs in sides:
             twins = _twins(ours, theirs, is_generated)
             found.twins.setdefault(key, []).append(twins)
-            moved = {a: b for a, b in twins.items() if without_counter(a) != without_counter(b)}
-            now = ", ".join(sorted(moved.values(), key=by_number))
-            found.renamed.extend([f"{now} for {', '.join(moved)}"] if moved else [])
+            for before_name, name in twins.items():
+                if without_counter(before_name) != without_counter(name):
+                    found.renamed.append((before_name, name))
             lines += _diff(noun, ours, theirs, twins, new[key].optional)
         found.breaking.extend([f"  signature {key}", *lines] if lines else [])
     return found

@@ -53,16 +53,14 @@ def by_name(ours: Ports, theirs: Ports) -> dict[int, int]:
     return paired(lambda name: without_counter(name) not in shifted)
 
 
-def renamed(ours: Ports, theirs: Ports, pairs: Mapping[int, int]) -> list[str]:
-    """The pairs that share no name, even without Keras's numbers, as "old to new"."""
-
-    def stems(names: list[str]) -> set[str]:
-        return {without_counter(name) for name in names}
-
+def renamed(ours: Ports, theirs: Ports, pairs: Mapping[int, int]) -> list[tuple[str, str]]:
+    """Both names of each pair that shares none."""
+    if not (ours.keyed and theirs.keyed):
+        return []
     return [
-        f"{ours.title(one)} to {theirs.title(other)}"
+        (ours.title(one), theirs.title(other))
         for one, other in sorted(pairs.items())
-        if ours.keyed and theirs.keyed and not stems(ours.names[one]) & stems(theirs.names[other])
+        if set(ours.names[one]).isdisjoint(theirs.names[other])
     ]
 
 
@@ -86,7 +84,7 @@ class Nesting:
     expected_aliases: Mapping[str, str] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
     #: Set by the first call: see `renamed`.
-    renamed: list[str] = field(default_factory=list)
+    renamed: list[tuple[str, str]] = field(default_factory=list)
     _pairs: dict[int, int] | None = None
 
     def __call__(self, expected: Any, outputs: Any) -> Any:

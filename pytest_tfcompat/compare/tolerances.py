@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Iterable, Mapping, NamedTuple
+from typing import Any, Iterable, Mapping, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,8 @@ class Allowance(NamedTuple):
 
     rtol: float = 0.0
     atol: float = 0.0
-    #: The share of rows whose top class must not change.
-    top1: float | None = None
+    #: Whether an output that is no float is a class, of which only a share must stay.
+    is_class: bool = False
     #: Whether columns far below the others are judged by their own size.
     by_column: bool = False
     least_scale: float = 0.0
@@ -35,6 +35,8 @@ class Allowance(NamedTuple):
     rounding: float = 0.0
     #: The default `rtol`, where the loaded model runs other ops than the original.
     usual: float = 0.0
+    #: The values that rounding decides: see `ties.py`.
+    ties: Any = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ class Tolerances:
     by_column: bool = False
     #: By output: its usual size. In a few values, all can be near zero by chance.
     least_scale: Mapping[str, float] = field(default_factory=dict)
+    #: By output: a gap that is allowed on top of `atol`, since the first call showed its like.
+    known_gap: Mapping[str, float] = field(default_factory=dict)
+    #: Whether all that rounding could explain is allowed, as for inputs far out.
+    allows_any_rounding: bool = False
+    #: By output: see `ties.py`.
+    ties: Mapping[str, Any] = field(default_factory=dict)
 
     def of_weights(self) -> Allowance:
         rtol, atol = (0.0 if self.lossless else one.get("", 0.0) for one in (self.rtol, self.atol))
@@ -68,9 +76,18 @@ class Tolerances:
             rtol = exact if self.exact else recomputed
         rounding = _MOST_ROUNDING if self.by_column else min(10 * recomputed, _MOST_ROUNDING)
         rounding = rounding if is_float(dtype) else 0.0
-        atol, least_scale = _most_specific(self.atol, path), self.least_scale.get(path, 0.0)
-        bounds = least_scale, rounding, 0.0 if self.exact else recomputed
-        return Allowance(rtol or 0.0, atol or 0.0, self.top1, self.by_column, *bounds)
+        if self.allows_any_rounding:
+            rtol = max(rtol or 0.0, rounding)
+        return Allowance(
+            rtol=rtol or 0.0,
+            atol=(_most_specific(self.atol, path) or 0.0) + self.known_gap.get(path, 0.0),
+            is_class=self.top1 is not None,
+            by_column=self.by_column,
+            least_scale=self.least_scale.get(path, 0.0),
+            rounding=rounding,
+            usual=0.0 if self.exact else recomputed,
+            ties=self.ties.get(path),
+        )
 
 
 def by_path(by_name: Mapping[str, float], paths: Iterable[str]) -> dict[str, float]:
@@ -88,6 +105,10 @@ def coarsest(dtypes: list[str]) -> str:
 
 def is_float(dtype: np.dtype) -> bool:
     return dtype.kind in "fc" or "float" in dtype.name
+
+
+def widened(array: np.ndarray) -> np.ndarray:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
 def covers(name: str, path: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, Iterator, NamedTuple, Tuple
 
+from ..bundle import references
 from ..bundle.evidence import Evidence, Layer, LayerCall, Sample, Value, Weight
 from ..bundle.manifest import Artifact, Manifest
 from ..bundle.outcome import Outcome
@@ -49,13 +50,13 @@ class Failure:
         self.of_two_models = of_two_models and not (artifact and outcome.stage == "load")
         #: Whether Python could use the file, and a server's session could not.
         self.served = bool(outcome.served)
-        #: See `Outcome` for these five.
+        self.outcome = outcome
+        #: See `Outcome` for these four.
         self.stage, self.call, self.error = outcome.stage, outcome.call, outcome.error
-        self.raised_in, self.differences = outcome.raised_in, outcome.differences
-        self.kinds = {kind for kind, _ in outcome.differences}
+        self.raised_in = outcome.raised_in
         #: See `Artifact` for these. `options` are the attributes of the `Format` object.
         self.format = artifact and (artifact.format.built_in or artifact.name)
-        self.options = dict(artifact.format.options.get("dict", ())) if artifact else {}
+        self.options = references.from_json(artifact.format.options) if artifact else {}
         self.is_own_format = bool(artifact and artifact.format.class_)
         self.builder = artifact and artifact.builder
         self._rebuilds = artifact and artifact.rebuilds

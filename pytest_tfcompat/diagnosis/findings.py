@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from ..findings.differences import NoLongerRandom
 from .failure import Answer, Claim, Failure, changed_weights
 
 _FILES = {
@@ -81,7 +82,8 @@ def _of_unchanged_layer(failure: Failure) -> Iterator[Answer]:
 
 
 def _of_graph(failure: Failure) -> Claim:
-    if failure.kinds == {"not-random"} and not any("Random" in op for op in failure.op_types):
+    is_fixed = failure.outcome.differs_only_by(NoLongerRandom)
+    if is_fixed and not any("Random" in op for op in failure.op_types):
         cause = f"{failure.place} draws its random numbers in Python, so a graph holds one draw"
         return Claim(cause, "draw them with tf.random or keras.random")
     if failure.stage == "save":

@@ -51,10 +51,25 @@ def is_own(error: BaseException) -> bool:
 
 def raise_unless_model_fault(error: BaseException) -> None:
     """Call wherever an exception is about to be held against the model."""
+    raise_interrupt_within(error)
     if isinstance(error, UsageError):
         raise error
     if is_own(error):
         raise plugin_error(error) from None
+
+
+def raise_interrupt_within(error: BaseException) -> None:
+    """TensorFlow's C code can wrap Ctrl-C, or the exception of a time limit, in another error."""
+    seen: list[BaseException] = []
+    pending = [error]
+    while pending:
+        link = pending.pop()
+        if not isinstance(link, (Exception, SystemExit, GeneratorExit)):
+            raise link from None
+        seen.append(link)
+        # Also the context that `raise ... from None` hides, as Keras's wrappers write it.
+        earlier = filter(None, (link.__cause__, link.__context__))
+        pending += [other for other in earlier if other not in seen]
 
 
 def plugin_error(error: BaseException) -> PluginError:
@@ -80,6 +95,7 @@ def naming_own_faults() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        raise_interrupt_within(error)
         if is_own(error):
             raise plugin_error(error) from None
         raise

@@ -64,10 +64,14 @@ class Format:
 
     @property
     def _is_built_in(self) -> bool:
-        return type(self).__module__.startswith(f"{__package__}.")
+        return is_built_in(type(self))
 
     def _inapplicable(self, subject: Subject) -> str | None:
-        """Why this subject or this installation cannot have the format at all."""
+        """Why this subject or this TensorFlow cannot have the format at all."""
+        return None
+
+    def _missing_extra(self) -> str | None:
+        """What must be installed for it, if anything."""
         return None
 
     def _too_large(self, original: Original) -> str | None:
@@ -95,3 +99,7 @@ class Format:
 
     def _acceptable(self) -> Acceptable:
         return Acceptable()
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith(f"{__package__}.")

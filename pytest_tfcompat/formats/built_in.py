@@ -14,11 +14,11 @@ from typing import Any, Callable
 
 from .. import versions
 from ..errors import blame
-from ..results import UsageError
+from ..results import SetupError, UsageError
 from ..subjects import adapt, layer_adapter
 from ..subjects.base import Subject
 from ..subjects.original import Original
-from .base import Format
+from .base import Format, is_built_in
 
 
 class CannotCheck(Exception):
@@ -78,6 +78,13 @@ class BuiltIn(Format):
     #: Whether it can be made from Keras's export, the only graph that other backends give.
     _takes_export = False
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> BuiltIn:
+        """Sets each option to its default, since a bundle holds only those that its writer had."""
+        format = super().__new__(cls)
+        built_in: Any = next(base for base in cls.__mro__ if is_built_in(base))
+        built_in.__init__(format)
+        return format
+
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         raise NotImplementedError
 
@@ -108,6 +115,9 @@ class BuiltIn(Format):
                 signature=original.signature,
             )
             saving = replace(saving, original=other)
+        missing = self._missing_extra()
+        if missing:
+            raise SetupError(missing)
         reason = self._inapplicable(saving.original.subject)
         if reason:
             blame.raise_model_fault(TypeError(f"{type(self).__name__}: {reason}"))

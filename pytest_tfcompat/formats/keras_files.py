@@ -42,8 +42,6 @@ class KerasArchive(KerasFile):
     """The native `.keras` file. With `zipped=False`, Keras 3 writes it as a folder."""
 
     name = "keras"
-    # For a subclass that does not call `__init__`.
-    zipped = True
 
     def __init__(self, *, zipped: bool = True) -> None:
         if zipped not in (True, False):

@@ -9,7 +9,7 @@ from .. import versions
 from ..errors import blame
 from ..subjects.base import Subject
 from . import code
-from .built_in import BuiltIn, CannotCheck, Loading, Saved, Saving
+from .built_in import BuiltIn, Loading, Saved, Saving
 from .keras_files import needs_keras
 
 
@@ -30,8 +30,6 @@ class KerasSavedModel(BuiltIn):
         return Saved(code.names_in_file(folder / self._file) & registry.keys())
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
-        if hasattr(loading.keras, "ops"):
-            raise CannotCheck("Keras 3 revives no SavedModel; saved_model checks it as a graph")
         load_model = loading.keras.models.load_model
         return load_model(str(folder / self._file), custom_objects=loading.known_objects)
 

@@ -48,7 +48,7 @@ def load(content: bytes, interface: Interface | None, key: str | None) -> FlatMo
         return [_as_floats(returned[name], results[name]) for name in names.outputs]
 
     model = FlatModel(run_scaled, {one: _spec(taken.get(one)) for one in names.inputs}, names)
-    model.keeps_order = False
+    model.keeps_order, model.signature_keys = False, keys
     model.to_floats = {name: functools.partial(_as_floats, one) for name, one in taken.items()}
     model.is_quantised = interface is None and _is_quantised(interpreter)
     by_index = {detail.get("index"): name for name, detail in taken.items()}

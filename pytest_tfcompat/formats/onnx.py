@@ -12,7 +12,7 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from ..errors import blame
-from ..results import UsageError
+from ..results import SetupError
 from ..subjects.base import Subject
 from ..subjects.converted import FlatModel
 from ..subjects.flat import Interface
@@ -37,9 +37,6 @@ class ONNX(BuiltIn):
     _loads_code = False
     _cpu_only = True
     _file = "model.onnx"
-    opset: int | None = None
-
-    route: str | None = None
 
     def __init__(self, *, opset: int | None = None, route: str | None = None) -> None:
         self.opset, self.route = opset, parse_route(route, "ONNX")
@@ -91,10 +88,11 @@ class ONNX(BuiltIn):
         specs = {name: taken.get(name, tf.TensorSpec(None)) for name in interface.inputs}
         return FlatModel(run, specs, interface)
 
-    def _inapplicable(self, subject: Subject) -> str | None:
+    def _missing_extra(self) -> str | None:
         missing = [one for one in ("tf2onnx", "onnxruntime") if not importlib.util.find_spec(one)]
-        if missing:
-            return f"it needs {' and '.join(missing)}: {_INSTALL}"
+        return f"it needs {' and '.join(missing)}: {_INSTALL}" if missing else None
+
+    def _inapplicable(self, subject: Subject) -> str | None:
         refused = exports_to(subject, "onnx") if self.route else None
         return refused or super()._inapplicable(subject)
 
@@ -125,7 +123,7 @@ def _imported(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except (ImportError, AttributeError) as error:
-        raise UsageError(f"cannot import {module} ({error}): {_INSTALL}") from None
+        raise SetupError(f"cannot import {module} ({error}): {_INSTALL}") from None
 
 
 def _text(value: np.ndarray) -> np.ndarray:

@@ -11,8 +11,10 @@ import tensorflow as tf
 from .. import versions
 from ..bundle import arrays, references
 from ..bundle.observation import FIRST
+from ..compare import randomness
 from ..errors import blame
 from ..results import UsageError
+from ..subjects import graphs
 from ..subjects.arrange import Arrangement, ports_of
 from ..subjects.flat import Interface
 from ..subjects.original import Original
@@ -85,8 +87,7 @@ class SavedModel(BuiltIn):
         return {**vars(self), "_options": kept}
 
     def _given(self) -> dict[str, Any]:
-        """A subclass need not call `__init__`."""
-        return {name: one for name, one in getattr(self, "_options", {}).items() if one is not None}
+        return {name: one for name, one in self._options.items() if one is not None}
 
     def _without_lost_options(self) -> SavedModel:
         """For one that a bundle gave back."""
@@ -120,12 +121,14 @@ class Answers(NamedTuple):
     outputs: Mapping[str, Any]
     #: The inputs of the first call, if it does not take the model's.
     generated: Any = None
+    #: The paths of the outputs that are random. None if the bundle does not say.
+    random: list[str] | None = None
 
 
 def signature_answers(folder: Path) -> dict[str, Answers]:
     stem = folder / _SIGNATURE_CALLS
     stored = arrays.read(stem) if stem.with_suffix(".json").exists() else {}
-    return {key: Answers(dict(outputs), generated) for key, (outputs, generated) in stored.items()}
+    return {key: Answers(dict(outputs), *rest) for key, (outputs, *rest) in stored.items()}
 
 
 def _answers(signature: OwnSignature, original: Original) -> list[Any]:
@@ -136,12 +139,17 @@ def _answers(signature: OwnSignature, original: Original) -> list[Any]:
     if FIRST not in dict(calls):
         generated = signature.generated()
         calls = [] if generated is None else [(FIRST, signature.conform(generated))]
+    random: list[str] = []
     for name, inputs in calls:
         with blame.ignoring_model_errors():
-            if not signature.touches_files():
+            if not graphs.touches_files(signature.graph):
                 outputs[name] = signature.call(inputs)
+    answered = [(inputs, outputs[name]) for name, inputs in calls if name in outputs]
+    if answered and graphs.draws_randomly(signature.graph):
+        with blame.ignoring_model_errors():
+            random = randomness.random_outputs(signature.call, answered)
     original.start.restore()
-    return [list(outputs.items()), generated]
+    return [list(outputs.items()), generated, random]
 
 
 def _is_lost(option: Any) -> bool:

@@ -47,12 +47,6 @@ class TFLite(BuiltIn):
     _cpu_only = True
     _takes_export = True
     _file = "model.tflite"
-    # For a subclass that does not call `__init__`.
-    quantize: str | None = None
-    route: str | None = None
-    top1: float | None = None
-    select_tf_ops = False
-    rtol = atol = Acceptable().rtol
 
     def __init__(
         self,
@@ -143,11 +137,14 @@ class TFLite(BuiltIn):
             target["supported_ops"] = [sets.TFLITE_BUILTINS, sets.SELECT_TF_OPS]
         return {**settings, "target_spec": target} if target else settings
 
+    def _missing_extra(self) -> str | None:
+        if importlib.util.find_spec("ai_edge_litert") or hasattr(tf.lite, "Interpreter"):
+            return None
+        return f"this TensorFlow has no TFLite interpreter: {_INSTALL}"
+
     def _inapplicable(self, subject: Subject) -> str | None:
         if not versions.has_tflite_signatures():
             return f"TensorFlow {tf.__version__} cannot call a TFLite model by signature; 2.6 can"
-        if not importlib.util.find_spec("ai_edge_litert") and not hasattr(tf.lite, "Interpreter"):
-            return f"this TensorFlow has no TFLite interpreter: {_INSTALL}"
         if self.route and subject.backend:
             return not_on(subject.backend)
         refused = exports_to(subject, "litert") if self.route else None

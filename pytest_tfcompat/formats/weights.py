@@ -22,8 +22,6 @@ class Weights(BuiltIn):
     name = "weights"
     _exact = True
     _file = "model.weights.h5"
-    # For a subclass that does not call `__init__`.
-    max_shard_size: float | None = None
 
     def __init__(self, *, max_shard_size: float | None = None) -> None:
         is_number = isinstance(max_shard_size, (int, float)) and not isinstance(

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Callable, ContextManager
 
-from ..results import UsageError
+from ..results import SetupError
 from .matrix import Entry
 
 _COMPLETE = "tfcompat-complete"
@@ -40,10 +40,10 @@ def ensure(entry: Entry) -> Path:
     if _is_complete(folder):
         return folder
     if not entry.has_build:
-        raise UsageError(f"load_in: TensorFlow {entry.tensorflow} has no build for {entry.machine}")
+        raise SetupError(f"TensorFlow {entry.tensorflow} has no build for {entry.machine}")
     if _uv_program() is None:
         remedy = 'pip install "pytest-tfcompat[uv]"'
-        raise UsageError(f"load_in={entry.name!r} builds an environment with uv: {remedy}")
+        raise SetupError(f"the environment for {entry.name!r} is built with uv: {remedy}")
     import filelock  # Not at the top: a child imports this module with a test's, and may lack it.
 
     try:
@@ -53,7 +53,7 @@ def ensure(entry: Entry) -> Path:
                 _build(entry, folder)
     except OSError as error:
         problem = f"cannot write to {folder.parent}; set TFCOMPAT_CACHE"
-        raise UsageError(f"load_in: {problem} ({error})") from None
+        raise SetupError(f"{problem} ({error})") from None
     return folder
 
 
@@ -117,4 +117,4 @@ def _uv(entry: Entry, *arguments: str) -> None:
     if process.returncode:
         problem = f"uv could not build TensorFlow {entry.name} on Python {entry.python}"
         problem += " (which uv cannot download)" * (entry.python == "3.7" and "venv" in arguments)
-        raise UsageError(f"load_in: {problem}: {' '.join(lines[-4:])}")
+        raise SetupError(f"{problem}: {' '.join(lines[-4:])}")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..results import UsageError
+from ..results import SetupError
 
 # TensorFlow reads these once, on import, so a template is good for one set of values.
 _READ_ON_IMPORT = ("TF_USE_LEGACY_KERAS", "TF_ENABLE_ONEDNN_OPTS", "KERAS_BACKEND", "KERAS_HOME")
@@ -71,13 +71,20 @@ class Interpreter:
         }
 
 
-def find(load_in: str) -> Interpreter:
-    """An executable, a virtual environment, or a version of the matrix."""
+def find(load_in: str, option: str = "load_in") -> Interpreter:
+    """An executable, a virtual environment, or a version of the matrix. Errors name `option`."""
+    try:
+        return _find(load_in)
+    except SetupError as error:
+        raise SetupError(f"{option}: {error}") from None
+
+
+def _find(load_in: str) -> Interpreter:
     path = Path(load_in).expanduser().absolute()
     python = python_in(path) if path.is_dir() else path
     if python.is_file():
         if not os.access(python, os.X_OK):
-            raise UsageError(f"load_in: {python} is not executable")
+            raise SetupError(f"{python} is not executable")
         return Interpreter(str(python), load_in)
     if _VERSION.fullmatch(load_in) and os.sep not in load_in:
         from . import environments, matrix
@@ -87,8 +94,8 @@ def find(load_in: str) -> Interpreter:
     on_path = shutil.which(load_in)
     if on_path:
         return Interpreter(on_path, load_in)
-    raise UsageError(
-        f"load_in: {load_in!r} is no Python executable, virtual environment or TensorFlow version"
+    raise SetupError(
+        f"{load_in!r} is no Python executable, virtual environment or TensorFlow version"
     )
 
 

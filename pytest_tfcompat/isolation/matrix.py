@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ..results import UsageError
+from ..results import SetupError
 
 
 class Entry(NamedTuple):
@@ -57,4 +57,4 @@ def entry(version: str) -> Entry:
             return candidate
     listed = ", ".join(f"{one.name} ({one.tensorflow})" for one in known)
     remedy = "for any other, pass the path of an environment that has it"
-    raise UsageError(f"load_in: TensorFlow {version} is not in the matrix: {listed}; {remedy}")
+    raise SetupError(f"TensorFlow {version} is not in the matrix: {listed}; {remedy}")

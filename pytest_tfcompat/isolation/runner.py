@@ -12,7 +12,7 @@ from typing import Any
 from ..bundle.job import Job, Reply
 from ..bundle.manifest import Needs
 from ..bundle.outcome import Outcome
-from ..results import PluginError, UsageError
+from ..results import PluginError, SetupError, UsageError
 from . import remote
 from .child import Child, ChildLost
 from .interpreter import Interpreter
@@ -77,11 +77,11 @@ class Runner:
         python = self.interpreter.python
         if lost.status == remote.NO_TENSORFLOW:
             cause = lost.output.rpartition("\n")[2]
-            raise UsageError(f"{python} cannot import TensorFlow: {cause}") from None
+            raise SetupError(f"{python} cannot import TensorFlow: {cause}") from None
         if self.interpreter.label:
             problem = f"{python} did not start as Python 3.7 or later with TensorFlow"
             cause = " ".join(lost.output.splitlines()[-3:]) or lost.how
-            raise UsageError(f"load_in: {problem}: {cause}") from None
+            raise SetupError(f"load_in: {problem}: {cause}") from None
         if lost.status is not None:
             raise PluginError(f"the fresh process {lost.how} before any job:\n{lost.output}")
 
@@ -105,7 +105,7 @@ class Runner:
             self._template = template_for(self.interpreter)
             return self._template.child(warm)
         except OSError as error:
-            raise UsageError(f"cannot start {self.interpreter.python}: {error}") from None
+            raise SetupError(f"cannot start {self.interpreter.python}: {error}") from None
 
 
 def _left_behind(needs: Needs, outcome: Outcome) -> Needs:

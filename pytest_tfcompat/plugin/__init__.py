@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generator
 
 import pytest
 
-from . import early_start, markers, plain_imports, progress, settings
+from . import early_start, markers, plain_imports, progress, settings, unchecked
 from .own_faults import contained
 from .summary import ATTRIBUTE, INCOMPLETE, Summary
 
@@ -103,16 +103,36 @@ def pytest_runtest_call(item: pytest.Item) -> None:
         from .known_failures import settle
 
         settle(item)
+    if markers.uses_checks(item):
+        from .requirements import skip_if_a_device_was_missing
+
+        skip_if_a_device_was_missing(item)
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, Any, None]:
     report = (yield).get_result()
+    properties: list[tuple[str, object]] = []
+    if report.failed and unchecked.ended_so(call):
+        setattr(report, unchecked.ATTRIBUTE, True)
+        properties.append(unchecked.PROPERTY)
     if markers.uses_checks(item) or item.config.stash[settings.KEY].report:
-        from .ledger import take_attachment
+        from . import ledger
 
         with contained(item.config, INCOMPLETE):
-            setattr(report, ATTRIBUTE, take_attachment(item, is_last=report.when == "teardown"))
+            properties += ledger.junit_properties(ledger.of(item).unsent)
+            is_last = report.when == "teardown"
+            setattr(report, ATTRIBUTE, ledger.take_attachment(item, is_last))
+    # JUnit takes the properties of the last report, which starts with a copy of the item's.
+    item.user_properties += properties
+    report.user_properties += properties
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_report_teststatus(report: pytest.TestReport) -> tuple[str, str, str] | None:
+    return unchecked.STATUS if unchecked.is_marked(report) and report.when == "call" else None
 
 
 @pytest.hookimpl(optionalhook=True)

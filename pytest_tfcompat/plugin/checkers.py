@@ -15,11 +15,20 @@ from ..errors import blame
 from ..formats import table
 from ..isolation import environments
 from ..options import Names, Places, Tolerance
-from ..results import Report, RoundTripError, UsageError
+from ..results import (
+    NOT_CHECKED,
+    UNCHECKED,
+    WHOLE_CHECK,
+    Report,
+    Result,
+    RoundTripError,
+    UsageError,
+)
 from ..steps.request import (
     DEFAULT_EXPLAIN,
     TURN,
     Request,
+    given_among,
     is_path,
     options_among,
     parse,
@@ -40,7 +49,9 @@ class _Checker:
         if argument is None and self._device:
             return [self._device]
         if argument is None:
-            return markers.in_one_test(self._item, "tf_devices") or self._settings.devices or [None]
+            listed = markers.in_one_test(self._item, "tf_devices") or self._settings.devices or []
+            ledger.of(self._item).listed_devices.update(listed)
+            return [*listed] or [None]
         device = options.device(argument)
         if self._device not in (None, device):
             own = self._device
@@ -52,12 +63,15 @@ class _Checker:
             with TURN, blame.naming_own_faults(), progress.shown(self._item.config) as activity:
                 reports = list(run())
         except UsageError as error:
+            refusal = Result(WHOLE_CHECK, UNCHECKED, message=f"{NOT_CHECKED}: {error}")
+            ledger.of(self._item).add(_name(subject), Report([refusal]), [False], {})
             # Raised anew to drop the plugin's frames, which tell the user nothing.
             raise UsageError(str(error)) from None
-        results = [result for report in reports for result in report.results]
-        report = Report(results, dict.fromkeys(text for one in reports for text in one.warnings))
-        known = [known_failures.is_known(self._item, result) for result in results]
+        report = Report.merged(reports)
+        known = [known_failures.is_known(self._item, result) for result in report.results]
         ledger.of(self._item).add(_name(subject), report, known, activity.seconds)
+        if report.unchecked and not report.failures:
+            raise UsageError.of(report)
         return report
 
     def _demand(self, report: Report) -> Report:
@@ -65,6 +79,8 @@ class _Checker:
         if unknown:
             surprises = filter(None, (known_failures.surprise(self._item, one) for one in unknown))
             raise RoundTripError(report, *surprises)
+        if report.unchecked:
+            raise UsageError.of(report)
         if all(result.status == "skipped" for result in report.results):
             markers.skip(str(report))
         return report
@@ -245,10 +261,11 @@ class RoundTrip(_Checker):
         formats = self._formats(given.get("formats")) if has_formats else None
         merged = {**defaults, **given, "formats": formats}
         parsed = (parse(**{**merged, "device": one}) for one in self._devices(given.get("device")))
-        required, lenient = chosen.require_gpu, self._lenient
+        required, lenient, named = chosen.require_gpu, self._lenient, given_among(given)
         budget = DEFAULT_EXPLAIN if chosen.explain is None else chosen.explain
         return [
-            replace(one, require_gpu=required, lenient=lenient, explain=budget) for one in parsed
+            replace(one, require_gpu=required, lenient=lenient, explain=budget, given=named)
+            for one in parsed
         ]
 
     def _formats(self, argument: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from typing import Any, Generator
 
 import pytest
@@ -10,7 +11,8 @@ import pytest
 from ..bundle import records
 from ..checks.discovery import coverage, findings, verdicts
 from ..report.text import printable
-from . import early_start, ledger, settings
+from ..results import UNCHECKED
+from . import early_start, ledger, settings, unchecked
 from .discovery import OUTPUT, Discovery
 from .summary import ATTRIBUTE
 
@@ -60,15 +62,24 @@ class ClassTests:
     def _report(self, session: pytest.Session, found: findings.Findings, stopped: bool) -> None:
         chosen = self._config.stash[settings.KEY]
         is_whole = not (stopped or self._lost_a_worker or self._runs_a_part())
-        rules = verdicts.Rules(chosen.discover, chosen.discover_known, chosen.strict, is_whole)
+        must_check = is_whole or (self._is_typed() and not (stopped or self._lost_a_worker))
+        rules = verdicts.Rules(
+            chosen.discover, chosen.discover_known, chosen.strict, is_whole, must_check
+        )
+        if self._lost_a_worker:
+            lost = "a worker crashed: the classes that it checked are missing here"
+            found = replace(found, gaps=[*found.gaps, lost])
         judged = verdicts.of(found, rules)
-        session.testscollected += len(judged)
-        for verdict in judged:
+        for verdict in [*judged, *verdicts.of_the_run(found, judged, rules)]:
+            session.testscollected += 1
             self._log(verdict)
         verbose = self._config.getoption("verbose") > 0
-        self._lines = list(coverage.lines(found, judged, rules, verbose))
-        if self._lost_a_worker:
-            self._lines.insert(0, "a worker crashed: the classes that it checked are missing here")
+        self._lines = [*found.gaps, *coverage.lines(found, judged, rules, verbose)]
+
+    def _is_typed(self) -> bool:
+        """Whether the flag is on the command line itself, and not in an ini file's `addopts`."""
+        arguments = map(str, self._config.invocation_params.args)
+        return any(argument.startswith("--tf-discover") for argument in arguments)
 
     def _runs_a_part(self) -> bool:
         config = self._config
@@ -84,9 +95,15 @@ class ClassTests:
         for when in ("setup", "call", "teardown"):
             fields = _outcome_fields(verdict) if when == "call" else {}
             fields = {"outcome": "passed", "longrepr": None, **fields}
+            fields["user_properties"] = _junit_properties(verdict)
             report = pytest.TestReport(nodeid, location, {}, when=when, **fields)
             hook.pytest_runtest_logreport(report=report)
         hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
+
+
+def _junit_properties(verdict: verdicts.Verdict) -> list[tuple[str, object]]:
+    properties = ledger.junit_properties(verdict.checks)
+    return [unchecked.PROPERTY, *properties] if verdict.outcome == UNCHECKED else properties
 
 
 def _outcome_fields(verdict: verdicts.Verdict) -> dict[str, Any]:
@@ -94,8 +111,9 @@ def _outcome_fields(verdict: verdicts.Verdict) -> dict[str, Any]:
     is_listed = verdict.has_fault or any(one.warnings for one in verdict.checks)
     attachment = ledger.Attachment(verdict.checks, is_listed, None, [], None)
     attached = {ATTRIBUTE: json.dumps(records.to_json(attachment))}
-    if verdict.outcome == "failed":
-        return {"outcome": "failed", "longrepr": verdict.message, **attached}
+    if verdict.outcome in ("failed", UNCHECKED):
+        marked = {unchecked.ATTRIBUTE: verdict.outcome == UNCHECKED}
+        return {"outcome": "failed", "longrepr": verdict.message, **marked, **attached}
     if verdict.outcome == "passed":
         return attached
     expected = {"wasxfail": verdict.message} if verdict.outcome == "xfailed" else {}

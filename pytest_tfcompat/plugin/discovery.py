@@ -36,6 +36,7 @@ class Discovery:
         packages = Packages(self._settings.discover, config.getini("python_files"))
         self._watcher = Watcher(packages)
         self._unknown: list[str] = []
+        self._gaps: set[str] = set()
         self._seconds = self._last_remark = 0.0
         patches.listen(self._watcher)
         config.add_cleanup(lambda: patches.listen(None))
@@ -54,7 +55,11 @@ class Discovery:
         outcome = yield
         if outcome.excinfo is None:
             with contained(self._config, "some classes were not checked"):
-                self._check_waiting()
+                try:
+                    self._check_waiting()
+                except Exception as error:
+                    self._gaps.add(f"a fault of the plugin's ended some checks ({error!r})")
+                    raise
 
     def pytest_sessionfinish(self) -> None:
         if hasattr(self._config, "workeroutput"):
@@ -64,7 +69,8 @@ class Discovery:
         defined: set[str] = set()
         with contained(self._config, "the classes that no test called are not listed"):
             defined = self._watcher.packages.classes(patches.roots)
-        return Findings(self._watcher.findings, sorted(defined), self._unknown, self._seconds)
+        found, gaps = self._watcher.findings, sorted(self._gaps)
+        return Findings(found, sorted(defined), self._unknown, self._seconds, gaps)
 
     def _check_waiting(self) -> None:
         for candidates in [one for one in self._watcher.classes.values() if one.waiting]:

@@ -24,6 +24,8 @@ class Ledger:
     reports: list[Report] = dataclasses.field(default_factory=list)
     baselines: list[Path] = dataclasses.field(default_factory=list)
     used_default_formats: bool = False
+    #: The devices that a flag or a marker has given to the test's checks, all in the one test.
+    listed_devices: set[str] = dataclasses.field(default_factory=set)
     #: The checks that have not been attached to a test report yet.
     unsent: list[CheckEntry] = dataclasses.field(default_factory=list)
     #: For each of those, the time that its parts took.
@@ -54,6 +56,11 @@ _KEY = pytest.StashKey[Ledger]()
 
 def of(item: pytest.Item) -> Ledger:
     return item.stash.setdefault(_KEY, Ledger())
+
+
+def junit_properties(checks: list[CheckEntry]) -> list[tuple[str, object]]:
+    warnings = (warning for check in checks for warning in check.warnings)
+    return [("tfcompat warning", text) for text in dict.fromkeys(map(str, warnings))]
 
 
 def take_attachment(item: pytest.Item, is_last: bool) -> str:

@@ -1,13 +1,13 @@
-"""Before a marked test runs: refuses a wrong marker, and skips if its needs are not met."""
+"""Refuses a wrong marker before a test runs, and skips a test whose needs are not met."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Sequence
 
 import pytest
 
 from ..results import UsageError
-from . import known_failures, settings
+from . import known_failures, ledger, settings
 from .markers import call, fail, in_one_test, listed, parameter, skip, unmet_versions, uses_checks
 
 
@@ -29,6 +29,13 @@ def enforce(item: pytest.Item) -> None:
         skip(reason)
 
 
+def skip_if_a_device_was_missing(item: pytest.Item) -> None:
+    """After a test that raised nothing: its pass would stand for a GPU that never ran it."""
+    reason = _missing(sorted(ledger.of(item).listed_devices))
+    if reason:
+        skip(f"{reason}; the checks on the other devices passed")
+
+
 def _requires(tf: Any = None, keras: Any = None, gpu: bool = False) -> tuple[str | None, bool]:
     return unmet_versions("tf_requires", tf, keras), bool(gpu)
 
@@ -40,7 +47,7 @@ def _all_missing(item: pytest.Item) -> str | None:
     return reasons[0] if reasons and all(reasons) else None
 
 
-def _missing(wanted: list[str | None]) -> str | None:
+def _missing(wanted: Sequence[str | None]) -> str | None:
     if set(wanted) <= {None, "cpu"}:
         return None
     from ..subjects import devices

@@ -9,7 +9,7 @@ import pytest
 
 from .. import internals
 from ..versions import Runtime
-from . import early_start, settings
+from . import early_start, settings, unchecked
 from .own_faults import contained
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ class Summary:
         test = self._test(report.nodeid)
         if is_worst:
             test.outcome, test.message = outcome, _message(report)
+            test.unchecked = unchecked.is_marked(report)
         if hasattr(report, ATTRIBUTE):
             from .ledger import read_attachment
 
@@ -134,7 +135,8 @@ class Summary:
 
 def _outcome(report: pytest.TestReport) -> str:
     if report.failed:
-        return "error" if report.when in ("setup", "teardown") else "failed"
+        is_error = report.when in ("setup", "teardown") or unchecked.is_marked(report)
+        return "error" if is_error else "failed"
     if report.skipped:
         return "xfailed" if hasattr(report, "wasxfail") else "skipped"
     return "passed"

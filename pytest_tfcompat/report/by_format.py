@@ -6,13 +6,14 @@ import re
 from collections import Counter
 from typing import Iterator, Mapping
 
+from ..results import UNCHECKED
 from .activity import EXPLAINING, ORIGINAL
 from .runs import Entry
 from .text import printable, table
 
-_WORDS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped"}
-# Lower-case `failed` is a result that a passing test got from `.check`.
-_WORST_LAST = ("ok", "skipped", "known", "failed", "FAILED")
+_WORDS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped", UNCHECKED: "NOT CHECKED"}
+# In lower case, it is a result that a passing test got from `.check`, or an error that it caught.
+_WORST_LAST = ("ok", "skipped", "known", "not checked", "failed", "NOT CHECKED", "FAILED")
 _MOST_ROWS = 40
 _LONGEST_ID = 120
 
@@ -33,7 +34,7 @@ def lines(
             counts[word] += 1
             notes.update([note] if note else [])
         for one in (warning for check in test.checks for warning in check.warnings):
-            warned.setdefault(f"{one.message}  [{one.id}]", {})[test.id] = None
+            warned.setdefault(str(one), {})[test.id] = None
     if not counts:
         return []
     shows_all = verbose or len(rows) <= _MOST_ROWS

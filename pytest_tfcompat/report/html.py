@@ -26,9 +26,10 @@ pre { width: min(46rem, 70vw); margin: .4rem 0; white-space: pre-wrap; overflow-
 .passed { background: #2a52 }
 .xfailed { background: #eb03 }
 .failed, .error { background: #e334 }
-.failed summary, .error summary { font-weight: bold }
+.unchecked { background: #85e4 }
+.failed summary, .error summary, .unchecked summary { font-weight: bold }
 .skipped { color: GrayText }
-body:has(#only-red:checked) tbody tr:not(:has(.failed, .error)) { display: none }
+body:has(#only-red:checked) tbody tr:not(:has(.failed, .error, .unchecked)) { display: none }
 </style>
 <h1>TensorFlow compatibility</h1>
 """
@@ -42,7 +43,7 @@ def render(matrix: Matrix) -> str:
     rows = "".join(_row(id, map(cells.get, matrix.columns)) for id, cells in matrix.rows.items())
     return f"""{_HEAD}<p>{len(matrix.rows)} tests, {len(matrix.red_cells())} red cells.
 Click a cell for its message.
-<label><input type="checkbox" id="only-red"> Only tests that failed</label></p>
+<label><input type="checkbox" id="only-red"> Only tests that failed or were not checked</label></p>
 <table>
 <thead><tr><th scope="col">Test</th>{heads}</tr></thead>
 <tbody>
@@ -59,5 +60,7 @@ def _row(test: str, cells: Iterable[Cell | None]) -> str:
 def _cell(cell: Cell | None) -> str:
     if cell is None:
         return "<td>-</td>"
-    details = f"<details><summary>{cell.word}</summary><pre>{escape(cell.message)}</pre></details>"
-    return f'<td class="{cell.outcome}">{details if cell.message else cell.word}</td>'
+    lines = [cell.message, *(f"warning: {warning}" for warning in cell.warnings)]
+    text = "\n".join(filter(None, lines))
+    details = f"<details><summary>{cell.word}</summary><pre>{escape(text)}</pre></details>"
+    return f'<td class="{cell.outcome}">{details if text else cell.word}</td>'

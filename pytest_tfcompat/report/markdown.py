@@ -17,9 +17,13 @@ def render(matrix: Matrix) -> str:
     lines.append("")
     lines += [f"- {escape(column.title)}: {matrix.totals(column)}" for column in matrix.columns]
     for test, column, cell in matrix.red_cells():
-        lines += ["", f"### {escape(test)} on {escape(column.title)}", ""]
+        lines += ["", f"### {escape(test)} on {escape(column.title)}: {cell.word}", ""]
         # An indented block cannot be closed by anything in the text.
         lines += [f"    {printable(line)}" for line in cell.message.splitlines()]
+    if matrix.warnings():
+        lines += ["", "### Warnings", ""]
+    for test, column, warning in matrix.warnings():
+        lines.append(f"- {escape(test)} on {escape(column.title)}: {escape(warning)}")
     return "\n".join(lines) + "\n"
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Iterable, List
 
 from ..bundle import records
-from ..results import Result, UsageError
+from ..results import Notice, Result, UsageError
 from ..versions import Runtime, __version__
 
 VERSION = 1
@@ -29,6 +29,9 @@ class WarningEntry:
     id: str
     message: str
 
+    def __str__(self) -> str:
+        return str(Notice(self.id, self.message))
+
 
 @dataclass(frozen=True)
 class CheckEntry:
@@ -45,6 +48,8 @@ class Entry:
     outcome: str
     message: str
     checks: List[CheckEntry] = field(default_factory=list)
+    #: Whether it is an error because a check could not be made.
+    unchecked: bool = False
 
 
 @dataclass(frozen=True)

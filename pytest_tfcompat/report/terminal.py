@@ -18,6 +18,10 @@ def render(matrix: Matrix) -> str:
     lines = [*table(heads + body), ""]
     lines += [printable(f"{one.title}: {matrix.totals(one)}") for one in matrix.columns]
     for test, column, cell in matrix.red_cells():
-        lines += ["", printable(f"{test} on {column.title}")]
+        lines += ["", printable(f"{test} on {column.title}: {cell.word}")]
         lines += [f"  {printable(line)}" for line in cell.message.splitlines()]
+    if matrix.warnings():
+        lines.append("")
+    for test, column, warning in matrix.warnings():
+        lines.append(printable(f"warning in {test} on {column.title}: {warning}"))
     return "\n".join(lines) + "\n"

@@ -15,7 +15,6 @@ from ..bundle.outcome import Outcome
 from ..isolation import interpreter
 from ..isolation.runner import Runner
 from ..report import activity
-from ..results import UsageError
 from . import memory
 from .request import Request
 
@@ -37,6 +36,11 @@ class Attempt:
     of_todays_code: bool = False
     #: Whether a live model was held to another one, instead of to itself before saving.
     of_two_models: bool = False
+
+    @property
+    def compares_two_models(self) -> bool:
+        """As `of_two_models`, but for a file too."""
+        return self.of_two_models or bool(self.artifact and self.artifact.match)
 
 
 class Dispatcher(contextlib.ExitStack):
@@ -61,10 +65,7 @@ class Dispatcher(contextlib.ExitStack):
         self._pending: list[tuple[Artifact, str | None, str, Callable[[], Reply]]] = []
         self._interpreters = {name: interpreter.find(name) for name in request.load_in}
         if reference_in:
-            try:
-                self._interpreters[reference_in] = interpreter.find(reference_in)
-            except UsageError as error:
-                raise UsageError(str(error).replace("load_in", "reference_in", 1)) from None
+            self._interpreters[reference_in] = interpreter.find(reference_in, "reference_in")
             self._runner(reference_in, request.device)
         for target in request.load_targets if request.isolation == "process" else ():
             self._runner(target, request.load_device)
@@ -114,7 +115,7 @@ class Dispatcher(contextlib.ExitStack):
         job = adjust(Job(task, folder, artifact, device, self._request.require_gpu, flavour))
         resume = self._bundle.manifest.resume
         cpus = max(options.cpus_needed(device), (resume and resume.replicas) or 1)
-        job = replace(job, left_out=self._request.left_out, cpus=cpus)
+        job = replace(job, allow=self._request.allow, cpus=cpus)
         # Another interpreter stands for a deployment, so it loads with whichever Keras it has.
         job = replace(job, keras_flavour=None) if target else job
         if self._request.isolation == "none":

@@ -12,20 +12,21 @@ from ..bundle import tree
 from ..bundle.folder import Bundle
 from ..bundle.manifest import Manifest
 from ..bundle.observation import FIRST, OTHER_BATCH, SECOND, VARIANTS, Observation
+from ..compare import randomness
 from ..compare.tolerances import Tolerances, by_path, covers, is_float
+from ..findings import kinds
+from ..findings.kinds import Finding
 from ..formats.base import Format
 from ..report import activity
-from ..results import Notice, UsageError
+from ..results import UsageError
 from ..subjects import batches, devices, objects, output_names
 from ..subjects.arrange import ports_of
 from ..subjects.base import Subject
 from ..subjects.original import Original
-from . import noise, observe, resume, traits
+from . import noise, observe, resume, traits, unsaved_state
 from .request import Request
 
 _TRIES_TO_VARY = 8
-#: For an output with few possible values, such as a sampled class.
-_PATIENT_TRIES = 64
 
 
 class UndeclaredRandomness(UsageError):
@@ -46,7 +47,7 @@ def write(
     sample_weight: Any = None,
 ) -> None:
     subject, resumed = original.subject, None
-    if request.targets is not None and "training" not in request.allow:
+    if request.trains:
         targets = dataset_targets if request.targets is True else request.targets
         resumed = resume.write(original, targets, sample_weight, bundle)
         # The optimizer's new state must be saved too.
@@ -60,12 +61,12 @@ def write(
     aliases = output_names.aliases(subject, first)
     declared = _paths(aliases, first, request.random_outputs, "random_outputs")
     call = functools.partial(subject.call, original.inputs)
-    random = observe.varying(call, first, declared, _TRIES_TO_VARY)
-    random = random or observe.varying(call, first, declared, _PATIENT_TRIES)
+    random = randomness.varying(call, first, declared, _TRIES_TO_VARY)
+    random = random or randomness.varying(call, first, declared, randomness.PATIENT_TRIES)
     repeatable = Tolerances(compute_dtype, exact=not devices.may_use_gpu())
     _refuse_undeclared_randomness(original, seen, random, repeatable)
     original.start.restore()
-    original.notices += _weaknesses(seen, random)
+    original.findings += _weaknesses(seen, random)
     if with_traits:
         traits.write(subject, original.inputs, bundle)
     rtol, atol = tolerances(aliases, first, request)
@@ -94,7 +95,9 @@ def write(
         resume=resumed,
         traits=with_traits or None,
         masked=subject.gave_mask or None,
-        left_out=request.left_out or None,
+        had_recurrent_state=original.had_recurrent_state or None,
+        seeded_layer=unsaved_state.seeded_layer(original) if resumed else None,
+        allow=request.allow,
     )
     bundle.write_manifest(manifest)
     if with_noise:
@@ -115,6 +118,16 @@ def tolerances(
     ]
 
 
+def refuse_unknown_outputs(formats: list[Format], bundle: Bundle) -> None:
+    """A format's own tolerance for an output that does not exist would have no effect."""
+    for format in formats:
+        own = format._acceptable()
+        for role, by_name in (("rtol", own.rtol), ("atol", own.atol)):
+            if any(by_name):
+                first = Observation.read(bundle).outputs[FIRST]
+                _paths(bundle.manifest.output_names, first, by_name, f"{format.name}: {role}")
+
+
 def _paths(aliases: Mapping[str, str], outputs: Any, names: Iterable[str], role: str) -> list[str]:
     paths = [path for path, _ in tree.leaves(outputs)]
     resolved = [aliases.get(name, name) for name in names]
@@ -129,12 +142,14 @@ def _refuse_undeclared_randomness(
     original: Original, seen: Observation, random: list[str], tolerances: Tolerances
 ) -> None:
     first = seen.outputs[FIRST]
-    if not set(observe.changed(first, seen.outputs[SECOND], tolerances)) - set(random):
+    if not set(randomness.changed(first, seen.outputs[SECOND], tolerances)) - set(random):
         return
     # A stateful model also differs between calls, but repeats itself once its state is restored.
     original.start.restore(variable for variable in original.start if not variable.is_seed)
     again = original.subject.call(original.inputs)
-    undeclared = [path for path in observe.changed(first, again, tolerances) if path not in random]
+    undeclared = [
+        path for path in randomness.changed(first, again, tolerances) if path not in random
+    ]
     if undeclared:
         raise UndeclaredRandomness(undeclared == [""] or sorted([*random, *undeclared]))
 
@@ -145,29 +160,27 @@ def refuse_rare_randomness(original: Original, request: Request, bundle: Bundle)
     first = expected.outputs[FIRST]
     declared = _paths(manifest.output_names, first, request.random_outputs, "random_outputs")
     repeatable = Tolerances(manifest.compute_dtype, exact=not devices.may_use_gpu())
-    for _ in range(_PATIENT_TRIES):
+    for _ in range(randomness.PATIENT_TRIES):
         original.start.restore(variable for variable in original.start if not variable.is_seed)
-        changed = observe.changed(first, original.subject.call(original.inputs), repeatable)
+        changed = randomness.changed(first, original.subject.call(original.inputs), repeatable)
         undeclared = [path for path in changed if not any(covers(one, path) for one in declared)]
         if undeclared:
             raise UndeclaredRandomness(undeclared == [""] or sorted([*declared, *undeclared]))
     original.start.restore()
 
 
-def _weaknesses(seen: Observation, random: list[str]) -> list[Notice]:
+def _weaknesses(seen: Observation, random: list[str]) -> list[Finding]:
     call = OTHER_BATCH if OTHER_BATCH in seen.outputs else FIRST
     dense = {at: one for at, one in tree.leaves(seen.outputs[call]) if isinstance(one, np.ndarray)}
     floats = {path: leaf for path, leaf in dense.items() if is_float(leaf.dtype) and leaf.size}
     only_nan = [path for path, leaf in floats.items() if (leaf != leaf).all()]
-    remarks = (f"output {path!r} is only NaN, so it proves nothing" for path in only_nan)
-    notices = [Notice("nan-output", remark) for remark in remarks]
+    findings: list[Finding] = [kinds.NanOutput(path) for path in only_nan]
     variants = (name for name in seen.outputs if name in VARIANTS)
     of_variants = (one for name in variants for one in _by_row(seen, name, random))
     by_row = _by_row(seen, call, random)
     if by_row and all(map(_is_constant, by_row)) and all(map(_is_constant, of_variants)):
-        remark = "every row of inputs gives the same outputs, so a lost weight could go unseen"
-        notices.append(Notice("ignores-inputs", remark))
-    return notices
+        findings.append(kinds.IgnoresInputs())
+    return findings
 
 
 def _by_row(seen: Observation, call: str, random: list[str]) -> list[np.ndarray]:
@@ -182,4 +195,4 @@ def _by_row(seen: Observation, call: str, random: list[str]) -> list[np.ndarray]
 
 def _is_constant(leaf: np.ndarray) -> bool:
     repeated = np.broadcast_to(leaf[:1], leaf.shape)
-    return not any(compare.arrays("", leaf, repeated, Tolerances().of_output("", leaf.dtype)))
+    return not any(compare.outputs(leaf, repeated, Tolerances()))

@@ -11,10 +11,11 @@ import tensorflow as tf
 
 from .. import compare, versions
 from ..bundle.folder import Bundle
-from ..compare import Difference
 from ..compare.tolerances import Allowance, Tolerances
 from ..errors import blame, messages
-from ..results import Notice, UsageError
+from ..findings.differences import Difference, OtherTrainable, Place, Quantity
+from ..findings.kinds import GradientsNotCompared
+from ..results import UsageError
 from ..subjects import batches, layers, objects, tensors, tracing, training
 from ..subjects.base import Subject
 from ..subjects.keras_model import KerasModel
@@ -52,11 +53,7 @@ def write(original: Original, targets: Any, sample_weight: Any, bundle: Bundle) 
             bundle.write(_FILE, {"rest": rest, **steady})
             bundle.write_manifest(replace(bundle.manifest, gradients=True))
             return
-    original.notices.append(not_compared(f"the reference {reason or 'has a random loss'}"))
-
-
-def not_compared(reason: str) -> Notice:
-    return Notice("resume-not-checked", f"loss and gradients were not compared: {reason}")
+    original.findings.append(GradientsNotCompared("reference", reason or "has a random loss"))
 
 
 def differences(
@@ -67,9 +64,11 @@ def differences(
     seen = _observe(subject, inputs, expected["rest"], expected["in_training"], seed=1)
     rtol = Tolerances(allowed.compute_dtype, exact=False).of_output("", np.dtype("float32")).rtol
     rtol = max(rtol, allowed.rtol.get("", 0.0), 10 * max(allowed.noise.values(), default=0.0))
-    loss = compare.arrays("the loss", expected["loss"], seen["loss"], Allowance(rtol, 1e-6))
-    for one in loss:
-        yield replace(one, kind="loss", detail=one.detail.partition(": ")[2])
+    allowance = Allowance(rtol, 1e-6)
+    for found_in_loss in compare.arrays(
+        Place(Quantity.LOSS), expected["loss"], seen["loss"], allowance
+    ):
+        yield found_in_loss
         return
     twins = defaultdict(list)
     for name, weight in by_name(subject.weights() or ()).items():
@@ -80,23 +79,22 @@ def differences(
     for name, size in sizes.items():
         in_layer[name.rpartition("/")[0]] = max(size, in_layer[name.rpartition("/")[0]])
     for name, weight in weights.items():
-        what, wanted = f"the gradient of {name!r}", expected["gradients"].get(name)
+        place, wanted = Place(Quantity.GRADIENT, name), expected["gradients"].get(name)
         # A gradient that should be zero, as of a bias before batch norm, is all rounding errors.
         noise = _NOISE_MARGIN * float(expected["noise"].get(name, np.inf))
         floor = max(noise, rtol * in_layer[name.rpartition("/")[0]], 1e-3 * rtol * largest)
         allowance = Allowance(_LOOSER * rtol, min(floor, rtol * largest))
-        found = [_gap(what, wanted, one, allowance) for one in twins[compare.digest(weight)]]
+        found = [_gap(place, wanted, one, allowance) for one in twins[compare.digest(weight)]]
         if found and all(found):
             yield found[0][0]
 
 
-def _gap(what: str, wanted: Any, seen: Any, allowance: Allowance) -> list[Difference]:
+def _gap(place: Place, wanted: Any, seen: Any, allowance: Allowance) -> list[Difference]:
     if wanted is not None and seen is not None:
-        return list(compare.arrays(what, wanted, seen, allowance))
+        return list(compare.arrays(place, wanted, seen, allowance))
     if wanted is None and seen is None:
         return []
-    side = "reference" if seen is None else "subject"
-    return [Difference("trainable", what, f"only the {side} trains this weight")]
+    return [OtherTrainable(place, was_trainable=seen is None)]
 
 
 def _steady(subject: Subject, inputs: Any, rest: Any) -> dict[str, Any] | None:

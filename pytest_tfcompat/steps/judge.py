@@ -4,27 +4,50 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 from .. import compare
+from ..bundle import observation
 from ..bundle.folder import Bundle
-from ..bundle.observation import FIRST, LARGE, OTHER_BATCH, SECOND, VARIANTS, NamedCall, Observation
+from ..bundle.observation import (
+    FAR_OUT,
+    FIRST,
+    OTHER_BATCH,
+    SECOND,
+    VARIANTS,
+    NamedCall,
+    Observation,
+)
 from ..bundle.outcome import Outcome
-from ..compare import Difference
+from ..compare import randomness, top_class
+from ..compare.tolerances import Tolerances
+from ..findings import kinds, verdicts
+from ..findings.differences import (
+    BeyondTolerance,
+    Difference,
+    MissingVariable,
+    NoLongerRandom,
+    OtherValues,
+    Place,
+    Quantity,
+    RandomOverflow,
+    SurplusVariables,
+)
+from ..findings.kinds import Finding
+from ..report import sentences
 from ..subjects import devices
 from ..subjects.base import Subject
-from ..subjects.settings import Change
-from . import observe, resume, traits
+from . import observe, resume, traits, unsaved_state
 from .terms import Terms
 
 #: Told the name of each stage as it begins.
 Progress = Callable[[str], None]
 
-_TRIES_TO_VARY = 64
-_MOST_DIFFERENCES = 4
-_BAD_INDEX = re.compile(r"is not in \[|out of (data )?(bounds|range)|does not index into")
+#: A variant may be off by this many times what the first call's gap leads one to expect.
+_GAP_MARGIN = 5
 _ONLY_PREDICTS = 'if the loaded model will only predict, pass allow=["training"]'
 _ONLY_OUTPUTS = 'the outputs agree; to compare no weights, pass allow=["weights"]'
+BAD_INDEX = re.compile(r"is not in \[|out of (data )?(bounds|range)|does not index into")
 
 
 @dataclass
@@ -38,60 +61,130 @@ class Judge:
     load_again: Callable[[], Subject] | None = None
     #: Gives the outputs the nesting of the expected ones, where that need not be the same.
     nest: Callable[[Any, Any], Any] = field(default=lambda expected, outputs: outputs)
-    _notices: list[tuple[str, str]] = field(default_factory=list)
+    #: What was seen along the way, and does not end the comparison.
+    _findings: list[Finding] = field(default_factory=list)
+    #: By output: how far off it was in the first call, which passed.
+    _first_gaps: dict[str, float] = field(default_factory=dict)
+    _classes: top_class.Tally = field(default_factory=top_class.Tally)
     _lora_is_gone: bool = False
 
     def outcome(self) -> Outcome:
         self.progress("call")
         self.subject.reset_recurrent_state()
-        failure = next(filter(None, map(self.of_call, self.expected.calls)), None)
-        has_settings = self.terms.settings and traits.applies(self.subject)
-        lost = (
-            traits.lost_settings(self.subject, self.load_again, self.bundle) if has_settings else []
-        )
-        failure = failure or self._beyond_calls()
+        outcome = self.of_calls(self.expected.calls)
+        lost = self._lost_settings()
+        failure = outcome if outcome.failed else self._beyond_calls()
+        if self._lora_is_gone:  # `WeightsMerged` tells of that already.
+            lost = [setting for setting in lost if not setting.argument.startswith("lora_")]
         if failure:
-            return replace(failure, lost_settings=[(one.argument, one.text) for one in lost])
-        remarks = (f"after loading, {one.text}" for one in self._worth_a_warning(lost))
-        notices = [*self._notices, *(("setting-lost", remark) for remark in remarks)]
-        return Outcome("passed", resumed=self._resumes, notices=notices)
+            return failure.with_findings(verdicts.not_allowed(lost, self.terms.allow))
+        outcome = Outcome.of([*self._findings, *lost], self.terms.allow)
+        outcome = outcome.then(self._of_unsaved_state()) if outcome.passed else outcome
+        return replace(outcome, resumed=self._resumes)
 
-    def of_call(self, call: NamedCall) -> Outcome | None:
+    def of_calls(self, calls: Iterable[NamedCall]) -> Outcome:
+        for call in calls:
+            failure = self._of_call(call)
+            if failure:
+                return failure
+        needed = self.terms.tolerances.top1
+        shortfalls = list(self._classes.shortfalls(needed)) if needed else []
+        if shortfalls:
+            return replace(self._failure(shortfalls), call=FIRST)
+        return Outcome.of(self._findings, self.terms.allow)
+
+    def of_randomness(self) -> Outcome | None:
+        """The failure, if an output that was random no longer is."""
+        random, inputs = self._random, self.expected.inputs_of(FIRST)
+        if not random:
+            return None
+
+        def call() -> Any:
+            return self.nest(self.expected.outputs[FIRST], self.subject.call(inputs))
+
+        try:
+            # Call again for a reference, since a training step may have moved the weights.
+            varied = randomness.varying(call, call(), random, randomness.PATIENT_TRIES)
+        except Exception as error:
+            return Outcome.raised("call", self.terms.call_failed, error)
+        fixed = [NoLongerRandom(Place(Quantity.OUTPUT, it)) for it in random if it not in varied]
+        return self._failure(fixed) if fixed else None
+
+    def _of_call(self, call: NamedCall) -> Outcome | None:
         """The failure, if there is one."""
-        name, terms, manifest = call.name, self.terms, self.bundle.manifest
-        allowed, when = terms.tolerances, observe.phrase(name)
-        if name in VARIANTS:
-            if name not in terms.variants:
-                return None
-            allowed = replace(allowed, noise=(manifest.variant_noise or {}).get(name, {}))
-        if name not in (FIRST, SECOND, OTHER_BATCH):
-            allowed = replace(allowed, least_scale=compare.sizes(self.expected.outputs[FIRST]))
+        name = call.name
+        if name in VARIANTS and name not in self.terms.variants:
+            return None
         try:
             outputs = self.subject.call(call.inputs)
         except Exception as error:
-            if name in VARIANTS and terms.may_reject_variants and _BAD_INDEX.search(str(error)):
+            may_reject = name in VARIANTS and self.terms.may_reject_variants
+            if may_reject and BAD_INDEX.search(str(error)):
                 return None
-            failure = Outcome.raised("call", terms.call_failed + when, error)
+            headline = self.terms.call_failed + sentences.on_call(name)
+            failure = Outcome.raised("call", headline, error)
         else:
-            strayed = terms.device and devices.strayed(terms.device, self.subject.devices_used)
+            device = self.terms.device
+            strayed = device and devices.strayed(device, self.subject.devices_used)
             if strayed:
                 return Outcome("failed", "call", strayed)
-            saved = self.expected.outputs[name]
-            differences = list(
-                compare.outputs(saved, self.nest(saved, outputs), allowed, self._random)
-            )
-            if name == LARGE:  # So far out, a random output can overflow by chance.
-                differences = [one for one in differences if one.kind != "random-overflow"]
+            differences = self._differences(name, outputs)
             if not differences:
                 return None
-            failure = differing("compare", terms.when + when, differences)
-        if name in terms.only_warn:
-            if not self._notices:
-                first_line = failure.detail.partition("\n")[0]
-                self._notices.append(("differs-far-out", f"{failure.headline}: {first_line}"))
-            return None
-        shown = [] if name in (FIRST, SECOND) else [observe.witness(call.inputs)]
-        return replace(failure, call=name).with_lines(*shown)
+            failure = self._failure(differences, sentences.on_call(name))
+        if name in FAR_OUT:
+            far_out = verdicts.not_allowed([kinds.DiffersFarOut()], self.terms.allow)
+            if not far_out:
+                return None
+            failure = failure.with_findings(far_out)
+        if name not in (FIRST, SECOND):
+            failure = failure.with_remarks(observe.witness(call.inputs))
+        return replace(failure, call=name)
+
+    def _differences(self, name: str, outputs: Any) -> list[Difference]:
+        expected, allowed = self.expected.outputs[name], self._tolerances(name)
+        outputs = self.nest(expected, outputs)
+        differences = list(compare.outputs(expected, outputs, allowed, self._random))
+        if name in FAR_OUT:
+            return self._without_overflows(name, differences)
+        if name == FIRST and not differences:
+            self._first_gaps = compare.gaps(expected, outputs)
+        if allowed.top1 and observation.is_given(name) and not differences:
+            self._classes.add(expected, outputs, allowed, self._random)
+        return differences
+
+    def _tolerances(self, call: str) -> Tolerances:
+        allowed = self.terms.tolerances
+        if call in VARIANTS:
+            noise = (self.bundle.manifest.variant_noise or {}).get(call, {})
+            allowed = replace(allowed, noise=noise)
+        if call not in (FIRST, SECOND, OTHER_BATCH):
+            allowed = replace(allowed, least_scale=compare.sizes(self.expected.outputs[FIRST]))
+        if allowed.exact:
+            return allowed
+        # A user's tolerance was chosen for the given inputs, and rounding grows with the inputs.
+        if call in FAR_OUT or (call in VARIANTS and (allowed.rtol or allowed.atol)):
+            factor = _GAP_MARGIN * FAR_OUT.get(call, 1.0)
+            known_gap = {path: factor * gap for path, gap in self._first_gaps.items()}
+            allowed = replace(allowed, known_gap=known_gap, allows_any_rounding=call in FAR_OUT)
+        return replace(allowed, ties=self.expected.ties.get(call, {}))
+
+    def _without_overflows(self, call: str, differences: list[Difference]) -> list[Difference]:
+        """Far out, other kernels can overflow where the original's do not; a draw can anywhere."""
+        kept = []
+        for found in differences:
+            is_overflow = isinstance(found, BeyondTolerance) and found.is_overflow
+            if isinstance(found, BeyondTolerance) and is_overflow and not self._is_exact:
+                overflow = kinds.OverflowsFarOut(call, found.place.name, found.expected, found.seen)
+                if not any(isinstance(it, kinds.OverflowsFarOut) for it in self._findings):
+                    self._findings.append(overflow)
+            elif not isinstance(found, RandomOverflow):
+                kept.append(found)
+        return kept
+
+    @property
+    def _is_exact(self) -> bool:
+        return self.terms.tolerances.exact
 
     @property
     def _random(self) -> list[str]:
@@ -101,25 +194,31 @@ class Judge:
     def _resumes(self) -> bool:
         return self.terms.resumes and self.subject.can_train
 
-    def _worth_a_warning(self, lost: list[Change]) -> list[Change]:
-        """The first change of each argument. `weights-merged` already tells of a lost LoRA."""
-        first: dict[str, Change] = {}
-        for change in lost:
-            if not (self._lora_is_gone and change.argument.startswith("lora_")):
-                first.setdefault(change.argument, change)
-        return list(first.values())[:_MOST_DIFFERENCES]
+    def _failure(self, differences: Iterable[Difference], circumstance: str = "") -> Outcome:
+        return Outcome.of(differences, when=self.terms.when + circumstance)
+
+    def _lost_settings(self) -> list[kinds.SettingLost]:
+        if not (self.terms.settings and traits.applies(self.subject)):
+            return []
+        return traits.lost_settings(self.subject, self.load_again, self.bundle, self.terms.training)
+
+    def _of_unsaved_state(self) -> Outcome:
+        if not self.terms.drops_state:
+            return Outcome("passed")
+        lost = unsaved_state.lost(self.bundle.manifest, self._resumes)
+        return Outcome.of(lost, self.terms.allow, stage="resume")
 
     def _beyond_calls(self) -> Outcome | None:
         weights = self._weight_differences()
         in_training = None if weights else self._in_training()
         # A training step is the better witness, and shows the harm of surplus weights too.
-        if self._resumes and all(one.kind == "surplus" for one in weights):
+        if self._resumes and all(isinstance(found, SurplusVariables) for found in weights):
             resumed = self._after_a_step(weights)
             if resumed:
                 return resumed
         if weights:
-            return differing("compare", self.terms.when, weights).with_lines(_ONLY_OUTPUTS)
-        return self._no_longer_random() or in_training
+            return self._failure(weights).with_remarks(_ONLY_OUTPUTS)
+        return self.of_randomness() or in_training
 
     def _weight_differences(self) -> list[Difference]:
         saved, loaded = self.expected.weights, observe.weights(self.subject)
@@ -127,12 +226,11 @@ class Judge:
             return []
         differences = list(compare.weights(saved, loaded, self.terms.tolerances.of_weights()))
         merged = _merged_by_lora(list(saved), differences)
-        self._lora_is_gone = any(one.kind == "missing" for one in merged)
+        self._lora_is_gone = any(isinstance(found, MissingVariable) for found in merged)
         if merged:
-            effect = "`lora_rank` is lost" if self._lora_is_gone else "fine-tuning starts anew"
-            remark = f"saving merged the LoRA weights: the outputs agree, but {effect}"
-            self._notices.append(("weights-merged", remark))
-        return [one for one in differences if one not in merged]
+            kind = kinds.WeightsMergedWhenResuming if self._resumes else kinds.WeightsMerged
+            self._findings.append(kind(self._lora_is_gone))
+        return [found for found in differences if found not in merged]
 
     def _in_training(self) -> Outcome | None:
         subject, bundle, inputs = self.subject, self.bundle, self.expected.inputs_of(FIRST)
@@ -148,11 +246,11 @@ class Judge:
             ]
         except Exception as error:
             failure = Outcome.raised("call", f"{self.terms.call_failed} in training mode", error)
-            return failure.with_lines(_ONLY_PREDICTS)
-        if not found:
-            return None
-        failure = differing("compare", f"{self.terms.when}, in training", found)
-        return failure.with_lines(_ONLY_PREDICTS)
+        else:
+            if not found:
+                return None
+            failure = self._failure(found, ", in training")
+        return replace(failure, in_training=True).with_remarks(_ONLY_PREDICTS)
 
     def _after_a_step(self, surplus: list[Difference]) -> Outcome | None:
         self.progress("resume")
@@ -160,42 +258,19 @@ class Judge:
             found = resume.differences(self.subject, self.bundle, self.terms)
         except Exception as error:
             return Outcome.raised("resume", "the next training step failed", error)
-        when = "after one more training step"
-        return differing("resume", when, found + surplus) if found else None
-
-    def _no_longer_random(self) -> Outcome | None:
-        random, inputs = self._random, self.expected.inputs_of(FIRST)
-        if not random:
+        if not found:
             return None
-
-        def call() -> Any:
-            return self.nest(self.expected.outputs[FIRST], self.subject.call(inputs))
-
-        try:
-            # Call again for a reference, since a training step may have moved the weights.
-            varied = observe.varying(call, call(), random, _TRIES_TO_VARY)
-        except Exception as error:
-            return Outcome.raised("call", self.terms.call_failed, error)
-        detail = "it was random, and now gives the same values on every call"
-        fixed = (compare.output_name(path) for path in random if path not in varied)
-        found = [Difference("not-random", name, detail) for name in fixed]
-        return differing("compare", self.terms.when, found) if found else None
+        return Outcome.of(found + surplus, stage="resume", when="after one more training step")
 
 
 def _merged_by_lora(names: list[str], differences: list[Difference]) -> list[Difference]:
     """Keras saves a kernel with its LoRA factors added. They load as zeros, or not at all."""
-    paths = {f"weight {name!r}": name.rpartition("/") for name in names}
-    factors = {what for what, path in paths.items() if path[2].startswith("lora_")}
-    adapted = {paths[what][0] for what in factors}
-    changed = {what for what, path in paths.items() if path[0] in adapted and path[2] != "bias"}
-    expected = {"values": changed, "missing": factors}
-    return [one for one in differences if one.what in expected.get(one.kind, ())]
-
-
-def differing(stage: str, when: str, differences: list[Difference]) -> Outcome:
-    first, *others = differences[:_MOST_DIFFERENCES]
-    lines = [first.detail, *(f"{other.what}: {other.detail}" for other in others)]
-    if len(differences) > _MOST_DIFFERENCES:
-        lines.append(f"and {len(differences) - _MOST_DIFFERENCES} more")
-    headline, listed = f"{first.what} differs {when}", [(one.kind, one.what) for one in differences]
-    return Outcome("failed", stage, headline, "\n".join(lines), differences=listed[:100])
+    factors = {name for name in names if name.rpartition("/")[2].startswith("lora_")}
+    adapted_layers = {name.rpartition("/")[0] for name in factors}
+    merged = []
+    for found in differences:
+        layer, _, weight = found.place.name.rpartition("/")
+        is_changed = isinstance(found, OtherValues) and layer in adapted_layers and weight != "bias"
+        if is_changed or (isinstance(found, MissingVariable) and found.place.name in factors):
+            merged.append(found)
+    return merged

@@ -14,6 +14,7 @@ from ..bundle.manifest import Manifest
 from ..bundle.observation import FIRST, OTHER_BATCH, VARIANTS, NamedCall, Observation
 from ..bundle.outcome import Outcome
 from ..compare.pairing import Nesting
+from ..findings.kinds import InputsReordered
 from ..formats import built_in, registry
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
@@ -92,12 +93,13 @@ def verify(
         except Exception as error:
             return Outcome.raised("load", "loading failed", error)
         judge.subject.reset_recurrent_state()
-        return judge.of_call(judge.expected.calls[0])
+        outcome = judge.of_calls(judge.expected.calls[:1])
+        return outcome if outcome.failed else None
 
     try:
         judge = judge_of(folder)
     except CannotCheck as reason:
-        return Outcome.skipped(reason)
+        return Outcome.not_run(reason)
     except Exception as error:
         return failed(format, job, error)
     subject, server = (
@@ -112,10 +114,9 @@ def verify(
         facts = evidence.of_loaded(subject, judge.expected, outcome, just_loaded)
         facts.by_process = by_process([loader.loading.builder])
         return replace(outcome, evidence=facts)
-    # A baseline of version 1 must pass as it did, and a project's format may repack the file.
-    if manifest.version >= 2 and format._is_built_in:
+    if format._is_built_in:  # A project's format may repack the file.
         outcome = outside_files.failure(format, folder, first_call) or outcome
-    if outcome.failed or "serving" in job.left_out:
+    if outcome.failed or "serving" in job.allow:
         return outcome
     if not job.artifact.copied:
         outcome = outcome.then(_order_of_inputs(subject, manifest, inputs, format._renames))
@@ -163,5 +164,4 @@ def _order_of_inputs(subject: Subject, manifest: Manifest, inputs: Any, renames:
         names = [name for _, name in sorted(zip(sources, names))]
     if listed == [name for name in names if name in listed]:
         return Outcome("passed")
-    remark = f"the model takes {', '.join(names)}, and its TFLite file lists {', '.join(listed)}"
-    return Outcome("passed", notices=[("inputs-reordered", f"{remark}: set them by name")])
+    return Outcome.of([InputsReordered(names, listed)])

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from dataclasses import replace
-from typing import Any, Collection, Mapping
+from typing import Any, Collection, Iterator
 
-import numpy as np
-
-from .. import compare
 from ..bundle.folder import Bundle
 from ..bundle.job import Job
 from ..bundle.observation import FIRST, NamedCall, Observation
 from ..bundle.outcome import Outcome
+from ..bundle.ports import without_counter
 from ..compare.pairing import Nesting
-from ..compare.tolerances import coarsest, is_float
+from ..compare.tolerances import coarsest
+from ..findings import kinds, verdicts
+from ..findings.kinds import Finding
 from ..formats import built_in
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
@@ -23,12 +21,11 @@ from ..subjects import adapt, output_names
 from ..subjects.arrange import Arrangement
 from ..subjects.base import Subject
 from ..subjects.converted import FlatModel
-from . import evidence, gradients, load, observe, prepare, serving, terms
-from .judge import Judge, Progress, differing
+from . import evidence, gradients, load, match_weights, observe, prepare, serving, terms
+from .judge import Judge, Progress
 from .successor import Successor
 
 _WHEN = "from the reference's"
-_MOST_NAMES = 8
 
 
 def of_file(
@@ -45,10 +42,10 @@ def of_file(
     try:
         loaded = built_in.load(format, replace(loading, method=asked.method), folder)
     except CannotCheck as reason:
-        return Outcome.skipped(reason)
+        return Outcome.not_run(reason)
     except Exception as error:
         return load.failed(format, job, error)
-    serves = "serving" not in job.left_out
+    serves = "serving" not in job.allow
     successor = None
     if serves and asked.replaces and format.name == "saved_model":
         old = bundle.folder / asked.replaces / format._file
@@ -58,8 +55,8 @@ def of_file(
     first = expected.inputs_of(FIRST)
     subject = adapt.adapt_to_match(loaded, asked.method, first, manifest.input_ports)
     progress("call")
-    outcome = of_model(subject, bundle, job.rtol, job.atol, job.left_out)
-    held_to = terms.for_other_model(manifest, subject, job.rtol, job.atol, job.left_out, _WHEN)
+    outcome = of_model(subject, bundle, job.rtol, job.atol, job.allow, asked.has_same_clients)
+    held_to = terms.for_other_model(manifest, subject, job.rtol, job.atol, job.allow, _WHEN)
     server = serving.of(subject, bundle, job, format, expected, held_to)
     if outcome.passed and server and serves:
         outcome = outcome.then(server.outcome())
@@ -69,20 +66,27 @@ def of_file(
 
 
 def of_model(
-    subject: Subject, bundle: Bundle, rtol: Any, atol: Any, left_out: Collection[str]
+    subject: Subject,
+    bundle: Bundle,
+    rtol: Any,
+    atol: Any,
+    allow: Collection[str],
+    has_same_clients: bool,
 ) -> Outcome:
+    """`has_same_clients` says that the two are files of one format."""
     manifest, expected = bundle.manifest, Observation.read(bundle)
     if isinstance(subject, FlatModel):
         subject.take_any_rows()
     first = expected.inputs_of(FIRST)
     arrange = Arrangement(subject, first, manifest.input_ports, bool(manifest.is_flat))
-    changes = arrange.changes(first) if manifest.is_flat and subject.is_flat else []
+    has_clients = bool(manifest.is_flat) and subject.is_flat and "serving" not in allow
+    other_dtypes = list(arrange.other_dtypes(first)) if has_clients else []
     # A converted file is often made for one size on purpose.
     is_fixed = isinstance(subject, FlatModel) and arrange.fits(first, may_cast=True)
     taken = (one for one in expected.calls if not is_fixed or arrange.fits(one.inputs, True))
     expected = replace(expected, calls=[NamedCall(name, arrange(one)) for name, one in taken])
     first = expected.inputs_of(FIRST)
-    held_to = terms.for_other_model(manifest, subject, rtol, atol, left_out, _WHEN)
+    held_to = terms.for_other_model(manifest, subject, rtol, atol, allow, _WHEN)
     try:
         with prepare.prepared(subject, first, nudged=False, with_variants=False) as ready:
             aliases = output_names.aliases(subject, ready.call(first))
@@ -93,21 +97,34 @@ def of_model(
             held_to = replace(held_to, call_failed="calling the subject failed")
             outcome = Judge(subject, bundle, expected, held_to, nest=nest).outcome()
             ready.start.restore()
-            changes += nest.renamed if subject.is_flat else []
-            if outcome.passed and changes and "serving" not in left_out:
-                remark = f"a client of the reference must change: {', '.join(changes)}"
-                outcome = outcome.then(
-                    Outcome("passed", notices=[("serving-names-changed", remark)])
-                )
-            if outcome.passed and manifest.gradients and "training" not in left_out:
+            if outcome.passed and has_clients:
+                renamed = _of_names([*arrange.renamed(), *nest.renamed], has_same_clients)
+                outcome = outcome.then(Outcome.of([*renamed, *other_dtypes], allow))
+            if outcome.passed and manifest.gradients and "training" not in allow:
                 outcome = outcome.then(_of_gradients(subject, bundle, expected, held_to))
-            outcome = _with_weights(outcome, expected.weights, observe.weights(subject), left_out)
+            if "weights" not in allow:
+                outcome = _with_weights(outcome, subject, expected, held_to)
             if outcome.failed:
                 facts = evidence.of_loaded(subject, expected, outcome)
                 outcome = replace(outcome, evidence=facts)
     except prepare.ProvesNothing as error:
         outcome = prepare.does_not_run("the subject fails on the reference's inputs", error)
-    return _reworded(outcome.with_lines(*arrange.guesses()) if outcome.failed else outcome)
+    return outcome.with_remarks(*arrange.guesses()) if outcome.failed else outcome
+
+
+def _of_names(renamed: list[tuple[str, str]], has_same_clients: bool) -> Iterator[Finding]:
+    """Between formats, a converter makes names up, and clients have to be written anew anyway."""
+    chosen, generated = [], []
+    for old, new in renamed:
+        are_generated = map(output_names.is_generated_in_file, (old, new))
+        if not (all(are_generated) if has_same_clients else any(are_generated)):
+            chosen.append((old, new))
+        elif without_counter(old) != without_counter(new):
+            generated.append((old, new))
+    if chosen:
+        yield kinds.NamesChanged("the reference", chosen)
+    if generated:
+        yield kinds.GeneratedNamesChanged("the reference", generated)
 
 
 def _of_gradients(
@@ -115,68 +132,21 @@ def _of_gradients(
 ) -> Outcome:
     reason, inputs = gradients.obstacle(subject), expected.inputs_of(FIRST)
     if reason:
-        notice = gradients.not_compared(f"the subject {reason}")
-        return Outcome("passed", notices=[(notice.id, notice.message)])
+        return Outcome.of([kinds.GradientsNotCompared("subject", reason)])
     try:
         allowed = held_to.tolerances
         found = list(gradients.differences(subject, inputs, bundle, expected.weights, allowed))
     except Exception as error:
         return Outcome.raised("train", "computing the subject's loss failed", error)
-    return differing("train", _WHEN, found) if found else Outcome("passed")
+    return Outcome.of(found, stage="train", when=_WHEN)
 
 
 def _with_weights(
-    outcome: Outcome,
-    reference: Mapping[str, Any] | None,
-    weights: Mapping[str, Any] | None,
-    left_out: Collection[str],
+    outcome: Outcome, subject: Subject, expected: Observation, held_to: terms.Terms
 ) -> Outcome:
-    """Other weights are no failure by themselves: a port may compute the same from them."""
-    if not reference or weights is None or "weights" in left_out:
+    weights = observe.weights(subject)
+    if not expected.weights or weights is None:
         return outcome
-    new, unused = _absent(weights, reference), _absent(reference, weights)
-    lines = []
-    if new:
-        lines.append(
-            f"never loaded, or changed ({len(new)} of {len(weights)} weights): {_some(new)}"
-        )
-    if unused:
-        lines.append(f"the reference's weights that the subject lacks: {_some(unused)}")
-    if outcome.failed:
-        return outcome.with_lines(*lines)
-    notice = "weights-differ", f"the outputs agree on the inputs tried, but {'; '.join(lines)}"
-    return outcome.then(Outcome("passed", notices=[notice] if lines else []))
-
-
-def _absent(weights: Mapping[str, Any], others: Mapping[str, Any]) -> list[str]:
-    """The names of the float weights whose values no weight of the other model has."""
-
-    def digests(side: Mapping[str, Any]) -> dict[str, str]:
-        arrays = ((name, np.asarray(one)) for name, one in side.items())
-        floats = ((name, one) for name, one in arrays if is_float(one.dtype))
-        return {name: compare.digest(one.astype(np.float32).ravel()) for name, one in floats}
-
-    ours, theirs = digests(weights), digests(others)
-    # Untrained biases are all alike, so one that has a twin of its own name claims that first.
-    left, absent = Counter(theirs.values()), set()
-    for name in sorted(ours, key=lambda name: theirs.get(name) != ours[name]):
-        left[ours[name]] -= 1
-        absent.update([name] if left[ours[name]] < 0 else [])
-    return [name for name in ours if name in absent]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMES]) + (", ..." if len(names) > _MOST_NAMES else "")
-
-
-def _reworded(outcome: Outcome) -> Outcome:
-    """`compare` speaks of a saved and a loaded value. Here neither side was saved."""
-
-    def reword(text: str) -> str:
-        return re.sub(
-            r"(?m)^(.*) saved, (.*) loaded", r"\1 in the reference, \2 in the subject", text
-        )
-
-    notices = [(id, reword(message)) for id, message in outcome.notices]
-    detail = reword(outcome.detail) if outcome.differences else outcome.detail
-    return replace(outcome, detail=detail, notices=notices)
+    found = match_weights.difference(expected.weights, weights, held_to.tolerances)
+    counted = verdicts.not_allowed([found] if found else [], held_to.allow)
+    return outcome.with_findings(counted) if outcome.failed else outcome.then(Outcome.of(counted))

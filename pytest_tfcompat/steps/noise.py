@@ -14,14 +14,15 @@ from ..bundle.folder import Bundle
 from ..bundle.manifest import Manifest
 from ..bundle.observation import FIRST, VARIANTS, Observation
 from ..bundle.outcome import Outcome
+from ..compare import randomness
 from ..compare.tolerances import Tolerances, is_float, scales
 from ..errors import blame
+from ..findings import kinds
 from ..formats.base import Format
-from ..results import Notice
 from ..subjects import devices
 from ..subjects.inputs import with_values
 from ..subjects.original import Original
-from . import observe
+from . import ties
 from .request import Request
 
 _SMALL_WEIGHT = 4096
@@ -45,14 +46,16 @@ def assume_none(original: Original, bundle: Bundle) -> None:
 
 def is_needed_after(outcome: Outcome) -> bool:
     """After any failure, since the `again:` command can load its bundle in another TensorFlow."""
-    return outcome.failed or _differs_far_out(outcome)
+    return outcome.failed or outcome.has(kinds.OverflowsFarOut)
 
 
 def may_excuse(outcome: Outcome, assumed: Manifest, measured: Manifest) -> bool:
     """Whether a call that differed was judged too strictly. A crash gets no second chance."""
-    is_of_a_call = outcome.call or outcome.stage == "resume" or _differs_far_out(outcome)
+    is_of_a_call = outcome.call or outcome.stage == "resume" or outcome.has(kinds.OverflowsFarOut)
     if outcome.crashed or not is_of_a_call:
         return False
+    if outcome.call in (measured.calls_with_ties or ()):
+        return True
     by_call = {FIRST: measured.noise, **(measured.variant_noise or {})}
     # A server's session is compared twice, so the call that it names may not be the first to fail.
     is_known = outcome.call and not outcome.served
@@ -67,10 +70,6 @@ def may_excuse(outcome: Outcome, assumed: Manifest, measured: Manifest) -> bool:
     return any(call not in by_call or is_wider(call) for call in calls)
 
 
-def _differs_far_out(outcome: Outcome) -> bool:
-    return any(id == "differs-far-out" for id, _ in outcome.notices)
-
-
 def measure_after_saving(original: Original, bundle: Bundle) -> None:
     """From new answers: what saving did to the model must not count as rounding."""
     expected, manifest = Observation.read(bundle), bundle.manifest
@@ -79,12 +78,10 @@ def measure_after_saving(original: Original, bundle: Bundle) -> None:
         with blame.ignoring_model_errors():
             outputs[name] = original.call(inputs)
     usual = Tolerances(manifest.compute_dtype, exact=False)
-    if set(observe.changed(expected.outputs[FIRST], outputs[FIRST], usual)) - set(manifest.random):
-        remark = (
-            "the model itself answers differently since it was saved, so one format's save may "
-            "have spoilt the next; look for a global or class attribute that saving changes"
-        )
-        original.notices.append(Notice("changed-by-saving", remark))
+    if set(randomness.changed(expected.outputs[FIRST], outputs[FIRST], usual)) - set(
+        manifest.random
+    ):
+        original.findings.append(kinds.ChangedBySaving())
     measure(original, bundle, replace(expected, outputs=outputs))
 
 
@@ -107,6 +104,7 @@ def measure(original: Original, bundle: Bundle, expected: Observation) -> None:
                 path: max(one, noise.get(path, 0.0)) for path, one in found.items()
             }
     bundle.write_manifest(replace(bundle.manifest, noise=noise, variant_noise=variant_noise))
+    ties.record(original, bundle, expected)
 
 
 def _of_call(original: Original, inputs: Any, outputs: Any, random: list[str]) -> dict[str, float]:

@@ -12,6 +12,7 @@ from typing import Callable
 
 from ..bundle.folder import writing_to
 from ..bundle.outcome import Outcome
+from ..findings.kinds import FileLeftOutside
 from ..formats import paths
 from ..formats.base import Format
 
@@ -27,9 +28,7 @@ def failure(format: Format, folder: Path, trial: Trial) -> Outcome | None:
         without = _with_path_moved(format, folder, path, trial, is_there=False)
         # If it fails with the file at the new path too, the text is data, such as a word.
         if without and not _with_path_moved(format, folder, path, trial, is_there=True):
-            headline = "the saved model needs a file that it does not contain"
-            detail = f"without {path}, {without.headline}"
-            return Outcome("failed", "load", headline, detail, differences=[("outside-file", path)])
+            return Outcome.of([FileLeftOutside(path, str(without.stage))], stage="load")
     return None
 
 

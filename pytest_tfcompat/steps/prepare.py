@@ -10,12 +10,14 @@ import numpy as np
 from ..bundle import tree
 from ..bundle.observation import VARIANTS, NamedCall
 from ..bundle.outcome import Outcome
+from ..compare import randomness
 from ..compare.tolerances import Tolerances, is_float
 from ..errors import blame, messages
+from ..findings import kinds
 from ..formats import signatures
 from ..formats.saved_model import SavedModel
 from ..report import activity
-from ..results import Notice, UsageError
+from ..results import UsageError
 from ..subjects import adapt, batches, devices, generate, in_place, inputs, nudge, objects, variants
 from ..subjects.base import Subject
 from ..subjects.flat import free_differing_axes, signature_of
@@ -23,7 +25,6 @@ from ..subjects.original import Original
 from ..subjects.own_signature import OwnSignature
 from ..subjects.tables import Entries
 from ..subjects.variables import Values, Variable
-from . import observe
 from .request import Request, is_builder
 
 __tracebackhide__ = True
@@ -82,6 +83,7 @@ def prepared(
     with_variants: bool = True,
 ) -> Iterator[Original]:
     original = Original(subject)
+    original.had_recurrent_state = any(state.read().any() for state in subject.recurrent_state())
     parts = subject.parts()
     attributes, before = objects.Attributes(parts), Values(subject.variables(parts))
     entries = Entries(parts)
@@ -203,8 +205,7 @@ def _find_other_batch(original: Original) -> None:
                 original.other_batch = candidate
                 break
     else:
-        remark = "the model takes no other batch size, so only one was tried"
-        original.notices.append(Notice("one-batch-size", remark))
+        original.findings.append(kinds.OneBatchSize())
     original.signature = signature_of(original.inputs, declared, original.other_batch)
 
 
@@ -237,7 +238,7 @@ def _repeats_first_variant(original: Original) -> bool:
     for name, outputs in list(original.variant_outputs.items())[:1]:
         with blame.ignoring_model_errors():
             again = original.call(dict(original.more_calls)[name])
-            return not observe.changed(outputs, again, Tolerances())
+            return not randomness.changed(outputs, again, Tolerances())
     return False
 
 
@@ -269,9 +270,7 @@ def _nudge(original: Original, before: Values, outputs: Any) -> None:
     is_coarse = subject.compute_dtype(original.read, original.inputs) == "bfloat16"
     stuck = nudge.nudge(list(chosen.values()), before, is_sound, is_coarse)
     if stuck:
-        names = ", ".join(variable.name for variable in stuck)
-        remark = f"any change breaks the model, so the loss of these could go unseen: {names}"
-        original.notices.append(Notice("not-nudged", remark))
+        original.findings.append(kinds.NotNudged([variable.name for variable in stuck]))
     original.start = Values(before)
     if nudge.batch_norms(subject):
         _calibrate(original, is_sound)
@@ -288,14 +287,14 @@ def _calibrate(original: Original, is_sound: Callable[[], bool]) -> None:
     try:
         nudge.calibrate(original.subject, values)
         original.start.restore(original.state)
-        problem = None if is_sound() else "the outputs were no longer finite"
+        if is_sound():
+            return
+        problem = None
     except Exception as error:
         blame.raise_unless_model_fault(error)
         problem = messages.one_line(error)
-    if problem:
-        original.start.restore()
-        remark = f"batch norm could not be calibrated: {problem}"
-        original.notices.append(Notice("not-nudged", remark))
+    original.start.restore()
+    original.findings.append(kinds.NotCalibrated(problem))
 
 
 def _count_non_finite(outputs: Any) -> int:

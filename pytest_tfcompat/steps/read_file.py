@@ -12,7 +12,7 @@ from ..formats import built_in, registry
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
 from ..subjects import adapt, inputs
-from . import evidence, expect, load, prepare, reference, save
+from . import evidence, expect, load, prepare, reference, save, wrong_inputs
 from .judge import Progress
 from .request import parse
 
@@ -28,7 +28,7 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
         else:
             loaded = built_in.load(format, loading, bundle.folder / job.artifact.folder)
     except CannotCheck as reason:
-        return Reply(Outcome.skipped(reason))
+        return Reply(Outcome.not_run(reason))
     except Exception as error:
         return Reply(load.failed(format, job, error))
     if asked.is_reference:
@@ -36,7 +36,7 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
     else:
         subject = adapt.adapt_file(loaded, asked.method, given)
     formats = [registry.restore(one, bundle.folder) for one in asked.formats]
-    request = parse(method=asked.method, targets=targets, device=job.device, allow=job.left_out)
+    request = parse(method=asked.method, targets=targets, device=job.device, allow=job.allow)
     request = replace(request, rtol=job.rtol, atol=job.atol, random_outputs=asked.random_outputs)
     request = replace(request, custom_objects=loading.custom_objects, lenient=asked.lenient)
     request = replace(request, formats=list(formats) if asked.named else None)
@@ -53,13 +53,15 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
                 original = stack.enter_context(prepare.prepared(subject, given, nudged=False))
                 expect.write(original, request, bundle, True, False, *batches[0][1:])
         except Exception as error:
+            if isinstance(error, prepare.ProvesNothing) and given is not None:
+                wrong_inputs.refuse(subject, given, error)
             return Reply(prepare.does_not_run("calling the loaded model failed", error))
         if asked.is_reference and format._holds_config and not loading.builder:
             file = bundle.folder / job.artifact.folder / format._file
-            original.notices += reference.of_other_keras(file, subject)
+            original.findings += reference.of_other_keras(file, subject, request.trains)
+        expect.refuse_unknown_outputs(formats, bundle)
         progress("save")
         artifacts = list(save.artifacts(original, formats, None, request, bundle))
-        notices = [(notice.id, notice.message) for notice in original.notices]
         is_saved = artifacts or not asked.is_reference
         facts = evidence.of_original(original) if is_saved else evidence.of_reference(original)
-        return Reply(Outcome("passed"), artifacts, notices, facts)
+        return Reply(Outcome("passed"), artifacts, original.findings, facts)

@@ -13,9 +13,10 @@ from ..bundle.folder import Bundle
 from ..bundle.observation import VOCABULARY, NamedCall
 from ..bundle.ports import Ports
 from ..errors import blame
+from ..findings import kinds
+from ..findings.kinds import Finding
 from ..formats import code
-from ..results import Notice
-from ..subjects import generate, inputs
+from ..subjects import generate, inputs, keras_3_changes
 from ..subjects.arrange import Arrangement
 from ..subjects.base import Subject
 from ..subjects.original import Original
@@ -42,25 +43,26 @@ def recorded(
         if with_variants and not original.state:
             _add_vocabulary(original)
         expect.write(original, replace(request, targets=None), bundle, with_noise=True)
-        if request.targets is not None and "training" not in request.allow:
+        if request.trains:
             targets = targets if request.targets is True else request.targets
             gradients.write(original, targets, sample_weight, bundle)
         has_ids = any(one.dtype.kind in "iO" for one in tree.flatten(original.inputs)[0])
         if given is None and has_ids and not subject.layers():
-            remark = (
-                "the reference does not show its vocabulary, so few of its ids or words were tried"
-            )
-            original.notices.append(Notice("weak-inputs", f"{remark}: pass inputs"))
+            original.findings.append(kinds.WeakInputs())
+        if kinds.IgnoresInputs() in original.findings:
+            original.findings.remove(kinds.IgnoresInputs())
+            original.findings.append(kinds.ReferenceIgnoresInputs())
         yield original
 
 
-def of_other_keras(file: Path, subject: Subject) -> list[Notice]:
+def of_other_keras(file: Path, subject: Subject, in_training: bool) -> list[Finding]:
     """Keras 3 loads many of Keras 2's files, and then computes some layers in its own way."""
     wrote, runs = code.keras_that_wrote(file), versions.keras_version(subject.keras_flavour())
     if not (wrote.startswith("2.") and runs.startswith("3.")):
         return []
-    remark = f"Keras {wrote} wrote the reference and Keras {runs} ran it, which can change it"
-    return [Notice("other-keras", f'{remark}: pass reference_in="2.15"')]
+    affected = keras_3_changes.affected(subject.layers(), in_training)
+    titles = [f"{layer.name} ({type(layer).__name__})" for layer in affected]
+    return [kinds.OtherKeras(wrote, runs, titles)] if titles else []
 
 
 def _add_vocabulary(original: Original) -> None:

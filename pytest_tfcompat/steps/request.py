@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Callable, Mapping, TypeVar, cast
 
 from .. import options
+from ..findings import verdicts
 from ..formats import table
 from ..formats.base import Format
 from ..results import UsageError
@@ -22,30 +23,6 @@ TURN = threading.RLock()
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-#: What a round trip can warn of, by the id that `allow=` takes.
-WARNINGS = (
-    "baseline-outdated",
-    "changed-by-saving",
-    "differs-far-out",
-    "ignores-inputs",
-    "inputs-reordered",
-    "mask-lost",
-    "nan-output",
-    "no-serving-signature",
-    "not-nudged",
-    "one-batch-size",
-    "other-keras",
-    "output-names-lost",
-    "resume-not-checked",
-    "runs-on-cpu",
-    "serving-names-changed",
-    "serving-not-checked",
-    "setting-lost",
-    "state-not-saved",
-    "weak-inputs",
-    "weights-differ",
-    "weights-merged",
-)
 #: The parts of the comparison that `allow=` can leave out.
 PARTS = ("serving", "training", "variants", "weights")
 
@@ -76,10 +53,13 @@ class Request:
     lenient: bool = False
     #: Seconds for the experiments after a failure.
     explain: float = DEFAULT_EXPLAIN
+    #: The options that the call itself gave, and no flag, marker or default.
+    given: frozenset[str] = frozenset()
 
     @property
-    def left_out(self) -> list[str]:
-        return [part for part in PARTS if part in self.allow]
+    def trains(self) -> bool:
+        """Whether the check is to compare a training step, or gradients."""
+        return self.targets is not None and "training" not in self.allow
 
     @property
     def load_targets(self) -> list[str | None]:
@@ -143,7 +123,7 @@ def parse(
         load_in=interpreters(load_in),
         isolation=options.isolation("process" if isolation is None else isolation),
         timeout=options.seconds(DEFAULT_TIMEOUT if timeout is None else timeout),
-        allow=options.finding_ids(allow, (*WARNINGS, *PARTS)),
+        allow=options.finding_ids(allow, (*verdicts.IDS, *PARTS)),
         batches=int(batches or 1),
         strict=bool(strict),
     )
@@ -158,6 +138,12 @@ OPTIONS = tuple(inspect.signature(parse).parameters)
 def options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The keyword arguments for `parse`, from a public call's `locals()`."""
     return {name: arguments[name] for name in OPTIONS if name in arguments}
+
+
+def given_among(options: Mapping[str, Any]) -> frozenset[str]:
+    """For `Request.given`, from what `options_among` returned."""
+    defaults = inspect.signature(parse).parameters
+    return frozenset(name for name, value in options.items() if value is not defaults[name].default)
 
 
 def refusing_unknown(function: _Function) -> _Function:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Iterator
 
 import numpy as np
@@ -12,7 +13,16 @@ from ..bundle.folder import Bundle
 from ..bundle.manifest import Resume
 from ..compare.tolerances import Allowance, Tolerances, is_float
 from ..errors import blame, messages
-from ..results import Notice, UsageError
+from ..findings import kinds
+from ..findings.differences import (
+    Absent,
+    Difference,
+    OtherProgress,
+    Place,
+    Quantity,
+    SurplusVariables,
+)
+from ..results import UsageError
 from ..subjects import as_fit, devices, objects, tensors, training
 from ..subjects.base import Subject
 from ..subjects.original import Original
@@ -53,9 +63,7 @@ def write(original: Original, targets: Any, sample_weight: Any, bundle: Bundle) 
     jitter = Allowance(1e-6, _SHARE_OF_STEP / 2 * largest_move if on_gpu else 0.0)
     repeatable = not any(compare.weights(first["weights"], second["weights"], jitter))
     if not repeatable:
-        remark = "a training step is random in ways that no seed controls,"
-        effect = "so only step counts were compared"
-        original.notices.append(Notice("resume-not-checked", f"{remark} {effect}"))
+        original.findings.append(kinds.RandomStep())
     for name, value in list(first["logs"].items()):
         if any(compare.outputs(value, second["logs"].get(name), Tolerances(exact=not on_gpu))):
             del first["logs"][name]
@@ -64,20 +72,21 @@ def write(original: Original, targets: Any, sample_weight: Any, bundle: Bundle) 
     return Resume(repeatable, largest_move, replicas if replicas > 1 else None)
 
 
-def differences(loaded: Subject, bundle: Bundle, terms: Terms) -> list[compare.Difference]:
+def differences(loaded: Subject, bundle: Bundle, terms: Terms) -> list[Difference]:
     exact = terms.tolerances.exact
     expected, facts = bundle.read("resume"), bundle.manifest.resume
     assert facts is not None
     if not training.optimizers(loaded.model):
-        return [compare.Difference("missing", "the optimizer", "the loaded model has none")]
+        return [Absent(Place(Quantity.OPTIMIZER))]
     seen = _step(loaded, expected["batch"])
     training.train_compiled(loaded.model, expected["batch"])
-    found = []
-    for name, value in expected["progress"].items():
-        now = seen["progress"].get(name, np.nan)
+    found: list[Difference] = []
+    for key, value in expected["progress"].items():
+        now = seen["progress"].get(key, np.nan)
         if not np.isclose(value, now, rtol=1e-5, atol=0):
-            detail = f"{value:g} without the reload, {now:g} with it"
-            found.append(compare.Difference("optimizer", f"the optimizer's {name}", detail))
+            # Bundles hold these under keys such as `step count (2)`.
+            quantity, _, number = key.rstrip(")").partition(" (")
+            found.append(OtherProgress(Place(Quantity(quantity), number), value, now))
     if not facts.repeatable:
         return found
     # Allow a share of the step: Adam magnifies the rounding in a gradient that should be zero.
@@ -85,18 +94,17 @@ def differences(loaded: Subject, bundle: Bundle, terms: Terms) -> list[compare.D
     # Beyond that share, one float32 rounding: weight decay moves a weight by only a few.
     allowed = Allowance(2**-23 if exact else 1e-6, share * facts.largest_move)
     weights = compare.weights(expected["weights"], seen["weights"], allowed)
-    found += [one for one in weights if one.kind != "surplus"]
+    found += [one for one in weights if not isinstance(one, SurplusVariables)]
     sizes = [np.abs(slot).max(initial=0.0) for slot in expected["slots"].values()]
     allowance = Allowance(share, 1e-6 * float(np.nan_to_num(max(sizes, default=0.0))))
-    slots = compare.weights(expected["slots"], seen["slots"], allowance, "optimizer variable")
-    found += [compare.Difference("optimizer", one.what, one.detail) for one in slots]
+    found += compare.weights(expected["slots"], seen["slots"], allowance, Quantity.SLOT)
     if terms.settings:
         found += _log_differences(expected["logs"], seen["logs"], terms.tolerances.compute_dtype)
     return found
 
 
-def _log_differences(saved: Any, loaded: Any, dtype: str) -> Iterator[compare.Difference]:
-    def differences(name: str, other: str) -> list[compare.Difference]:
+def _log_differences(saved: Any, loaded: Any, dtype: str) -> Iterator[Difference]:
+    def differences(name: str, other: str) -> list[Difference]:
         return list(compare.outputs(saved[name], loaded[other], Tolerances(dtype, exact=False)))
 
     # Loading can rename a metric, as from "mae" to "mean_absolute_error".
@@ -104,8 +112,8 @@ def _log_differences(saved: Any, loaded: Any, dtype: str) -> Iterator[compare.Di
     for name in saved:
         found = [differences(name, other) for other in ([name] if name in loaded else renamed)]
         if all(found):
-            detail = found[0][0].detail if found else "the loaded model does not report it"
-            yield compare.Difference("metric", f"the metric {name!r}", detail.partition("\n")[0])
+            place = Place(Quantity.METRIC, name)
+            yield replace(found[0][0], place=place) if found else Absent(place)
 
 
 def _warm_up(subject: Subject, batch: Any) -> None:

@@ -14,7 +14,7 @@ from ..formats import built_in, code, registry, table
 from ..formats.base import Format
 from ..formats.built_in import Saved, Saving
 from ..report import activity
-from ..results import UsageError
+from ..results import SetupError, UsageError
 from ..subjects.base import Subject
 from ..subjects.original import Original
 from . import memory
@@ -32,7 +32,9 @@ def formats_for(subject: Subject, request: Request) -> list[Format]:
 
 def refuse_inapplicable(formats: list[Format], subject: Subject, request: Request) -> None:
     for format in formats:
-        reason = format._inapplicable(subject)
+        missing, reason = format._missing_extra(), format._inapplicable(subject)
+        if missing and not (reason and request.lenient):
+            raise SetupError(f"{format.name}: {missing}")
         if reason and request.formats is not None and not request.lenient:
             raise UsageError(f"{format.name}: {reason}")
 
@@ -142,7 +144,8 @@ def _save(
         with silenced():
             saved = built_in.save(format, saving, bundle.folder / artifact.folder)
     except UsageError as error:
-        raise UsageError(f"{format.name}: {error}") from None
+        kind = SetupError if isinstance(error, SetupError) else UsageError
+        raise kind(f"{format.name}: {error}") from None
     except (Exception, SystemExit) as error:
         refuse_if_unwritable(error, bundle.folder)
         saving.original.put_back()

@@ -12,21 +12,24 @@ import tensorflow as tf
 
 from ..bundle.folder import Bundle
 from ..bundle.job import Job
-from ..bundle.observation import FIRST, NamedCall, Observation
+from ..bundle.observation import FIRST, VARIANTS, NamedCall, Observation
 from ..bundle.outcome import Outcome
 from ..bundle.ports import tensors_of
+from ..compare import randomness
 from ..compare.pairing import Nesting
-from ..errors import messages
+from ..errors import blame, messages
+from ..findings import kinds, verdicts
 from ..formats import signatures
 from ..formats.base import Format
 from ..formats.saved_model import Answers, SavedModel, signature_answers
+from ..report import sentences
 from ..results import UsageError
 from ..subjects import generate, graphs
 from ..subjects.arrange import Arrangement
 from ..subjects.base import Subject
 from ..subjects.keras_model import KerasModel
 from ..subjects.module import Restored, ServedSignature, TracedFunction
-from .judge import Judge
+from .judge import BAD_INDEX, Judge
 from .terms import Terms
 
 ONLY_PYTHON = 'if only Python will load this file, pass allow=["serving"]'
@@ -52,8 +55,6 @@ class Serving:
     answers: Mapping[str, Answers] = field(default_factory=dict)
     #: Whether the signature is known to be the original's call.
     is_the_call: bool = False
-    #: Whether the user chose the signature, so that it must take the inputs that it declares.
-    is_chosen: bool = False
     #: Whether the file was saved with the user's signatures, and no function for Python.
     is_all_there_is: bool = False
     #: Whether it is another signature than the one that stands for the model.
@@ -62,36 +63,35 @@ class Serving:
     def alone(self) -> Outcome:
         """`outcome`, where nothing else is compared: a signature that never ran proves nothing."""
         outcome = self.outcome()
-        if outcome.failed:
-            return outcome
-        unchecked = ("no-serving-signature", "serving-not-checked")
-        reasons = [message for id, message in outcome.notices if id in unchecked]
-        return Outcome.skipped(reasons[0]) if reasons else outcome
+        for finding in outcome.findings if outcome.passed else ():
+            if type(finding) in (kinds.NoServingSignature, kinds.SignatureNotRun):
+                return Outcome.not_run(sentences.sentence(finding))
+        return outcome
 
     def outcome(self) -> Outcome:
         keys = list(signatures.read(self.folder))
         if self.key in keys:
             outcome = self._of_one()
         else:
-            remark = f"the SavedModel has no {self.key} for a server to run"
-            others = ", ".join(self.loaded.signatures) or "none"
-            outcome = _passed(("no-serving-signature", f"{remark}; its signatures: {others}"))
+            outcome = Outcome.of([kinds.NoServingSignature(self.key, list(self.loaded.signatures))])
         # Keras 3's `serve` is the function of its `serving_default`.
         done = {self.key} if "serve" in self.answers else {self.key, "serve"}
-        for key in (key for key in keys if key not in done and outcome.passed):
-            other = replace(self, key=key, is_the_call=False, is_chosen=False, is_further=True)
-            if not graphs.touches_files(other._graph()):
+        for key in keys:
+            if key not in done and outcome.passed:
+                other = replace(self, key=key, is_the_call=False, is_further=True)
                 outcome = outcome.then(other._of_one())
         return outcome
 
     def _of_one(self) -> Outcome:
         outcome = self._compared()
         if outcome.failed:
-            return replace(outcome, served=True).with_lines(*self._hints(outcome), ONLY_PYTHON)
-        return replace(outcome, notices=[*outcome.notices, *self._lost_names()])
+            return replace(outcome, served=True).with_remarks(*self._hints(outcome), ONLY_PYTHON)
+        return outcome.with_findings(self._lost_names())
 
     def _compared(self) -> Outcome:
         manifest, signature = self.bundle.manifest, ServedSignature(self.loaded, self.key)
+        if self.is_further and graphs.touches_files(signature.graph):
+            return self._not_run(None)
         first = self.expected.inputs_of(FIRST)
         arrange = Arrangement(signature, first, manifest.input_ports, bool(manifest.is_flat))
         fitting = (call for call in self.expected.calls if arrange.fits(call.inputs))
@@ -100,59 +100,70 @@ class Serving:
         if own.generated is not None:
             calls = [NamedCall(FIRST, own.generated)]
         if FIRST not in dict(calls):
-            return self._against_python(generated(signature), must_accept=False)
+            return self._against_python(generated(signature), is_guess=True)
         if FIRST in own.outputs:
-            return self._in_session(calls, own.outputs, is_original=False)
-        if self.is_further or own.generated is not None:
-            return self._against_python(calls, must_accept=False)
-        outcome = self._in_session(calls, self.expected.outputs, is_original=True)
-        if outcome.passed or outcome.stage == "load" or self.is_the_call:
-            return outcome
+            return self._against_own_answers(calls, own)
         # Strings that the model takes as words, the signature may take as serialised examples.
         has_text = any(spec.dtype == tf.string for spec in tensors_of(signature.declared()))
-        return self._against_python(calls, must_accept=self.is_chosen and not has_text)
+        if self.is_further or own.generated is not None:
+            return self._against_python(calls, is_guess=has_text or own.generated is not None)
+        outcome = self._in_session(replace(self.expected, calls=calls), random=None)
+        if outcome.passed or outcome.stage == "load" or self.is_the_call:
+            return outcome
+        return self._against_python(calls, is_guess=has_text)
 
-    def _against_python(self, calls: list[NamedCall], must_accept: bool) -> Outcome:
+    def _against_own_answers(self, calls: list[NamedCall], own: Answers) -> Outcome:
+        answered = [call for call in calls if call.name in own.outputs]
+        random = own.random
+        if random is None:
+            random = random_outputs(ServedSignature(self.loaded, self.key), self.folder, answered)
+        outcome = self._in_session(Observation(answered, own.outputs, None), random)
+        rejected = [name for name, _ in calls if name not in own.outputs and name not in VARIANTS]
+        if outcome.passed and rejected:
+            return self._against_python(calls, is_guess=False)
+        return outcome
+
+    def _against_python(self, calls: list[NamedCall], is_guess: bool) -> Outcome:
+        """`is_guess` says that the inputs fit the signature, and may still not be meant for it."""
         # Loaded anew, since calls may have changed the state of the copy that Python has.
-        signature = ServedSignature(tf.compat.v2.saved_model.load(str(self.folder)), self.key)
-        answers, problem = {}, "the plugin cannot make inputs for it"
+        signature = load_signature(self.folder, self.key)
+        answers, problem = {}, None
         for name, inputs in calls:
             try:
                 answers[name] = signature.call(inputs)
             except Exception as error:
-                failure = Outcome.raised("call", f"calling {self.key} failed", error)
-                if name == FIRST and must_accept:
-                    return failure
-                shown = textwrap.shorten(messages.one_line(error), 160, placeholder=" ...")
-                problem = shown if name == FIRST else problem
-        outcome = self._in_session(calls if FIRST in answers else [], answers, is_original=False)
-        if FIRST in answers or outcome.failed or self.is_further:
-            return outcome
-        remedy = f"to give it inputs of its own, pass method={self.key!r}"
-        return _passed(("serving-not-checked", f"{self.key} was not run ({problem}); {remedy}"))
+                headline = f"calling {self.key} failed{sentences.on_call(name)}"
+                failure = Outcome.raised("call", headline, error)
+                fault = verdicts.not_allowed([kinds.SignatureRaises(self.key)], self.terms.allow)
+                if fault and name not in VARIANTS and _is_its_fault(error, signature, is_guess):
+                    return failure.with_findings(fault)
+                problem = problem or textwrap.shorten(messages.one_line(error), 160)
+        answered = [call for call in calls if call.name in answers and FIRST in answers]
+        random = random_outputs(signature, self.folder, answered)
+        outcome = self._in_session(Observation(answered, answers, None), random)
+        return outcome if answered or outcome.failed else self._not_run(problem)
 
-    def _in_session(
-        self, calls: list[NamedCall], outputs: Mapping[str, Any], is_original: bool
-    ) -> Outcome:
+    def _not_run(self, problem: str | None) -> Outcome:
+        kind = kinds.FurtherSignatureNotRun if self.is_further else kinds.SignatureNotRun
+        return Outcome.of([kind(self.key, problem)])
+
+    def _in_session(self, expected: Observation, random: list[str] | None) -> Outcome:
+        """`random` is None if the outputs are the original's, and else a signature's."""
         try:
             session, by_key = signatures.open_session(self.folder, self.device)
         except Exception as error:
             return Outcome.raised("load", "loading as a server does failed", error)
-        calls, manifest = [call for call in calls if call.name in outputs], self.bundle.manifest
+        manifest = self.bundle.manifest
         terms = replace(
             self.terms,
             when=f"in {self.key}, {_AS_SERVER}",
             call_failed=f"calling {self.key} {_AS_SERVER} failed",
-            random=None if is_original else [""] * graphs.draws_randomly(self._graph()),
+            random=random,
         )
-        nest = Nesting(not is_original or bool(manifest.is_flat), True, manifest.output_names)
+        nest = Nesting(random is not None or bool(manifest.is_flat), True, manifest.output_names)
         with session:
             served = signatures.in_session(session, by_key[self.key], self.device)
-            judge = Judge(served, self.bundle, Observation(calls, outputs, None), terms, nest=nest)
-            return next(filter(None, map(judge.of_call, calls)), _passed())
-
-    def _graph(self) -> Any:
-        return self.loaded.signatures[self.key].graph.as_graph_def()
+            return Judge(served, self.bundle, expected, terms, nest=nest).of_calls(expected.calls)
 
     def _hints(self, failure: Outcome) -> list[str]:
         manifest = self.bundle.manifest
@@ -161,12 +172,11 @@ class Serving:
         hint = "Keras 2 serves each output under the name of its layer, not under its key"
         return [hint] if is_named and failure.stage == "compare" else []
 
-    def _lost_names(self) -> Iterator[tuple[str, str]]:
+    def _lost_names(self) -> Iterator[kinds.OutputNamesLost]:
         served = sorted(self.loaded.signatures[self.key].structured_outputs)
         lost = [name for name in self.bundle.manifest.named_outputs or () if name not in served]
         if lost and self.is_the_call:
-            remark = f"{self.key} has no output {', '.join(lost)}: clients get {', '.join(served)}"
-            yield "output-names-lost", f"{remark}. Return a dict, with its layers named as its keys"
+            yield kinds.OutputNamesLost(self.key, lost, served)
 
 
 def of(
@@ -183,8 +193,6 @@ def of(
     kind = Restored.kind if job.artifact.copied else manifest.kind
     if kind == TracedFunction.kind and not has_own:
         return None  # The plugin made the module around it, so the lack of a signature is ours.
-    if kind is None and not (loaded.signatures or manifest.keras_flavour):
-        return None  # An older bundle does not say whether it holds such a module.
     # Keras's exports make the signature from the call.
     by_keras = manifest.keras_flavour and (hasattr(loaded, "keras_api") or hasattr(loaded, "serve"))
     is_default = bool(by_keras and kind in (None, KerasModel.kind) and manifest.method is None)
@@ -200,19 +208,41 @@ def of(
         key,
         answers=signature_answers(folder),
         is_the_call=is_default and not has_own,
-        is_chosen=has_own,
         is_all_there_is=has_own and not (has_call or manifest.signature),
     )
 
 
 def generated(signature: ServedSignature) -> list[NamedCall]:
     """One call, for a signature that takes other inputs than the model."""
-    if graphs.touches_files(signature.model.signatures[signature.method].graph.as_graph_def()):
+    if graphs.touches_files(signature.graph):
         return []
     with contextlib.suppress(UsageError):
         return [NamedCall(FIRST, next(generate.candidates(signature, [])))]
     return []
 
 
-def _passed(*notices: tuple[str, str]) -> Outcome:
-    return Outcome("passed", notices=list(notices))
+def load_signature(folder: Path, key: str) -> ServedSignature:
+    return ServedSignature(tf.compat.v2.saved_model.load(str(folder)), key)
+
+
+def random_outputs(signature: ServedSignature, folder: Path, calls: list[NamedCall]) -> list[str]:
+    """For a signature that takes these calls. They go to a new copy, since it may have state."""
+    if not (calls and graphs.draws_randomly(signature.graph)):
+        return []
+    signature = load_signature(folder, str(signature.method))
+    with blame.ignoring_model_errors():
+        answered = [(inputs, signature.call(inputs)) for _, inputs in calls]
+        return randomness.random_outputs(signature.call, answered)
+    return []
+
+
+def _is_its_fault(error: Exception, signature: ServedSignature, is_guess: bool) -> bool:
+    """Whether a signature that raised is broken, and was not just given wrong inputs."""
+    # No inputs bring back a Python function, a variable or a table that the file lacks.
+    lacks_something = isinstance(
+        error, (tf.errors.FailedPreconditionError, tf.errors.NotFoundError)
+    )
+    if lacks_something or graphs.calls_python(signature.graph):
+        return True
+    # No signature declares the range of its ids.
+    return not (is_guess or BAD_INDEX.search(str(error)))

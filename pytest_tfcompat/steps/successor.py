@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping
@@ -13,6 +12,8 @@ from ..bundle.folder import Bundle
 from ..bundle.observation import FIRST, VARIANTS, NamedCall, Observation
 from ..bundle.outcome import Outcome
 from ..compare import interface
+from ..errors import blame, messages
+from ..findings import kinds
 from ..formats import signatures
 from ..subjects import graphs
 from ..subjects.arrange import Arrangement
@@ -20,8 +21,6 @@ from ..subjects.module import ServedSignature
 from . import serving
 from .judge import Judge
 from .terms import Terms
-
-_MOST_LINES = 24
 
 
 class Successor:
@@ -37,17 +36,11 @@ class Successor:
         self._changes = interface.changes(signatures.read(old), signatures.read(new), is_generated)
 
     def of_interface(self) -> Outcome:
-        breaking, whose = self._changes.breaking, self._whose
-        if breaking:
-            more = len(breaking) - _MOST_LINES
-            lines = [*breaking[:_MOST_LINES], *[f"and {more} more lines"] * (more > 0)]
-            headline = f"the interface has changed, which breaks a client of {whose}"
-            failure = Outcome("failed", "compare", headline, differences=[("interface", whose)])
-            return failure.with_lines(*lines, serving.ONLY_PYTHON)
-        renamed = "; ".join(dict.fromkeys(self._changes.renamed))
-        remark = f"Keras generates other names than in {whose}: {renamed}"
-        notice = "serving-names-changed", f"{remark}. Name the inputs and outputs that clients use"
-        return Outcome("passed", notices=[notice] if renamed else [])
+        if self._changes.breaking:
+            changed = kinds.InterfaceChanged(self._whose, self._changes.breaking)
+            return Outcome.of([changed]).with_remarks(serving.ONLY_PYTHON)
+        renamed = list(dict.fromkeys(self._changes.renamed))
+        return Outcome.of([kinds.GeneratedNamesChanged(self._whose, renamed)] if renamed else [])
 
     def of_answers(self, bundle: Bundle, terms: Terms, compared: str | None = None) -> Outcome:
         """Runs each signature on both sides, except the one that is `compared` already."""
@@ -56,36 +49,46 @@ class Successor:
             return Outcome("passed")
         try:
             old, new = (tf.compat.v2.saved_model.load(str(one)) for one in (self._old, self._new))
-        except Exception:
-            return _not_checked(keys, "the two files do not load side by side")
+        except Exception as error:
+            blame.raise_unless_model_fault(error)
+            problem = messages.one_line(error)
+            return Outcome.of(kinds.SignatureNotCompared(key, problem) for key in keys)
         outcome = Outcome("passed")
         for key in keys:
             if outcome.passed:
                 outcome = outcome.then(self._of_signature(old, new, key, bundle, terms))
-        return outcome.with_lines(serving.ONLY_PYTHON) if outcome.failed else outcome
+        return outcome.with_remarks(serving.ONLY_PYTHON) if outcome.failed else outcome
 
     def _of_signature(self, old: Any, new: Any, key: str, bundle: Bundle, terms: Terms) -> Outcome:
-        graph = old.signatures[key].graph.as_graph_def()
-        if graphs.touches_files(graph):
-            return Outcome("passed")
-        answered = list(_answered(ServedSignature(old, key), bundle))
-        if not answered:
-            return _not_checked([key], f"{self._whose} rejects the inputs that the plugin has")
-        inputs, outputs = self._changes.twins[key]
-        calls = [NamedCall(call.name, _renamed(call.inputs, inputs)) for call, _ in answered]
-        expected = {call.name: _renamed(answer, outputs) for call, answer in answered}
-        terms = replace(
-            terms,
-            when=f"from {self._whose}'s, in the signature {key}",
-            call_failed=f"calling the signature {key} failed",
-            random=[""] * graphs.draws_randomly(graph),
-            device=None,
+        reference = ServedSignature(old, key)
+        answered = (
+            [] if graphs.touches_files(reference.graph) else list(_answered(reference, bundle))
         )
-        seen, signature = Observation(calls, expected, None), ServedSignature(new, key)
-        judge = Judge(signature, bundle, seen, terms, nest=_only_old_outputs)
-        failure = next(filter(None, map(judge.of_call, calls)), None)
+        if not answered:
+            return Outcome.of([kinds.SignatureNotCompared(key, None)])
+        old_calls = [call for call, _ in answered]
+        inputs, outputs = self._changes.twins[key]
+        calls = [NamedCall(call.name, _renamed(call.inputs, inputs)) for call in old_calls]
+        expected = {call.name: _renamed(answer, outputs) for call, answer in answered}
+
+        def judge(signature: ServedSignature, random_on: list[NamedCall]) -> Judge:
+            random = serving.random_outputs(reference, self._old, random_on)
+            held_to = replace(
+                terms,
+                when=f"from {self._whose}'s, in the signature {key}",
+                call_failed=f"calling the signature {key} failed",
+                random=[outputs.get(name, name) for name in random],
+                device=None,
+            )
+            seen = Observation(calls, expected, None)
+            return Judge(signature, bundle, seen, held_to, nest=_only_old_outputs)
+
+        outcome = judge(ServedSignature(new, key), old_calls).of_calls(calls)
+        if outcome.passed and calls[0].name == FIRST and graphs.draws_randomly(reference.graph):
+            copy = serving.load_signature(self._new, key)
+            outcome = judge(copy, old_calls[:1]).of_randomness() or outcome
         # Without its call, no layer of the model is blamed for what the signature adds.
-        return replace(failure, call=None, served=True) if failure else Outcome("passed")
+        return replace(outcome, call=None, served=True) if outcome.failed else outcome
 
 
 def _answered(signature: ServedSignature, bundle: Bundle) -> Iterator[tuple[NamedCall, Any]]:
@@ -98,7 +101,7 @@ def _answered(signature: ServedSignature, bundle: Bundle) -> Iterator[tuple[Name
     steady = (call for call in expected.calls if is_the_call or call.name not in VARIANTS)
     calls = [NamedCall(name, arrange.nested(one)) for name, one in steady if arrange.fits(one)]
     for call in calls if FIRST in dict(calls) else serving.generated(signature):
-        with contextlib.suppress(Exception):
+        with blame.ignoring_model_errors():
             yield call, signature.call(call.inputs)
 
 
@@ -110,8 +113,3 @@ def _renamed(values: Any, names: Mapping[str, str]) -> Any:
 
 def _only_old_outputs(expected: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
     return {name: value for name, value in outputs.items() if name in expected}
-
-
-def _not_checked(keys: list[str], reason: str) -> Outcome:
-    remark = f"the answers of {', '.join(keys)} were not compared: {reason}"
-    return Outcome("passed", notices=[("serving-not-checked", remark)])

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Collection
 
 from .. import options, versions
 from ..bundle.job import Job
 from ..bundle.manifest import Manifest
-from ..bundle.observation import LARGE, OTHER_LENGTHS, VARIANTS
-from ..compare.tolerances import ALSO_INTEGERS, Tolerances, by_path
+from ..bundle.observation import OTHER_LENGTHS, VARIANTS
+from ..compare.tolerances import Tolerances, by_path
 from ..formats.base import Format
 from ..subjects import backends
 from ..subjects.base import Subject
-from ..subjects.converted import FlatModel
+
+_KERAS_FILES = ("keras", "h5", "weights")
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,20 @@ class Terms:
     tolerances: Tolerances
     #: Where the work must run. None for a runtime that has no TensorFlow devices.
     device: str | None
+    #: The ids of the findings that do not count.
+    allow: Collection[str] = ()
     #: Whether to compare a further training step, if the model can train.
     resumes: bool = False
-    #: The variants of the inputs to try, and those among them on which a difference only warns.
+    #: The variants of the inputs to try.
     variants: Collection[str] = ()
-    only_warn: Collection[str] = (LARGE,)
     #: Whether the original took variants that are invalid: a GPU or XLA checks no index.
     may_reject_variants: bool = False
     weights: bool = True
     #: Whether to compare what `steps/traits.py` observed: the settings, and the rest.
     settings: bool = False
     training: bool = False
+    #: Whether the file lacks what `steps/unsaved_state.py` lists.
+    drops_state: bool = False
     #: Completes "the output differs ...".
     when: str = "after loading"
     call_failed: str = "calling the loaded model failed"
@@ -49,56 +53,48 @@ def for_format(manifest: Manifest, job: Job, format: Format) -> Terms:
     # A project's format may change the model on purpose, such as to drop its dropout.
     as_saved = format._is_built_in and format._holds_config
     settings = bool(manifest.traits) and as_saved and same_runtime
-    training = "training" not in job.left_out
-    variants, only_warn = _variants(manifest, format, allowed)
+    training = "training" not in job.allow
     return Terms(
         allowed,
         device=None if format._cpu_only else job.device,
         resumes=training and manifest.resume is not None,
-        variants=() if "variants" in job.left_out else variants,
-        only_warn=only_warn,
+        allow=job.allow,
+        variants=() if "variants" in job.allow else _variants(manifest, format, allowed),
         may_reject_variants=bool(manifest.had_gpu or manifest.backend),
-        weights="weights" not in job.left_out,
+        weights="weights" not in job.allow,
         settings=settings,
         training=training and settings,
+        drops_state=format.name in _KERAS_FILES,
     )
 
 
 def for_other_model(
-    manifest: Manifest, subject: Subject, rtol: Any, atol: Any, left_out: Collection[str], when: str
+    manifest: Manifest, subject: Subject, rtol: Any, atol: Any, allow: Collection[str], when: str
 ) -> Terms:
     """For a model that did not come from the bundle's files: today's code, or a port."""
     rtol, atol = rtol or manifest.rtol, atol or manifest.atol
     is_quantised = bool(subject.is_quantised or manifest.is_quantised)
     dtype = manifest.compute_dtype
     allowed = Tolerances(dtype, False, rtol, atol, manifest.noise, by_column=is_quantised)
-    variants = [] if is_quantised or "variants" in left_out else list(manifest.variant_noise or ())
-    is_converted = FlatModel.kind in (subject.kind, manifest.kind)
+    variants = [] if is_quantised or "variants" in allow else list(manifest.variant_noise or ())
     return Terms(
-        as_released(allowed, manifest),
+        allowed,
         device=None,
+        allow=allow,
         variants=variants,
-        only_warn=variants if is_converted and (rtol or atol) else (LARGE,),
         may_reject_variants=bool(manifest.had_gpu or manifest.backend),
         when=when,
     )
 
 
-def _variants(
-    manifest: Manifest, format: Format, allowed: Tolerances
-) -> tuple[Collection[str], Collection[str]]:
+def _variants(manifest: Manifest, format: Format, allowed: Tolerances) -> Collection[str]:
     if format._is_built_in and allowed.exact:
-        return VARIANTS, ()
+        return VARIANTS
     variants = [] if format._acceptable().quantised else list(manifest.variant_noise or ())
     if not format._is_built_in or format._has_own_signature():
         # Such a file may be made for one length on purpose.
-        variants = [name for name in variants if name not in OTHER_LENGTHS]
-    same_kernels = format._is_built_in and (format._exact or format._same_kernels)
-    if not same_kernels and (allowed.rtol or allowed.atol):
-        # A tolerance that the user chose was chosen for the inputs that were given.
-        return variants, variants
-    # Where rounding may differ, inputs far out can overflow on one side only.
-    return variants, (LARGE,)
+        return [name for name in variants if name not in OTHER_LENGTHS]
+    return variants
 
 
 def _tolerances(manifest: Manifest, job: Job, format: Format, same_runtime: bool) -> Tolerances:
@@ -110,13 +106,4 @@ def _tolerances(manifest: Manifest, job: Job, format: Format, same_runtime: bool
     # A baseline was made on some other machine, whose CPU may round differently.
     exact = format._exact and same_runtime and not on_gpu and not manifest.baseline
     dtype, noise = manifest.compute_dtype, manifest.noise
-    allowed = Tolerances(dtype, exact, rtol, atol, noise, own.top1, format._exact, own.quantised)
-    return as_released(allowed, manifest)
-
-
-def as_released(allowed: Tolerances, manifest: Manifest) -> Tolerances:
-    """A bundle of version 1 is held to the looser rules that it was made under."""
-    if manifest.version >= 2:
-        return allowed
-    rtol = {**allowed.rtol, ALSO_INTEGERS: allowed.rtol[""]} if "" in allowed.rtol else allowed.rtol
-    return replace(allowed, rtol=rtol, by_column=False)
+    return Tolerances(dtype, exact, rtol, atol, noise, own.top1, format._exact, own.quantised)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 from typing import Any, Callable, Iterator
 
 import numpy as np
@@ -10,20 +11,23 @@ import numpy as np
 from .. import compare, internals
 from ..bundle import tree
 from ..bundle.folder import Bundle
-from ..compare import Difference
+from ..compare import randomness
 from ..compare.tolerances import Allowance, Tolerances
 from ..errors import blame
+from ..findings.differences import Difference, OtherTrainable, Place, Quantity
+from ..findings.kinds import SettingLost
 from ..subjects import layers, objects, settings, tensors, tracing, training
 from ..subjects.base import Subject
 from ..subjects.in_place import contents_preserved
 from ..subjects.keras_model import KerasModel
+from ..subjects.original import Original
 from ..subjects.variables import Values, Variable, by_name, watching
 from .terms import Terms
 
 _FILE = "traits"
 _SEED = 1
 _SEEDS_TO_AGREE_ON = 8
-_TITLES = {"outputs": "the output", "masks": "the output's mask", "loss": "the regularisation loss"}
+_QUANTITIES = {"outputs": Quantity.OUTPUT, "masks": Quantity.MASK, "loss": Quantity.PENALTY}
 
 
 def applies(subject: Subject) -> bool:
@@ -38,16 +42,31 @@ def write(subject: Subject, inputs: Any, bundle: Bundle) -> None:
     bundle.write(_FILE, found)
 
 
+def may_draw_in_training(original: Original) -> bool:
+    """False only if calls in training mode agree under different seeds."""
+    subject = original.subject
+    with blame.ignoring_model_errors():
+        seeds = range(_SEED, _SEED + _SEEDS_TO_AGREE_ON)
+        calls = (_training_call(subject, subject.model, original.inputs, seed) for seed in seeds)
+        first = next(calls)
+        return any(randomness.changed(first, call, Tolerances(exact=False)) for call in calls)
+    return True
+
+
 def lost_settings(
-    loaded: Subject, load_again: Callable[[], Subject] | None, bundle: Bundle
-) -> list[settings.Change]:
+    loaded: Subject, load_again: Callable[[], Subject] | None, bundle: Bundle, will_train: bool
+) -> list[SettingLost]:
+    """The first change of each argument of a class, since a model can have a hundred of a layer."""
     saved = bundle.read(_FILE)["settings"]
-    found = list(settings.changes(saved, settings.of(loaded.model)))
-    if not (load_again and any(one.is_derived for one in found)):
-        return found
-    # An attribute that differs with each load was drawn or counted, and holds no argument.
-    again = set(settings.changes(saved, settings.of(load_again().model)))
-    return [one for one in found if one in again or not one.is_derived]
+    found = list(settings.changes(saved, loaded.model, will_train))
+    if load_again and any(change.is_derived for change in found):
+        # An attribute that differs with each load was drawn or counted, and holds no argument.
+        again = set(settings.changes(saved, load_again().model, will_train))
+        found = [change for change in found if change in again or not change.is_derived]
+    first: dict[tuple[type, str, str], SettingLost] = {}
+    for change in found:
+        first.setdefault((type(change), change.owner_class, change.argument), change)
+    return list(first.values())
 
 
 def weight_differences(
@@ -59,13 +78,10 @@ def weight_differences(
     for name, twin in pairs.items():
         (trains, constrained), (trains_now, constrained_now) = expected[name], seen[twin]
         if trains != trains_now:
-            detail = (
-                "it was trainable, and is frozen" if trains else "it was frozen, and is trainable"
-            )
-            yield Difference("trainable", f"weight {name!r}", detail)
+            yield OtherTrainable(Place(Quantity.WEIGHT, name), was_trainable=bool(trains))
         elif trains:
-            what = f"the constraint of weight {name!r}"
-            yield from compare.arrays(what, constrained, constrained_now, Allowance(1e-5))
+            place = Place(Quantity.CONSTRAINT, name)
+            yield from compare.arrays(place, constrained, constrained_now, Allowance(1e-5))
 
 
 def call_differences(
@@ -75,7 +91,7 @@ def call_differences(
 
     def call(subject: Subject, seed: int) -> dict[str, Any]:
         # A single layer comes back inside a model, which has fixed the outputs of inference.
-        original, target = saved["settings"].model, subject.model
+        original, target = saved["settings"].model.part, subject.model
         if layers.is_model(target) and not original.is_model:
             # A layer that overrides `__call__` has become the ops that it is made of.
             inside = (one for one in layers.sublayers(target) if one.name == original.name)
@@ -90,7 +106,7 @@ def call_differences(
 
     expected = saved["call"]
     seen = expected and call(loaded, _SEED)
-    parts = (part for part in _TITLES if expected and expected[part] is not None)
+    parts = (part for part in _QUANTITIES if expected and expected[part] is not None)
     differing = [part for part in parts if differences(part, expected, seen)]
     # Equal seeds do not reach every source of randomness, such as a seed that a constructor draws.
     # So a difference counts only where two loaded copies agree with each other.
@@ -100,9 +116,8 @@ def call_differences(
             both = call(loaded, seed), call(copy, seed)
             differing = [part for part in differing if not differences(part, *both)]
     for part in differing:
-        for one in differences(part, expected, seen):
-            what = one.what if part == "outputs" else _TITLES[part]
-            yield Difference("training", what, one.detail.partition("\n")[0])
+        for found in differences(part, expected, seen):
+            yield replace(found, place=replace(found.place, quantity=_QUANTITIES[part]))
 
 
 def _of_weights(subject: Subject) -> dict[str, tuple[bool, np.ndarray]]:

@@ -1,4 +1,4 @@
-"""Attempts become a `Report`: diagnosed, and worded for the person who has to mend the model."""
+"""The message of a result: its findings, its diagnosis, and the commands that repeat it."""
 
 from __future__ import annotations
 
@@ -6,109 +6,118 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Iterable
 
-from .. import compare, diagnosis
+from .. import diagnosis
 from ..bundle.folder import Bundle
-from ..bundle.manifest import Manifest, Needs
-from ..results import Diagnosis, Notice, Report, Result
+from ..bundle.manifest import Manifest
+from ..bundle.outcome import Outcome
+from ..findings import kinds, verdicts
+from ..findings.differences import BeyondTolerance, Difference, Quantity
+from ..findings.kinds import Finding
+from ..findings.verdicts import Verdict
+from ..report import sentences
+from ..report.sentences import Sides
+from ..results import NOT_CHECKED, Diagnosis
 from ..versions import Runtime
 from .dispatch import Attempt
 from .request import Request
 
-
-def report(
-    bundle: Bundle,
-    attempts: list[Attempt],
-    request: Request,
-    notices: Iterable[Notice] = (),
-    again: Path | None = None,
-) -> Report:
-    """`again` is the folder that repeats a failure, if that is not the bundle's own."""
-    results = [_result(bundle, attempt, request, again or bundle.folder) for attempt in attempts]
-    if bundle.manifest.strayed:
-        message = f"device: {bundle.manifest.strayed}"
-        devices = request.device, request.load_device
-        results.append(Result("device", "failed", "save", message, None, *devices))
-    warnings = dict.fromkeys([*notices, *_unchecked(bundle, attempts, request)])
-    return strictly(
-        Report(results, (one for one in warnings if one.id not in request.allow)), request
-    )
+_MOST_DIFFERENCES = _MOST_SETTINGS = 4
 
 
-def strictly(report: Report, request: Request) -> Report:
-    """With `strict`, each warning is also a failure."""
-    devices = request.device, request.load_device
-    for warning in report.warnings if request.strict else ():
-        message = f"strict: {warning}\n  if that is intended, pass allow=[{warning.id!r}]"
-        report.results.append(Result("strict", "failed", "compare", message, None, *devices))
-    return report
+def failure(
+    bundle: Bundle, attempt: Attempt, request: Request, again: Path
+) -> tuple[str, Diagnosis | None]:
+    outcome, artifact = attempt.outcome, attempt.artifact
+    about = attempt.compares_two_models, attempt.of_todays_code
+    failed = diagnosis.Failure(outcome, artifact, bundle.manifest, bundle.evidence, *about)
+    headline, *lines = symptom(outcome, _sides(bundle.manifest, attempt))
+    lines += outcome.remarks
+    found = None
+    if not outcome.states_its_cause:
+        clue, found = diagnosis.clue(failed), diagnosis.diagnose(failed)
+        # A cause that an experiment proved names its own argument.
+        proved = {suspect.name for suspect in failed.proof.cure}
+        lost = [it for it in outcome.lost_settings if it.argument not in proved]
+        lost = lost if outcome.has_symptom else []
+        lines += [*filter(None, [clue]), *map(sentences.sentence, lost[:_MOST_SETTINGS])]
+        lines += [*advice(found), *diagnosis.shown(failed, found)]
+        # The tolerance goes last: a reader who meets it first loosens it, and misses the cause.
+        if not outcome.lost_settings and diagnosis.may_be_rounding(failed, found):
+            lines += _tolerances_that_pass(outcome)
+    failing = verdicts.having(Verdict.FAILED, outcome.findings)
+    # Beside an error or a difference, allowing one of these would not end the failure.
+    clues = (kinds.SettingLost, kinds.WeightsDiffer) if outcome.has_symptom else ()
+    ids = _ids(finding for finding in failing if not isinstance(finding, clues))
+    if ids:
+        lines.append(way_to_allow(ids))
+    if artifact and any(plan.folder == artifact.folder for plan in bundle.read_plans()):
+        lines.append(f"script: {_typed(['repro', str(again), f'--format={attempt.name}'])}")
+    if artifact and artifact.outcome is None and request.isolation == "process":
+        lines.append(f"again: {_command(again, bundle.manifest, attempt)}")
+    title = f"{attempt.name}: {headline} ({_setting(bundle, attempt, request)})"
+    return "\n  ".join([title, *lines]), found
 
 
-def no_device(names: list[str], reason: str, request: Request) -> Report:
-    status = "failed" if request.require_gpu else "skipped"
-    word = "failed, as a GPU is required" if request.require_gpu else status
-    devices = request.device, request.load_device
-    return Report(
-        Result(one, status, None, f"{one}: {word}: {reason}", None, *devices) for one in names
-    )
+def symptom(outcome: Outcome, sides: Sides = sentences.ROUND_TRIP) -> list[str]:
+    """What went wrong, as a headline and further lines."""
+    lines = [outcome.headline, *outcome.detail.splitlines()] if outcome.headline else []
+    lines += _of_differences(outcome.differences, outcome.when, sides)
+    if not outcome.has_symptom:
+        lost = verdicts.having(Verdict.FAILED, outcome.lost_settings)
+        lines += ["a constructor argument is lost"] if lost else []
+        lines += map(sentences.sentence, lost[:_MOST_SETTINGS])
+    failing = verdicts.having(Verdict.FAILED, outcome.findings)
+    for finding in outcome.findings:
+        if isinstance(finding, kinds.WeightsDiffer) and outcome.has_symptom:
+            lines += sentences.which_weights_differ(finding)
+        elif finding in failing and not isinstance(finding, (Difference, kinds.SettingLost)):
+            lines += sentences.sentence(finding).splitlines()
+    return lines
+
+
+def not_checked(findings: list[Finding]) -> str:
+    reasons = dict.fromkeys(map(sentences.notice, findings))
+    way_out = f"to accept a check without that, pass allow={_ids(findings)!r}"
+    return "\n  ".join([f"{NOT_CHECKED}: {next(iter(reasons))}", *list(reasons)[1:], way_out])
+
+
+def way_to_allow(ids: list[str]) -> str:
+    return f"if that is intended, pass allow={ids!r}"
 
 
 def advice(found: Diagnosis | None) -> list[str]:
     return [] if found is None else [f"cause: {found.cause}  [{found.id}]", f"fix:   {found.fix}"]
 
 
-def _unchecked(bundle: Bundle, attempts: list[Attempt], request: Request) -> Iterator[Notice]:
-    none_trained = all(one.outcome.passed and not one.outcome.resumed for one in attempts)
-    if bundle.manifest.resume and none_trained:
-        yield Notice("resume-not-checked", "none of these formats gives back a model that trains")
-    if bundle.manifest.baseline and bundle.manifest.version < 2:
-        remark = "the baseline holds no variants of its inputs, so those were not tried"
-        yield Notice("baseline-outdated", f"{remark}; --tf-update-baselines adds them")
-    as_graphs = [one.name for one in attempts if one.outcome.passed and _has_no_keras(one)]
-    if bundle.manifest.masked and as_graphs:
-        remark = "an output has a Keras mask, and a model built on these files would get none"
-        yield Notice("mask-lost", f"{remark}: {', '.join(dict.fromkeys(as_graphs))}")
-    for one in attempts:
-        for id, message in one.outcome.notices:
-            # Formats that lose the same thing share one warning.
-            yield Notice(id, f"{one.name}: {message}" if id == "differs-far-out" else message)
-        if one.outcome.passed and one.load_device != request.load_device:
-            yield Notice("runs-on-cpu", f"{one.name} ran on the CPU: it takes no TensorFlow device")
+def _of_differences(differences: list[Difference], when: str, sides: Sides) -> list[str]:
+    lines: list[str] = []
+    for difference in differences[:_MOST_DIFFERENCES]:
+        place, how = sentences.place(difference.place), sentences.how_it_differs(difference, sides)
+        lines += [f"{place}: {how}"] if lines else [f"{place} differs {when}", how]
+    if len(differences) > _MOST_DIFFERENCES:
+        lines.append(f"and {len(differences) - _MOST_DIFFERENCES} more")
+    return lines
 
 
-def _has_no_keras(attempt: Attempt) -> bool:
-    is_graph = attempt.artifact is not None and attempt.artifact.needs == Needs.TENSORFLOW
-    return is_graph and not _is_of_two(attempt)
+def _tolerances_that_pass(outcome: Outcome) -> list[str]:
+    lines = []
+    for found in outcome.differences[:_MOST_DIFFERENCES]:
+        is_of_a_call = found.place.quantity is Quantity.OUTPUT and not outcome.in_training
+        if is_of_a_call and isinstance(found, BeyondTolerance) and found.passes_with:
+            lines.append(sentences.smallest_tolerance(found.passes_with))
+    return lines
 
 
-def _is_of_two(attempt: Attempt) -> bool:
-    return attempt.of_two_models or bool(attempt.artifact and attempt.artifact.match)
+def _ids(findings: Iterable[Finding]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(verdicts.id_of, findings))))
 
 
-def _result(bundle: Bundle, attempt: Attempt, request: Request, again: Path) -> Result:
-    outcome, artifact, found = attempt.outcome, attempt.artifact, None
-    message = f"{attempt.name}: {outcome.headline}"
-    if outcome.failed:
-        sides = _is_of_two(attempt), attempt.of_todays_code
-        failure = diagnosis.Failure(outcome, artifact, bundle.manifest, bundle.evidence, *sides)
-        clue, found = diagnosis.clue(failure), diagnosis.diagnose(failure)
-        told = f"{clue} {found and found.cause}"
-        lost = [text for argument, text in outcome.lost_settings if repr(argument) not in told]
-        details = outcome.detail.splitlines()
-        offers = [line for line in details if line.startswith(compare.LOOSER)]
-        lines = [*(line for line in details if line not in offers), *filter(None, [clue])]
-        lines += [*lost[:4], *advice(found), *diagnosis.shown(failure, found)]
-        # The tolerance goes last: a reader who meets it first loosens it, and misses the cause.
-        lines += offers if not lost and diagnosis.may_be_rounding(failure, found) else []
-        if artifact and any(plan.folder == artifact.folder for plan in bundle.read_plans()):
-            lines.append(f"script: {_typed(['repro', str(again), f'--format={attempt.name}'])}")
-        if artifact and artifact.outcome is None and request.isolation == "process":
-            lines.append(f"again: {_command(again, bundle.manifest, attempt)}")
-        message = "\n  ".join([f"{message} ({_setting(bundle, attempt, request)})", *lines])
-    stage = outcome.stage if outcome.failed else None
-    places = bundle.manifest.device, attempt.load_device, attempt.load_in
-    return Result(attempt.name, outcome.status, stage, message, found, *places)
+def _sides(manifest: Manifest, attempt: Attempt) -> Sides:
+    if not attempt.compares_two_models:
+        return sentences.ROUND_TRIP
+    return sentences.BASELINE if manifest.baseline else sentences.MATCH
 
 
 def _setting(bundle: Bundle, attempt: Attempt, request: Request) -> str:
@@ -118,7 +127,7 @@ def _setting(bundle: Bundle, attempt: Attempt, request: Request) -> str:
     else:
         in_place = request.isolation == "none" or attempt.artifact is None
         parts = [
-            _versions(saved_with, attempt.outcome.loaded_with, _is_of_two(attempt)),
+            _versions(saved_with, attempt.outcome.loaded_with, attempt.compares_two_models),
             " to ".join(dict.fromkeys([device, attempt.load_device])),
             "same process" if in_place else "fresh process",
         ]

@@ -14,6 +14,7 @@ from ..results import UsageError
 from . import layers
 from .arrange import Arrangement
 from .base import PlainCallable, Subject
+from .converted import FlatModel
 from .keras_model import KerasModel
 from .module import Module, Restored, ServedSignature, TracedFunction
 from .objects import is_a
@@ -79,6 +80,9 @@ def adapt_loaded(loaded: Any, method: str | None, spreads: bool) -> Subject:
 
 def adapt_file(loaded: Any, method: str | None, inputs: Any) -> Subject:
     """For a user's own file: the loaded model is the original that its conversions must match."""
+    if isinstance(loaded, FlatModel) and method not in (None, *loaded.signature_keys):
+        keys = ", ".join(loaded.signature_keys) or "none"
+        raise UsageError(f"method={method!r}: the file has no such signature; it has {keys}")
     if isinstance(loaded, Subject):
         return loaded
     if layers.is_layer(loaded):

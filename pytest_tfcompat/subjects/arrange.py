@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +11,7 @@ import tensorflow as tf
 from ..bundle import tree
 from ..bundle.ports import Ports, has_counter, tensor_paths, tensors_of
 from ..compare import pairing
+from ..findings.kinds import InputDtypeChanged
 from . import tensors
 from .base import Subject
 from .call import is_call
@@ -70,15 +71,15 @@ class Arrangement:
         shown = (f"{self._ours.title(a)} to {self._theirs.title(b)}" for a, b in guessed[:8])
         return [f"the inputs have other names, and went: {', '.join(shown)}"]
 
-    def changes(self, first: Any) -> list[str]:
-        """What a client must change to send these inputs: their names, and their dtypes."""
-        pairs = zip(self.sources(), self._specs)
-        given, found = self._parts(first), pairing.renamed(self._ours, self._theirs, self._pairs)
-        for index, spec in pairs:
+    def renamed(self) -> list[tuple[str, str]]:
+        return pairing.renamed(self._ours, self._theirs, self._pairs)
+
+    def other_dtypes(self, first: Any) -> Iterator[InputDtypeChanged]:
+        given = self._parts(first)
+        for index, spec in zip(self.sources(), self._specs):
             if _misfit(given[index], spec)[1]:
                 before = tensors.dtype_of(given[index]).name
-                found.append(f"{self._ours.title(index)} from {before} to {spec.dtype.name}")
-        return found
+                yield InputDtypeChanged(self._ours.title(index), before, spec.dtype.name)
 
     def _parts(self, inputs: Any) -> list[Any]:
         """A file takes the parts of a ragged or sparse tensor one by one."""

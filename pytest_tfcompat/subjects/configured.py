@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import json
@@ -53,13 +52,14 @@ def answer(source: Any, probe: Probe) -> Any:
     parts = objects.reachable(source)
     attributes, values = objects.Attributes(parts), Values(objects.variables_of(parts))
     try:
-        with contextlib.suppress(Exception):
-            reseed(1)
-            return tensors.to_plain(probe(source))
+        reseed(1)
+        return tensors.to_plain(probe(source))
+    except Exception as error:
+        blame.raise_interrupt_within(error)
+        return None
     finally:
         values.restore()
         attributes.restore()
-    return None
 
 
 def probes(source: Any) -> Iterator[tuple[str, Probe]]:

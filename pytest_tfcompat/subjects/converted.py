@@ -30,6 +30,8 @@ class FlatModel(Subject):
         self._outputs = names.outputs
         #: Whether `specs` are in the order of the model that the file was made from.
         self.keeps_order = True
+        #: What `method=` can choose from.
+        self.signature_keys: list[str] = []
         #: By input name: turns the file's own integers into the floats that they stand for.
         self.to_floats: dict[str, Callable[[Any], Any]] = {}
         #: What a client that passes its inputs by position must know. See `formats/litert.py`.

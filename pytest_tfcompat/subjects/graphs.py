@@ -30,7 +30,12 @@ def any_draws(ops: Iterable[str]) -> bool:
     return any(word in op for op in ops for word in drawing)
 
 
+def calls_python(graph_def: Any) -> bool:
+    return bool({"PyFunc", "PyFuncStateless", "EagerPyFunc"} & op_types(graph_def))
+
+
 def touches_files(graph_def: Any) -> bool:
+    """Such a signature takes a path, and a generated one would leave a file behind."""
     ops = {"Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "ReadFile", "WriteFile"}
     return bool(ops & op_types(graph_def))
 

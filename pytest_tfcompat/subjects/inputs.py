@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import numbers
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,11 +26,22 @@ def unpack(data: Any) -> tuple[Any, Any, Any]:
 
 def unpack_batches(data: Any, count: int) -> list[tuple[Any, Any, Any]]:
     """`unpack` for each of the first `count` batches, or for all if there are fewer."""
-    if is_a(data, "DatasetV2", "PyDataset", "Sequence"):
-        return [_split(batch) for batch in _first_batches(data, count)]
+    if _is_dataset(data):
+        batches = _first_batches(data, count)
+        if not batches:
+            raise UsageError("the dataset is empty")
+        return [_split(batch) for batch in batches]
     if count > 1:
         raise UsageError("batches= needs a dataset as the inputs")
     return [(as_tree(data), None, None)]
+
+
+def _is_dataset(data: Any) -> bool:
+    """Whatever `predict` reads in batches: also a generator, or PyTorch's `DataLoader`."""
+    is_loader = "DataLoader" in (base.__name__ for base in type(data).__mro__)
+    return (
+        is_a(data, "DatasetV2", "PyDataset", "Sequence") or is_loader or isinstance(data, Iterator)
+    )
 
 
 def _split(batch: Any) -> tuple[Any, Any, Any]:
@@ -109,7 +123,23 @@ def _plain(value: Any) -> Any:
         if isinstance(value, dict) and not all(isinstance(key, (str, int)) for key in value):
             raise TypeError("the keys of a dict must be names, not tensors")
         return tree.map_children(_plain, value)
+    if hasattr(value, "to_numpy") or isinstance(value, np.ndarray):
+        value = _as_predict_reads(np.asarray(value))
     return tensors.to_plain(value)
+
+
+def _as_predict_reads(array: np.ndarray) -> np.ndarray:
+    """A table with columns of several dtypes comes as objects, which Keras casts to floats."""
+    if array.dtype.names:
+        fields = ", ".join(array.dtype.names)
+        remedy = "pass a plain array, or a dict of its columns"
+        raise TypeError(f"no tensor can hold an array with the fields {fields}: {remedy}")
+    if array.dtype.kind in "mM":
+        raise TypeError(f"no tensor can hold {array.dtype}: pass numbers")
+    if array.dtype != object or not array.size:
+        return array
+    is_numeric = all(isinstance(item, (numbers.Real, np.bool_)) for item in array.flat)
+    return array.astype(np.float32) if is_numeric else array
 
 
 def _is_rectangular(value: list[Any]) -> bool:
@@ -148,13 +178,16 @@ def _fitted(leaf: Any, spec: Any) -> Any:
 
 
 def _first_batches(data: Any, count: int) -> list[Any]:
-    if not is_a(data, "DatasetV2"):
+    if is_a(data, "PyDataset", "Sequence"):
         # An endless PyDataset has no length.
-        has_end = count > 1 and getattr(data, "num_batches", True) is not None
-        return [data[index] for index in range(min(count, len(data)) if has_end else count)]
-    if not tf.executing_eagerly():
-        raise UsageError("in graph mode pass arrays, not a dataset")
-    batches = list(data.take(count))
-    if not batches:
-        raise UsageError("the dataset is empty")
-    return batches
+        is_endless = getattr(data, "num_batches", 0) is None
+        size = count if is_endless else min(count, len(data))
+        return [data[index] for index in range(size)]
+    if is_a(data, "DatasetV2"):
+        if not tf.executing_eagerly():
+            raise UsageError("in graph mode pass arrays, not a dataset")
+        return list(data.take(count))
+    batches = itertools.islice(data, count)
+    # A `DataLoader` gives inputs and targets in a list.
+    is_loader = not isinstance(data, Iterator)
+    return [tuple(batch) if is_loader and isinstance(batch, list) else batch for batch in batches]

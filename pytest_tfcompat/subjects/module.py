@@ -186,6 +186,10 @@ class Restored(PlainCallable):
 class ServedSignature(Restored):
     """A loaded SavedModel's signature, even where a function has the same name."""
 
+    @property
+    def graph(self) -> Any:
+        return self._signature().graph.as_graph_def()
+
     def _function(self) -> None:
         return None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..bundle.observation import FIRST, OTHER_BATCH, SECOND, NamedCall
-from ..results import Notice
+from ..findings.kinds import Finding
 from .base import Subject
 from .objects import Attributes
 from .variables import Values, Variable
@@ -26,7 +26,9 @@ class Original:
     variant_outputs: dict[str, Any] = field(default_factory=dict)
     #: The shapes and dtypes to trace with, as a tree of `Declared`.
     signature: Any = None
-    notices: list[Notice] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    #: Whether a stateful layer had seen inputs. The check starts it from zero.
+    had_recurrent_state: bool = False
     #: The variables that a call reads, whoever holds them, and those that it changes.
     read: list[Variable] = field(default_factory=list)
     state: list[Variable] = field(default_factory=list)

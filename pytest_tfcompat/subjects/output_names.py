@@ -13,6 +13,10 @@ from .layers import is_model
 
 #: What Keras calls inputs, models and operators that have no name.
 _STEMS = {"functional", "input", "inputlayer", "kerastensor", "model", "sequential"}
+#: What exports and converters call a tensor that has no name.
+_BY_EXPORT = re.compile(
+    r"(output|args)(_\d+)+|(inputs|Identity|Placeholder|(Stateful)?PartitionedCall)(_\d+)*"
+)
 
 
 def aliases(subject: Subject, outputs: Any) -> dict[str, str]:
@@ -61,12 +65,25 @@ def generated_ports(subject: Subject) -> Callable[[str], bool]:
     return is_generated
 
 
+def is_generated_in_file(name: str) -> bool:
+    """For a file that does not show its layers: Keras or a converter may have made the name up."""
+    name = name.partition(":")[0]
+    if _BY_EXPORT.fullmatch(name) or "/" in name:
+        return True
+    return name != "input" and _made_up_from_classes(dir(versions.keras_api(None).layers))(name)
+
+
 def _made_up_from(layers: list[Any]) -> Callable[[str], bool]:
+    classes = [type(layer).__name__ for layer in layers]
+    return _made_up_from_classes(classes) if layers else lambda name: False
+
+
+def _made_up_from_classes(classes: list[str]) -> Callable[[str], bool]:
     """Keras takes the name of the layer's class, and adds a number."""
-    stems = {*_STEMS, *(type(layer).__name__.lower().replace("_", "") for layer in layers)}
+    stems = {*_STEMS, *(name.lower().replace("_", "") for name in classes)}
 
     def is_generated(name: str) -> bool:
         stem = re.sub(r"(_\d+)*(_input)?$", "", name, count=1)
         return stem.replace("_", "") in stems or name.startswith(("tf.", "tf_op_layer_"))
 
-    return is_generated if layers else lambda name: False
+    return is_generated

@@ -10,7 +10,7 @@ from ..bundle import tree
 from ..bundle.ports import tensors_of
 from ..errors import blame
 from ..results import UsageError
-from . import generate, graphs, layers
+from . import generate, layers
 from .base import Subject
 from .module import TracedFunction
 from .tensors import Declared
@@ -47,12 +47,12 @@ class OwnSignature(TracedFunction):
             return dict(zip(names, given)) if all(names) and given else None
         return None
 
-    def touches_files(self) -> bool:
-        """Such a signature takes a path, and a generated one would leave a file behind."""
+    @property
+    def graph(self) -> Any:
         is_traced = not isinstance(self.model, Function)
         with self.stand_ins.active():
             traced = self.model if is_traced else blame.call(self.model.get_concrete_function)
-        return graphs.touches_files(traced.graph.as_graph_def())
+        return traced.graph.as_graph_def()
 
     def apply(self, function: Any, inputs: Any) -> Any:
         if self._keywords() and isinstance(inputs, Mapping):

@@ -16,12 +16,16 @@ import tensorflow as tf
 
 from .. import internals
 from ..bundle import tree
-from . import constructors, layers, objects
+from ..errors import blame
+from ..findings.kinds import IdleSettingLost, SettingLost
+from . import constructors, layers, objects, readers
 from .variables import Variable, is_variable
 
 _COMPILED_IN = ("Loss", "Metric", *internals.OPTIMIZER.names)
 _HELD_BY_PARTS = ("Initializer", "Regularizer", "Constraint", "LearningRateSchedule")
-_LONGEST_ARRAY = 1000
+_LONGEST_ARRAY, _LONGEST_TEXT = 1000, 80
+#: These choose between kernels that compute the same, and Keras's own configs leave them out.
+_KERNEL_CHOICES = ("use_cudnn", "flash_attention")
 
 
 class Part(NamedTuple):
@@ -33,88 +37,129 @@ class Part(NamedTuple):
     arguments: dict[str, str]
     #: Likewise for other attributes that its constructor sets, which may hold an argument.
     derived: dict[str, str]
+    #: Likewise for all that the project's code assigns. These may differ with nothing lost.
+    assigned: dict[str, str]
     is_model: bool
+
+
+class Layer(NamedTuple):
+    part: Part
     sublayers: list[Any]
 
 
 class Settings(NamedTuple):
-    model: Part
+    model: Layer
     compiled_in: list[Part]
 
 
-class Change(NamedTuple):
-    argument: str
-    text: str
-    #: Whether `argument` names an attribute of `Part.derived`.
-    is_derived: bool = False
-
-
 def of(model: Any) -> Settings:
-    held = (one for one in objects.reachable(model) if objects.is_a(one, *_COMPILED_IN))
-    held = (one for one in held if not isinstance(one, tuple))  # Keras 3 has a tuple called Loss.
-    # Keras holds copies of a loss or metric, and makes them only at the first step.
-    unique = {repr(part): part for part in map(_part, held)}
-    return Settings(_part(model), list(unique.values()))
+    return Settings(_layer(model), [part for part, _ in _compiled_in(model)])
 
 
-def changes(saved: Settings, loaded: Settings) -> Iterator[Change]:
-    model = loaded.model
-    if model.is_model and not saved.model.is_model and len(model.sublayers) == 1:
-        model = model.sublayers[0]  # A single layer comes back inside a model.
-    yield from _in_layers(saved.model, model)
+def changes(saved: Settings, model: Any, will_train: bool) -> Iterator[SettingLost]:
+    """Without `will_train`, nothing will read what the model was compiled with."""
+    root, inside = model, layers.sublayers(model)
+    if layers.is_model(model) and not saved.model.part.is_model and len(inside) == 1:
+        root = inside[0]  # A single layer comes back inside a model.
+    yield from _in_layers(saved.model, root, holders=[])
+    loaded = _compiled_in(model)
     for part in saved.compiled_in:
-        found = [list(_in_part(part, twin)) for twin in _twins(part, saved, loaded)]
+        twins = _twins(part, saved.compiled_in, loaded)
+        found = (_in_part(part, twin, [model], will_train) for twin in twins)
         yield from min(found, key=len, default=())
 
 
-def of_one(saved: Any, loaded: Any) -> list[Change]:
+def of_one(saved: Any, loaded: Any) -> list[SettingLost]:
     """The changes between two losses, metrics or the like."""
-    return _in_part(_part(saved), _part(loaded))
+    return _in_part(_part(saved), loaded, holders=[])
 
 
-def _twins(part: Part, saved: Settings, loaded: Settings) -> list[Part]:
-    """The loaded parts of the same class and name, or else of the same class.
+def _compiled_in(model: Any) -> list[tuple[Part, Any]]:
+    """Each loss, metric and optimizer, with the object that it describes."""
+    held = (one for one in objects.reachable(model) if objects.is_a(one, *_COMPILED_IN))
+    held = (one for one in held if not isinstance(one, tuple))  # Keras 3 has a tuple called Loss.
+    described = [(_part(source), source) for source in held]
+    # Keras holds copies of a loss or metric, and makes them only at the first step.
+    return list({repr(part._replace(assigned={})): (part, it) for part, it in described}.values())
+
+
+def _twins(part: Part, saved: list[Part], loaded: list[tuple[Part, Any]]) -> list[Any]:
+    """The loaded objects of the same class and name, or else of the same class.
 
     Empty if fewer of those were loaded than saved, since the match could then be the wrong one.
     """
     for key in (lambda one: (one.kind, one.name), lambda one: one.kind):
-        like, twins = (
-            [p for p in side.compiled_in if key(p) == key(part)] for side in (saved, loaded)
-        )
+        like = [other for other in saved if key(other) == key(part)]
+        twins = [source for other, source in loaded if key(other) == key(part)]
         if len(twins) >= len(like):
             return twins
     return []
 
 
-def _in_layers(saved: Part, loaded: Part) -> Iterator[Change]:
-    yield from _in_part(saved, loaded)
+def _in_layers(saved: Layer, loaded: Any, holders: list[Any]) -> Iterator[SettingLost]:
+    yield from _in_part(saved.part, loaded, holders)
     # Loading can reorder a functional model's layers, and renames those that a layer creates.
-    by_name = {one.name: one for one in loaded.sublayers}
-    names = [one.name for one in saved.sublayers]
-    same_names = len(by_name) == len(names) and sorted(by_name) == sorted(names)
-    twins = [by_name[name] for name in names] if same_names else loaded.sublayers
-    for one, twin in zip(saved.sublayers, twins) if len(twins) == len(names) else ():
-        yield from _in_layers(one, twin)
+    twins = layers.sublayers(loaded)
+    by_name = {twin.name: twin for twin in twins}
+    names = [sublayer.part.name for sublayer in saved.sublayers]
+    if len(twins) != len(names):
+        return
+    if len(by_name) == len(names) and sorted(by_name) == sorted(names):
+        twins = [by_name[name] for name in names]
+    for sublayer, twin in zip(saved.sublayers, twins):
+        yield from _in_layers(sublayer, twin, [*holders, loaded])
 
 
-def _in_part(saved: Part, loaded: Part) -> list[Change]:
+def _in_part(
+    saved: Part, source: Any, holders: list[Any], will_run: bool = True
+) -> list[SettingLost]:
+    loaded = _part(source)
     if saved.kind != loaded.kind:
         return []
-    owner = f"{saved.name} ({saved.kind})" if saved.name else saved.kind
-    arguments = _changed(saved.arguments, loaded.arguments)
-    derived = _changed(saved.derived, loaded.derived)
     # What is derived from a lost argument changes with it, and needs no mention.
-    return [Change(name, f"{owner}: {text}") for name, text in arguments] or [
-        Change(name, f"{owner}: self.{text}", is_derived=True) for name, text in derived
-    ]
+    is_derived = not _changed(saved.arguments, loaded.arguments)
+    before, now = (side.derived if is_derived else side.arguments for side in (saved, loaded))
+    found = []
+    for name in _changed(before, now):
+        matters = will_run and _can_matter(name, saved, loaded, source, holders)
+        kind = SettingLost if matters else IdleSettingLost
+        values = before[name][:_LONGEST_TEXT], now[name][:_LONGEST_TEXT]
+        found.append(kind(saved.name, saved.kind, name, *values, is_derived))
+    return found
 
 
-def _changed(saved: dict[str, str], loaded: dict[str, str]) -> Iterator[tuple[str, str]]:
-    for name, value in saved.items():
-        now = loaded.get(name, value)
-        # A layer that is given no seed often draws one, so only a seed that is gone counts.
-        if now != value and (name != "seed" or now == "None"):
-            yield name, f"{name} was {value:.80} and is {now:.80}"
+def _changed(saved: dict[str, str], loaded: dict[str, str]) -> list[str]:
+    changed = [name for name, value in saved.items() if loaded.get(name, value) != value]
+    # A layer that is given no seed often draws one, so only a seed that is gone counts.
+    return [name for name in changed if name != "seed" or loaded[name] == "None"]
+
+
+def _can_matter(name: str, saved: Part, loaded: Part, source: Any, holders: list[Any]) -> bool:
+    """Whether the loaded object can behave differently because that setting has changed."""
+    value = {**vars(source), **held_arguments(source)}.get(name)
+    if "initializer" in name or objects.is_a(value, "Initializer") or name in _KERNEL_CHOICES:
+        return False
+    if (name == "dtype" and layers.is_layer(source)) or name in _kept_in_dicts(source):
+        return True
+    reassigned = readers.after_building(source).assigned
+    # Calls move a counter on, and Keras loads a function under another of its names.
+    may_change_anyway = inspect.isroutine(value) or {name, f"_{name}"} & reassigned
+    if may_change_anyway and name in _config_of(source):
+        return False
+    # A constructor or `build` can pass the argument on, as to a table of positions.
+    made_from_it = set(_changed(saved.assigned, loaded.assigned)) - reassigned
+    made_from_it -= {*saved.arguments, *(f"_{argument}" for argument in saved.arguments)}
+    return any(readers.is_read_later(it, source, holders) for it in [name, *made_from_it])
+
+
+def _config_of(source: Any) -> Any:
+    with blame.ignoring_model_errors():
+        return blame.call(source.get_config)
+    return {}
+
+
+def _layer(source: Any) -> Layer:
+    return Layer(_part(source), [_layer(sublayer) for sublayer in layers.sublayers(source)])
 
 
 def _part(source: Any) -> Part:
@@ -124,22 +169,28 @@ def _part(source: Any) -> Part:
     # A model loads with the global policy, and leaves the computing to its layers.
     if is_layer and not layers.is_model(source):
         arguments["dtype"] = repr(str(internals.COMPUTE_DTYPE.get(source)))
-    inner = [_part(one) for one in layers.sublayers(source)] if is_layer else []
     name = str(getattr(source, "name", None) or "")
+    held = vars(source)
+    assigned = _texts({it: held[it] for it in constructors.assigning_methods(source) if it in held})
     kind, derived = type(source).__name__, _derived(source)
-    return Part(name, kind, arguments, derived, layers.is_model(source), inner)
+    return Part(name, kind, arguments, derived, assigned, layers.is_model(source))
 
 
 def held_arguments(source: Any) -> dict[str, Any]:
-    # Keras 2's older optimizers keep their arguments in a dict, and save a function as its value.
-    rates = internals.HYPERPARAMETERS.get(source, {}) if objects.is_a(source, "OptimizerV2") else {}
-    rates = {name: one for name, one in rates.items() if not inspect.isroutine(one)}
-    held = {**rates, **internals.LOSS_ARGUMENTS.get(source, {}), **vars(source)}
+    held = {**_kept_in_dicts(source), **vars(source)}
     kind: type = type(source)
     names = (
         name for name in constructors.argument_names(kind) if name in held or f"_{name}" in held
     )
     return {name: held[name if name in held else f"_{name}"] for name in names}
+
+
+def _kept_in_dicts(source: Any) -> dict[str, Any]:
+    """The arguments that Keras's losses and older optimizers hand on to each call or step."""
+    rates = internals.HYPERPARAMETERS.get(source, {}) if objects.is_a(source, "OptimizerV2") else {}
+    # Such an optimizer saves a function as its value.
+    rates = {name: one for name, one in rates.items() if not inspect.isroutine(one)}
+    return {**rates, **internals.LOSS_ARGUMENTS.get(source, {})}
 
 
 def _arguments(source: Any) -> dict[str, str]:
@@ -174,8 +225,8 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(one) for key, one in sorted(items, key=lambda one: str(one[0]))}
     if isinstance(value, tf.Tensor) and value.dtype != tf.string:
         return _plain(value.numpy())
-    if isinstance(value, (np.ndarray, np.generic)) and value.size <= _LONGEST_ARRAY:
-        return _plain(value.tolist())
+    if isinstance(value, (np.ndarray, np.generic)):
+        return _plain(value.tolist()) if value.size <= _LONGEST_ARRAY else f"shape {value.shape}"
     if isinstance(value, float):
         return int(value) if value.is_integer() else float(f"{value:.6g}")
     if tree.is_constant(value):

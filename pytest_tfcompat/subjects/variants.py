@@ -16,7 +16,7 @@ _MOST_VALUES_TO_DOUBLE = 2**18
 
 
 def of(inputs: Any, signature: Any) -> Iterator[NamedCall]:
-    """Those that differ from the inputs. The model may reject any. The one far out comes last."""
+    """Those that differ from the inputs. The model may reject any. Those far out come last."""
     arrays = tree.flatten(inputs)[0]
     # Floats that are whole numbers may be ids or flags, so they change only if there are no others.
     any_continuous = any(map(batches.is_continuous, arrays))
@@ -42,7 +42,8 @@ def of(inputs: Any, signature: Any) -> Iterator[NamedCall]:
         observation.TWICE_AS_LONG: _lengthened(
             inputs, signature, lambda size: size * (1 + is_small)
         ),
-        observation.LARGE: with_each(floats(lambda values: _signed(values) * 1000.0)),
+        observation.PIXELS: with_each(floats(_as_pixels)),
+        observation.LARGE: with_each(floats(_large)),
     }
     for name, variant in found.items():
         if not all(map(_same, arrays, tree.flatten(variant)[0])):
@@ -64,6 +65,16 @@ def _signed(values: np.ndarray) -> np.ndarray:
     flips = np.asarray(np.random.default_rng(1).random(values.shape) < 0.5)
     flips.reshape(-1)[:1] = True
     return np.where(flips, -values, values)
+
+
+def _as_pixels(values: np.ndarray) -> np.ndarray:
+    """For values from 0 to 1, as generated ones are: a model often gets them from 0 to 255."""
+    is_unit = values.dtype.kind != "c" and ((values >= 0) & (values <= 1)).all()
+    return values * observation.FAR_OUT[observation.PIXELS] if is_unit else values
+
+
+def _large(values: np.ndarray) -> np.ndarray:
+    return _signed(values) * observation.FAR_OUT[observation.LARGE]
 
 
 def _padded(values: np.ndarray) -> np.ndarray:

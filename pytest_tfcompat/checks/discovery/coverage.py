@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Iterator
 
+from ...results import NOT_CHECKED, UNCHECKED
 from . import verdicts
 from .findings import Findings
 from .verdicts import Rules, Verdict
@@ -14,7 +15,7 @@ _MOST_LISTED = 20
 
 def lines(findings: Findings, judged: list[Verdict], rules: Rules, verbose: bool) -> Iterator[str]:
     counts = Counter(one.outcome for one in judged)
-    checked = len(judged) - counts.pop("skipped", 0)
+    checked = len(judged) - counts.pop("skipped", 0) - counts.pop(UNCHECKED, 0)
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items()))
     instances = sum(len(one.checked) for one in findings.classes)
     headline = f"{', '.join(rules.packages)}: checked {checked} of the {len(judged)} classes"
@@ -31,12 +32,14 @@ def lines(findings: Findings, judged: list[Verdict], rules: Rules, verbose: bool
     remarks = [f"{name}: {', '.join(sorted(ids))}" for name, ids in warned if ids]
     yield from _listed("passed with a warning", remarks, verbose)
     skipped = [f"{one.name}: {one.message}" for one in judged if one.outcome == "skipped"]
-    yield from _listed("could not be checked", skipped, verbose)
+    yield from _listed("skipped", skipped, verbose)
+    unchecked = [one.name for one in judged if one.outcome == UNCHECKED]
+    yield from _listed(NOT_CHECKED, unchecked, verbose)
     yield from _listed("no test called", _never_called(findings), verbose)
     yield from _listed("never checked off their default", _at_default(findings), verbose)
     unmatched = verdicts.unmatched(findings, rules.known)
     yield from _listed("in tf_discover_known, but no such class", unmatched, True)
-    failed = [one.name for one in judged if one.outcome == "failed" and one.has_fault]
+    failed = [one.name for one in judged if one.outcome in ("failed", UNCHECKED) and one.has_fault]
     if failed:
         yield "to accept these failures for now, put this in pytest's ini file:"
         yield "tf_discover_known ="

@@ -11,9 +11,12 @@ import numpy as np
 import tensorflow as tf
 
 from ...bundle import tree
-from ...errors import messages
+from ...errors import blame, messages
+from ...findings.kinds import NotRegistered
+from ...isolation import interpreter
+from ...report import sentences
 from ...report.runs import CheckEntry, ResultEntry, WarningEntry
-from ...results import Notice, Report, Result, UsageError
+from ...results import NOT_CHECKED, UNCHECKED, PluginError, Report, Result, SetupError, UsageError
 from ...steps.expect import UndeclaredRandomness
 from ...steps.prepare import ProvesNothing
 from ...steps.request import parse
@@ -28,7 +31,7 @@ from .watch import Watcher
 
 #: These are about how a model is deployed, or about a test's inputs, and not about its class.
 _ALLOWED = ["ignores-inputs", "mask-lost", "no-serving-signature", "one-batch-size"]
-_ALLOWED += ["output-names-lost", "weak-inputs"]
+_ALLOWED += ["nan-output", "output-names-lost", "serving-not-checked", "weak-inputs"]
 _NOT_FOUND = "unregistered-object"
 #: A trial may take as long as this many loads.
 _LOADS_PER_TRIAL = 3
@@ -63,8 +66,13 @@ class Examiner:
         test, packages = None, self.watcher.packages
         seconds = _LOADS_PER_TRIAL * parse(**self.options).timeout
         try:
+            # A config's check loads nowhere, and must not hide that a flag names no interpreter.
+            for place in self.options["load_in"]:
+                interpreter.find(place)
             state = package_state.preserved(sighting.kind, sighting.instance, packages)
-            with quiet(), silenced(), preserved(), state, watchdog.limited_to(seconds):
+            with quiet(), silenced(), preserved(), state, watchdog.limited_to(
+                seconds
+            ), blame.naming_own_faults():
                 plan, report = self._confirmed(self._subject(sighting), sighting)
                 test = self._pasted(sighting, plan, report) if report.failures else None
         except _NeverMade:
@@ -72,11 +80,8 @@ class Examiner:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            # A check reports the model's faults as results. What it raises means "not checked".
-            is_worded = isinstance(error, (UsageError, watchdog.OutOfTime))
-            reason = str(error) if is_worded else messages.one_line(error)
-            report = Report([Result("round trip", "skipped", message=reason)])
-            self.watcher.classes[sighting.kind].is_given_up |= isinstance(error, watchdog.OutOfTime)
+            report = Report([_without_a_check(error)])
+            self.watcher.classes[sighting.kind].is_given_up |= bool(report.unchecked)
         results = [ResultEntry(**vars(one)) for one in report.results]
         warnings = [WarningEntry(one.id, one.message) for one in report.warnings]
         check = CheckEntry(_label(sighting), results, warnings)
@@ -162,7 +167,7 @@ class Examiner:
         plan = replace(plan, options={**plan.options, "custom_objects": custom})
         again = self._run(subject, sighting, _only(plan, list(causes)))
         results = [*again.results, *(one for one in report.results if one.format not in causes)]
-        remark = Notice("not-registered", next(iter(causes.values())).cause)
+        remark = sentences.notice(NotRegistered(next(iter(causes.values())).cause))
         return plan, Report(results, dict.fromkeys([*report.warnings, *again.warnings, remark]))
 
     def _run(self, subject: Any, sighting: Sighting, plan: Plan) -> Report:
@@ -177,8 +182,7 @@ class Examiner:
             request = parse(**{**self.options, "allow": _ALLOWED, "device": device, **options})
             request = replace(request, lenient=True, require_gpu=self.require_gpu)
             reports.append(roundtrip.check(subject, inputs, request, self.bundles))
-        warnings = dict.fromkeys(one for report in reports for one in report.warnings)
-        return Report((one for report in reports for one in report.results), warnings)
+        return Report.merged(reports)
 
     def _pasted(self, sighting: Sighting, plan: Plan, report: Report) -> str | None:
         """A test that has been run, and failed in the same way."""
@@ -197,6 +201,18 @@ class Examiner:
                 pasted.run(source, lambda *args, **kw: reports.append(self._check(*args, **kw)))
                 return source if _stages(reports[0]) & _stages(report) else None
         return None
+
+
+def _without_a_check(error: BaseException) -> Result:
+    """A check reports the model's faults as results, so what it raises says nothing of them."""
+    if isinstance(error, UsageError) and not isinstance(error, SetupError):
+        # The way in which the tests use the class gives no instance to check.
+        return Result("round trip", "skipped", message=str(error))
+    if isinstance(error, (SetupError, PluginError, watchdog.OutOfTime)):
+        reason = str(error)
+    else:
+        reason = blame.traceback_of(error)
+    return Result("round trip", UNCHECKED, message=f"{NOT_CHECKED}: {reason}")
 
 
 def _made_again(sighting: Sighting) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Dict, Iterable, List, Optional
 
 from ...report.runs import CheckEntry
+from ...results import UNCHECKED
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Trial:
     @property
     def passed_formats(self) -> set[str]:
         return self._formats("passed")
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The message for each part of the check that could not be made."""
+        return [result.message for result in self.check.results if result.status == UNCHECKED]
 
     def _formats(self, status: str) -> set[str]:
         return {result.format for result in self.check.results if result.status == status}
@@ -59,18 +65,21 @@ class Findings:
     #: The packages that could not be found.
     unknown: List[str]
     seconds: float
+    #: Why some classes went unchecked, if it is not known which.
+    gaps: List[str] = field(default_factory=list)
 
 
 def merged(parts: Iterable[Findings]) -> Findings:
     classes: Dict[str, ClassFindings] = {}
-    defined, unknown, seconds = set(), set(), 0.0
+    defined, unknown, gaps, seconds = set(), set(), set(), 0.0
     for part in parts:
         defined.update(part.defined)
         unknown.update(part.unknown)
+        gaps.update(part.gaps)
         seconds += part.seconds
         for one in part.classes:
             whole = classes.setdefault(one.name, ClassFindings(one.name, one.bases, one.optional))
             whole.trials += one.trials
             whole.obstacle = whole.obstacle or one.obstacle
     met = [classes[name] for name in sorted(classes) if classes[name].is_met]
-    return Findings(met, sorted(defined), sorted(unknown), seconds)
+    return Findings(met, sorted(defined), sorted(unknown), seconds, sorted(gaps))

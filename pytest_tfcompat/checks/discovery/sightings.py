@@ -12,8 +12,6 @@ from .recipes import Recipe
 MOST_CHECKS = 16
 #: Later checks are kept for arguments that no check has had off their default.
 _MOST_FOR_VARIETY = 8
-#: While an argument is lost without effect, since another value of it may have one.
-_MOST_FOR_A_WITNESS = 4
 _MOST_SKIPS = 50
 _MOST_WAITING = 50
 
@@ -96,9 +94,7 @@ class Candidates:
         if trial is None:
             return
         self.findings.trials.append(trial)
-        is_lost = any(one.id == "setting-lost" for one in trial.check.warnings)
-        needs_witness = is_lost and len(self.findings.checked) < _MOST_FOR_A_WITNESS
-        if trial.passed_formats and not (trial.failed_formats or needs_witness):
+        if trial.passed_formats and not trial.failed_formats:
             self.covered |= sighting.shows.basics | sighting.shows.variety
 
     def best_first(self) -> Iterator[Sighting]:

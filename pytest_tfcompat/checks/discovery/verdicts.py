@@ -7,8 +7,10 @@ import shlex
 from dataclasses import dataclass, replace
 from typing import Iterator
 
+from ...findings.kinds import FailsAlone
+from ...report import sentences
 from ...report.runs import CheckEntry, WarningEntry
-from ...results import Notice, Report
+from ...results import NOT_CHECKED, UNCHECKED, Notice, Report
 from .findings import ClassFindings, Findings, Trial
 
 _HOLD_CONFIGS = {"config", "keras", "h5"}
@@ -21,16 +23,18 @@ class Rules:
     strict: bool
     #: False if only some tests ran, which may have left out the one that shows a known failure.
     is_whole_run: bool
+    #: Whether this run is there to check the packages, and does not just inherit the setting.
+    must_check_something: bool
 
 
 @dataclass(frozen=True)
 class Verdict:
     name: str
-    #: passed, failed, skipped or xfailed.
+    #: passed, failed, unchecked, skipped or xfailed.
     outcome: str
     message: str
     checks: list[CheckEntry]
-    #: Whether a check of it failed, whatever came of that.
+    #: Whether a check of it failed or could not be made, whatever came of that.
     has_fault: bool = False
 
 
@@ -43,6 +47,21 @@ def of(findings: Findings, rules: Rules) -> list[Verdict]:
     return [_against_known(one, rules, stale) for one in verdicts]
 
 
+def of_the_run(findings: Findings, judged: list[Verdict], rules: Rules) -> Iterator[Verdict]:
+    """What no class shows: that some were lost, or that none of a package's was checked."""
+    if findings.gaps:
+        yield Verdict("discovery", UNCHECKED, f"{NOT_CHECKED}: {'; '.join(findings.gaps)}", [])
+    for package in rules.packages if rules.must_check_something else ():
+        inside = [verdict for verdict in judged if verdict.name.startswith(f"{package}.")]
+        if all(verdict.outcome == "skipped" for verdict in inside):
+            if inside:
+                why = "each that the tests use was skipped, for the reasons in the summary"
+            else:
+                why = "the tests use none under that name. Name the package as they import it"
+            message = f"{NOT_CHECKED}: no class of {package} was checked: {why}"
+            yield Verdict(package, UNCHECKED, message, [])
+
+
 def unmatched(findings: Findings, known: list[str]) -> list[str]:
     names = [*findings.defined, *(one.name for one in findings.classes)]
     return [entry for entry in known if not _matching(names, entry)]
@@ -53,7 +72,8 @@ def _matching(names: list[str], entry: str) -> list[str]:
 
 
 def _verdict(found: ClassFindings, by_name: dict[str, ClassFindings], rules: Rules) -> Verdict:
-    if not found.checked:
+    unchecked = [trial for trial in found.trials if trial.unchecked]
+    if not (found.checked or unchecked):
         reasons = [one.message for trial in found.trials for one in trial.check.results]
         return Verdict(found.name, "skipped", [*reasons, str(found.obstacle)][0], [])
     failed = [one for one in found.checked if one.failed_formats]
@@ -67,7 +87,10 @@ def _verdict(found: ClassFindings, by_name: dict[str, ClassFindings], rules: Rul
             return Verdict(found.name, "failed", _message(trial, rules), checks, True)
         if not any(one.checked for one in parents):
             reason = f"{_fails_alone(trial).message}; no check shows whether that parent survives"
-            return Verdict(found.name, "skipped", reason, [], True)
+            return Verdict(found.name, UNCHECKED, f"{NOT_CHECKED}: {reason}", [], True)
+    if unchecked:
+        lines = [_origin(unchecked[0]), *unchecked[0].unchecked]
+        return Verdict(found.name, UNCHECKED, "\n".join(lines), [unchecked[0].check], True)
     if failed:
         warnings = [*checks[0].warnings, _fails_alone(failed[0])]
         checks[0] = replace(checks[0], warnings=warnings)
@@ -94,24 +117,24 @@ def _tried(found: ClassFindings, formats: set[str]) -> bool:
 
 def _fails_alone(trial: Trial) -> WarningEntry:
     first = next(one for one in trial.check.results if one.status == "failed")
-    why = first.diagnosis.cause if first.diagnosis else " ".join(first.message.split("\n")[:2])
-    where = (
-        f"the tests use this instance only inside {_parents(trial)}; alone it fails {first.format}"
-    )
-    return WarningEntry("fails-alone", f"{where}: {' '.join(why.split())}")
+    cause = first.diagnosis.cause if first.diagnosis else None
+    notice = sentences.notice(FailsAlone(_parents(trial), first.format, cause))
+    return WarningEntry(notice.id, notice.message)
 
 
-def _parents(trial: Trial) -> str:
-    names = list(dict.fromkeys(name.rpartition(".")[2] for name in trial.parents))
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+def _parents(trial: Trial) -> list[str]:
+    return list(dict.fromkeys(name.rpartition(".")[2] for name in trial.parents))
+
+
+def _origin(trial: Trial) -> str:
+    inside = f", inside {sentences.some(_parents(trial), 3)}" if trial.parents else ""
+    return f"{trial.check.model}, from {trial.test or 'the import of the tests'}{inside}"
 
 
 def _message(trial: Trial, rules: Rules) -> str:
     warnings = [Notice(one.id, one.message) for one in trial.check.warnings]
-    inside = f", inside {_parents(trial)}" if trial.parents else ""
-    origin = f"{trial.check.model}, from {trial.test or 'the import of the tests'}{inside}"
     report = Report(trial.check.results, () if rules.strict else warnings)
-    return "\n".join([origin, str(report), "", *_repeating(trial, rules)])
+    return "\n".join([_origin(trial), str(report), "", *_repeating(trial, rules)])
 
 
 def _repeating(trial: Trial, rules: Rules) -> Iterator[str]:
@@ -126,7 +149,7 @@ def _repeating(trial: Trial, rules: Rules) -> Iterator[str]:
 
 def _against_known(verdict: Verdict, rules: Rules, stale: list[str]) -> Verdict:
     entries = [entry for entry in rules.known if _matching([verdict.name], entry)]
-    if entries and verdict.outcome == "failed":
+    if entries and verdict.outcome in ("failed", UNCHECKED):
         checks = [
             replace(one, results=[replace(r, known=r.status == "failed") for r in one.results])
             for one in verdict.checks

@@ -12,24 +12,25 @@ from ... import compare
 from ...bundle import tree
 from ...compare.tolerances import Tolerances
 from ...errors import blame, messages
+from ...findings.kinds import StepDoubt, StepFault
 from ...subjects import as_fit, layers, tensors, training
 from ...subjects.variables import Variable, is_variable
 from . import labels
-from .findings import Finding
+from .findings import fault_if
 from .trial import Run, Trial, scalar_logs
 
 _STAGE = "evaluate"
-_finding = functools.partial(Finding, stage=_STAGE)
+_finding = functools.partial(StepFault, stage=_STAGE)
 
 
-def findings(trial: Trial, trained: Run, signature: Any) -> Iterator[Finding]:
+def findings(trial: Trial, trained: Run, signature: Any) -> Iterator[StepFault]:
     with trial.undone():
         tested = trial.eager("test_step")
     if not tested.error and signature is not None and trial.is_custom("test_step"):
         traced = trial.traced("test_step", signature)
         if traced.error:
             cause = "test_step runs eagerly, but fails when traced"
-            yield _finding("step-not-traceable", cause, detail=messages.describe(traced.error))
+            yield _finding("step-not-traceable", cause, error=messages.describe(traced.error))
         elif as_fit.uses_xla(trial.model):
             yield from under_xla(trial, "test_step", _STAGE)
     problem = _not_working(trial, trained, tested)
@@ -40,19 +41,19 @@ def findings(trial: Trial, trained: Run, signature: Any) -> Iterator[Finding]:
         yield from _loss_mismatch(trial)
 
 
-def under_xla(trial: Trial, step: str, stage: str) -> Iterator[Finding]:
+def under_xla(trial: Trial, step: str, stage: str) -> Iterator[StepFault]:
     error = trial.compiled(step).error
     if error:
         cause = f"{step} runs as a graph, but fails under XLA, which jit_compile asks for"
-        yield Finding("step-not-compilable", cause, stage=stage, detail=messages.describe(error))
+        yield StepFault("step-not-compilable", cause, stage=stage, error=messages.describe(error))
 
 
-def _not_working(trial: Trial, trained: Run, tested: Run) -> Finding | None:
+def _not_working(trial: Trial, trained: Run, tested: Run) -> StepFault | None:
     detail = messages.describe(tested.error) if tested.error else ""
     if trial.is_custom("train_step") and not trial.is_custom("test_step"):
         return _left_to_keras(trial, trained, tested, detail)
     if tested.error:
-        failed = _finding("missing-test-step", "test_step fails", detail=detail)
+        failed = _finding("missing-test-step", "test_step fails", error=detail)
         return labels.clash(trial, tested, _STAGE, detail) or failed
     if not isinstance(tested.logs, dict):
         cause = f"test_step returns {type(tested.logs).__name__}, not a dict of results"
@@ -62,7 +63,7 @@ def _not_working(trial: Trial, trained: Run, tested: Run) -> Finding | None:
     return _finding("non-finite", f"in test_step {'; '.join(broken)}") if broken else None
 
 
-def _left_to_keras(trial: Trial, trained: Run, tested: Run, detail: str) -> Finding | None:
+def _left_to_keras(trial: Trial, trained: Run, tested: Run, detail: str) -> StepFault | None:
     """Keras's own `test_step` is enough where the model was compiled with a loss."""
     rightly_zero = bool(_losses(trained)) and not any(_losses(trained).values())
     if not tested.error and (any(_losses(tested).values()) or rightly_zero):
@@ -71,23 +72,23 @@ def _left_to_keras(trial: Trial, trained: Run, tested: Run, detail: str) -> Find
     constants = trial.method("train_step").__code__.co_consts
     if any(getattr(constant, "co_name", "") == "test_step" for constant in constants):
         cause = f"test_step is defined inside train_step, so Keras runs its own, which {outcome}"
-        return _finding("missing-test-step", cause, detail=detail)
+        return _finding("missing-test-step", cause, error=detail)
     # A GAN or an autoencoder is often trained without ever being evaluated.
     batch = trial.batch
     is_labelled = trial.has_labels and any(compare.outputs(batch[0], batch[1], Tolerances()))
     supervised = is_labelled and len(trained.gradients) < 2
     cause = f"the model has its own train_step but Keras's test_step, which {outcome}"
-    return _finding("missing-test-step", cause, certain=supervised, detail=detail)
+    return fault_if(supervised)("missing-test-step", cause, _STAGE, detail)
 
 
-def _key_mismatch(trained: Run, tested: Run) -> Iterator[Finding]:
+def _key_mismatch(trained: Run, tested: Run) -> Iterator[StepFault]:
     in_training, in_testing = scalar_logs(trained).keys(), scalar_logs(tested).keys()
     if in_testing - in_training:
         cause = f"train_step reports {sorted(in_training)}, and test_step {sorted(in_testing)}"
-        yield _finding("metric-keys-differ", cause, certain=False)
+        yield StepDoubt("metric-keys-differ", cause, _STAGE)
 
 
-def _loss_mismatch(trial: Trial) -> Iterator[Finding]:
+def _loss_mismatch(trial: Trial) -> Iterator[StepFault]:
     trained, reseeded = _plain_run(trial, "train_step", 1), _plain_run(trial, "train_step", 2)
     tested = _plain_run(trial, "test_step", 1)
     if any(run.error for run in (trained, reseeded, tested)) or len(trained.gradients) > 1:
@@ -115,7 +116,7 @@ def _loss_mismatch(trial: Trial) -> Iterator[Finding]:
         meant = accumulates or close(other - trained.added_losses, value)
         values = f"{other:.6g} in train_step and {value:.6g} in test_step"
         cause = f"on the same weights and batch, {name} is {values}"
-        yield _finding("evaluation-loss-differs", cause, certain=not meant)
+        yield fault_if(not meant)("evaluation-loss-differs", cause, _STAGE)
 
 
 def _plain_run(trial: Trial, step: str, seed: int) -> Run:

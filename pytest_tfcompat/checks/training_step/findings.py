@@ -2,42 +2,37 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Iterable
 
 from ... import diagnosis
+from ...findings import verdicts
+from ...findings.kinds import StepDoubt, StepFault
+from ...findings.verdicts import Verdict
 from ...results import Notice, Report, Result
-from ...steps import wording
+from ...steps import conclusion, wording
+from ...steps.request import Request
 
 FORMAT = "train_step"
 IDS = [id for id, one in diagnosis.ENTRIES.items() if one.of_training_step]
 
 
-@dataclass(frozen=True)
-class Finding:
-    #: None for a step that fails for a reason that is not known.
-    id: str | None
-    cause: str
-    #: False where it can be intended: then it is a warning.
-    certain: bool = True
-    stage: str = "train"
-    detail: str = ""
+def fault_if(is_certain: object) -> type[StepFault]:
+    """The kind for something that is wrong only in some circumstances, and else can be meant."""
+    return StepFault if is_certain else StepDoubt
 
 
-def report(findings: Iterable[Finding], allow: list[str], setting: str, device: str) -> Report:
-    results, warnings = [], []
+def report(findings: Iterable[StepFault], request: Request, setting: str) -> Report:
+    results, warnings, device = [], [], request.device
     for finding in dict.fromkeys(findings):
-        if finding.id in allow:
-            continue
         found = diagnosis.known(finding.id, finding.cause) if finding.id else None
-        if found and not finding.certain:
+        counted = verdicts.not_allowed([finding], request.allow)
+        if found and verdicts.having(Verdict.WARNING, counted):
             warnings.append(Notice(found.id, f"{found.cause}; if that is not meant, {found.fix}"))
-            continue
-        step = "the training step" if finding.stage == "train" else "evaluation"
-        headline = f"{step} is at fault" if found else finding.cause
-        title = f"{FORMAT}: {headline} ({setting}, {device})"
-        lines = [title, *finding.detail.splitlines(), *wording.advice(found)]
-        message = "\n  ".join(lines)
-        results.append(Result(FORMAT, "failed", finding.stage, message, found, device, device))
+        elif counted:
+            step = "the training step" if finding.stage == "train" else "evaluation"
+            headline = f"{step} is at fault" if found else finding.cause
+            title = f"{FORMAT}: {headline} ({setting}, {device})"
+            message = "\n  ".join([title, *finding.error.splitlines(), *wording.advice(found)])
+            results.append(Result(FORMAT, "failed", finding.stage, message, found, device, device))
     passed = Result(FORMAT, "passed", None, f"{FORMAT}: ok", None, device, device)
-    return Report(results or [passed], warnings)
+    return conclusion.concluded(results or [passed], [], request, warnings)

@@ -8,8 +8,9 @@ from typing import Any, Iterator
 import numpy as np
 
 from ...bundle import tree
+from ...findings.kinds import StepFault
 from ...subjects import layers, tensors
-from .findings import Finding
+from .findings import fault_if
 from .trial import Run, Trial
 
 _SHAPE_ERROR = re.compile(r"(?i)shape|dimension|\brank\b|ndim|broadcast")
@@ -23,7 +24,7 @@ _UNCHANGED = {"Cast", "Identity", "EnsureShape", "StopGradient"}
 _DIFFERENCES = {"Sub", "SquaredDifference"}
 
 
-def clash(trial: Trial, run: Run, stage: str, detail: str) -> Finding | None:
+def clash(trial: Trial, run: Run, stage: str, detail: str) -> StepFault | None:
     """The label and the output that a failed step's error is about."""
     text = str(run.error)
     for name, label, output_name, output in _pairs(trial, run):
@@ -33,14 +34,14 @@ def clash(trial: Trial, run: Run, stage: str, detail: str) -> Finding | None:
         mentions = all(re.search(spelling, text) for spelling in spellings)
         if label.dtype.name != dtype and mentions and _DTYPE_ERROR.search(text):
             cause = f"{pair} clash: dtype {label.dtype.name} against {dtype}"
-            return Finding("label-dtype", cause, stage=stage, detail=detail)
+            return StepFault("label-dtype", cause, stage=stage, error=detail)
         if _shapes_clash(label, shape, text):
             cause = f"{pair} clash: shape {label.shape} against {shape}"
-            return Finding("label-shape", cause, stage=stage, detail=detail)
+            return StepFault("label-shape", cause, stage=stage, error=detail)
     return None
 
 
-def broadcasts(run: Run) -> Iterator[Finding]:
+def broadcasts(run: Run) -> Iterator[StepFault]:
     """Labels that broadcast against predictions, in a graph traced with known shapes."""
     if run.labels is None:
         return
@@ -67,7 +68,7 @@ def broadcasts(run: Run) -> Iterator[Finding]:
 
 def _judge(
     op: Any, title: str, label: Any, prediction: Any, in_keras_loss: bool
-) -> Iterator[Finding]:
+) -> Iterator[StepFault]:
     shapes = [tensor.shape for tensor in (label, prediction, op.outputs[0])]
     if not all(shape.is_fully_defined() for shape in shapes):
         return
@@ -79,7 +80,7 @@ def _judge(
         one, other, result = (tuple(shape.as_list()) for shape in shapes)
         against = f"predictions of shape {other} to {result}"
         cause = f"{title} of shape {one} broadcasts against {against}, in {op.name}"
-        yield Finding("label-broadcast", cause, both_stretch or in_keras_loss)
+        yield fault_if(both_stretch or in_keras_loss)("label-broadcast", cause)
 
 
 def _pairs(trial: Trial, run: Run) -> Iterator[tuple[str, Any, str, Any]]:

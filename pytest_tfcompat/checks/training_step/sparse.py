@@ -6,8 +6,9 @@ from typing import Any, Callable, Iterable, Iterator
 
 import tensorflow as tf
 
+from ...findings.kinds import StepDoubt, StepFault
 from ...subjects import graphs
-from .findings import Finding
+from .findings import fault_if
 
 _GATHERS = {"Gather", "GatherV2", "GatherNd", "ResourceGather", "ResourceGatherNd"}
 _VARIABLES = graphs.READING_OPS | {"ResourceGatherNd"}
@@ -16,7 +17,7 @@ _REARRANGING = {"Cast", "ConcatV2", "ExpandDims", "Identity", "Reshape", "Squeez
 
 def densified(
     backward: list[Any], variable_name: Callable[[Any], str], sizes: Any = None
-) -> Iterator[Finding]:
+) -> Iterator[StepFault]:
     """`backward` are the ops that compute gradients; `sizes`, the graph with known shapes.
 
     TensorFlow makes a gather's sparse gradient dense by a segment sum over the gather's indices.
@@ -32,22 +33,22 @@ def densified(
             yield from _judge(gather, variable_name, sizes)
 
 
-def _judge(gather: Any, variable_name: Callable[[Any], str], sizes: Any) -> Iterator[Finding]:
+def _judge(gather: Any, variable_name: Callable[[Any], str], sizes: Any) -> Iterator[StepFault]:
     source = gather.inputs[0]
-    upstream = _upstream([source])
+    upstream = upstream_of([source])
     tables = sorted({variable_name(op) for op in [*upstream, gather] if op.type in _VARIABLES})
     shape = _shape(gather)
     if _reads_variable(gather):
         use = f"{tables[0]} is looked up and also used whole"
         cause = f"{use}, so its gradient is dense: {_size(shape)}"
-        yield Finding("dense-gradient", cause, certain=False)
+        yield StepDoubt("dense-gradient", cause)
     elif not any(map(_is_data, upstream)):
-        chosen_by = _upstream([gather.inputs[1]])
+        chosen_by = upstream_of([gather.inputs[1]])
         by_ids = _VARIABLES.isdisjoint(op.type for op in chosen_by)
         origin = f"{source.op.name}, computed from {', '.join(tables[:3])}"
         cause = f"{gather.name} gathers from {origin}, so the gradient is dense: {_size(shape)}"
         if any(map(_is_data, chosen_by)):
-            yield Finding("dense-gradient", cause, certain=by_ids and len(tables) == 1)
+            yield fault_if(by_ids and len(tables) == 1)("dense-gradient", cause)
     elif not shape.is_fully_defined():
         ops = sizes.get_operations() if sizes else ()
         known = [_shape(op) for op in ops if op.name == gather.name and op.type == gather.type]
@@ -58,7 +59,7 @@ def _judge(gather: Any, variable_name: Callable[[Any], str], sizes: Any) -> Iter
         behind_embedding = any(op.type in _GATHERS and _reads_variable(op) for op in upstream)
         # boolean_mask gathers from a computed tensor on purpose, as Keras's masked losses do.
         certain = behind_embedding and "boolean_mask" not in gather.name
-        yield Finding("dense-gradient", cause, certain)
+        yield fault_if(certain)("dense-gradient", cause)
 
 
 def _origins(tensor: Any) -> set[str]:
@@ -110,7 +111,7 @@ def _is_data(op: Any) -> bool:
     return not any(op.outputs[0] is one for one in getattr(op.graph, "internal_captures", ()))
 
 
-def _upstream(tensors: Iterable[Any]) -> list[Any]:
+def upstream_of(tensors: Iterable[Any]) -> list[Any]:
     found: dict[str, Any] = {}
     pending = [tensor.op for tensor in tensors]
     while pending:

@@ -5,15 +5,18 @@ from __future__ import annotations
 import dis
 import inspect
 import re
+from dataclasses import replace
 from typing import Any, Iterator
 
+import numpy as np
 import tensorflow as tf
 
 from ... import options, versions
 from ...bundle import tree
 from ...errors import blame, messages
+from ...findings.kinds import StepDoubt, StepFault
 from ...results import Report, UsageError
-from ...steps import placement, wording
+from ...steps import placement
 from ...steps.request import Request, is_builder
 from ...steps.surroundings import leaving_no_trace
 from ...subjects import adapt, as_fit, devices, inputs, training
@@ -22,7 +25,6 @@ from ...subjects.keras_model import KerasModel
 from ...subjects.session import copied_graph
 from ...subjects.variables import Variable
 from . import evaluation, findings, gradients, labels, sparse
-from .findings import Finding
 from .trial import Run, Trial
 
 __tracebackhide__ = True
@@ -31,7 +33,7 @@ __tracebackhide__ = True
 def check(
     model: Any, given: Any, targets: Any, weights: Any, allow: Any, request: Request
 ) -> Report:
-    allowed = options.finding_ids(allow, findings.IDS)
+    request = replace(request, allow=options.finding_ids(allow, findings.IDS))
     request, used = placement.resolved(request, model), set()
     with leaving_no_trace(request):
         if isinstance(model, tf.Tensor):
@@ -43,10 +45,10 @@ def check(
                 found = list(_of_model(trial))
             used = trial.devices_used
         strayed = devices.strayed(request.named_device, used)
-        found += [Finding(None, strayed)] if strayed else []
+        found += [StepFault(None, strayed)] if strayed else []
         flavour = versions.keras_flavour(model)
         setting = str(versions.runtime(flavour, with_keras=flavour is not None))
-    return wording.strictly(findings.report(found, allowed, setting, request.device), request)
+    return findings.report(found, request, setting)
 
 
 def _trial(model: Any, given: Any, targets: Any, sample_weight: Any) -> Trial:
@@ -66,7 +68,7 @@ def _trial(model: Any, given: Any, targets: Any, sample_weight: Any) -> Trial:
     return Trial(subject, batch, has_labels=targets is not None)
 
 
-def _of_model(trial: Trial) -> Iterator[Finding]:
+def _of_model(trial: Trial) -> Iterator[StepFault]:
     yield from _unused_compile_arguments(trial)
     eager = _eager_step(trial)
     known_shapes, free_shapes = _signatures(trial)
@@ -82,7 +84,7 @@ def _of_model(trial: Trial) -> Iterator[Finding]:
             cause += ": under a distribution strategy it must not be a tf.function of its own"
         if len(traced) > 1:
             cause += " with an unknown batch size, as when the last batch is smaller"
-        yield Finding("step-not-traceable", cause, detail=messages.describe(traced[-1].error))
+        yield StepFault("step-not-traceable", cause, error=messages.describe(traced[-1].error))
     elif traced and as_fit.uses_xla(trial.model):
         yield from evaluation.under_xla(trial, "train_step", "train")
     graphs = [run for run in traced or [trial.traced("train_step", known_shapes)] if not run.error]
@@ -100,7 +102,7 @@ def _of_model(trial: Trial) -> Iterator[Finding]:
     if not has_call and trial.is_custom("train_step"):
         name = type(trial.model).__name__
         cause = f"{name} has no call(), so predict() raises NotImplementedError"
-        yield Finding("missing-call", cause, certain=False)
+        yield StepDoubt("missing-call", cause)
 
 
 def _eager_step(trial: Trial) -> Run:
@@ -114,7 +116,7 @@ def _eager_step(trial: Trial) -> Run:
     return run
 
 
-def _failed_step(trial: Trial, eager: Run, traced: list[Run]) -> Iterator[Finding]:
+def _failed_step(trial: Trial, eager: Run, traced: list[Run]) -> Iterator[StepFault]:
     assert eager.error is not None
     if trial.subject.declared() is not None or trial.is_custom("call"):
         try:
@@ -125,13 +127,32 @@ def _failed_step(trial: Trial, eager: Run, traced: list[Run]) -> Iterator[Findin
             if not eager.outputs and type(error) is type(eager.error):
                 problem = messages.one_line(error)
                 raise UsageError(f"the model rejects its inputs: {problem}") from None
+    if not trial.has_labels and _needs_targets(trial):
+        raise UsageError(
+            "the model's training step needs targets: pass them, or a dataset of (x, y)"
+        )
     detail = messages.describe(eager.error)
     if traced and traced[0].error:
         detail += f"\nwhen traced: {messages.one_line(traced[0].error)}"
     found = labels.clash(trial, eager, "train", detail)
-    certain = (one for one in gradients.missing(trial, eager) if one.certain)
-    unreached = [Finding(one.id, one.cause, detail=detail) for one in certain]
-    yield found or next(iter(unreached), Finding(None, "the training step fails", detail=detail))
+    # A step also fails if the optimizer gets no gradient at all.
+    has_none = all(gradient is None for taken in eager.gradients for _, gradient in taken)
+    unreached = [replace(one, error=detail) for one in gradients.missing(trial, eager) if has_none]
+    yield found or next(iter(unreached), StepFault(None, "the training step fails", error=detail))
+
+
+def _needs_targets(trial: Trial) -> bool:
+    """For a step that fails without any. One of the project's is tried with the model's outputs."""
+    if not trial.is_custom("train_step"):
+        return bool(getattr(trial.model, "loss", None))
+    inputs = trial.batch[0] if type(trial.batch) is tuple else trial.batch
+    with blame.ignoring_model_errors(), trial.undone():
+        outputs = trial.subject.call(inputs)
+        classes = tree.map_leaves(lambda scores: blame.call(np.argmax, scores, -1), outputs)
+        for targets in (outputs, classes):
+            if trial.eager("train_step", (inputs, targets)).error is None:
+                return True
+    return False
 
 
 def _signatures(trial: Trial) -> tuple[Any, Any]:
@@ -149,7 +170,7 @@ def _signatures(trial: Trial) -> tuple[Any, Any]:
     return known, free
 
 
-def _unused_compile_arguments(trial: Trial) -> Iterator[Finding]:
+def _unused_compile_arguments(trial: Trial) -> Iterator[StepFault]:
     if not trial.is_custom("compile"):
         return
     code = inspect.unwrap(type(trial.model).compile).__code__
@@ -160,7 +181,7 @@ def _unused_compile_arguments(trial: Trial) -> Iterator[Finding]:
     unused = [name for name in arguments if name not in read]
     if unused:
         cause = f"compile() never reads {', '.join(map(repr, unused))}"
-        yield Finding("unused-compile-argument", cause, certain=False)
+        yield StepDoubt("unused-compile-argument", cause)
 
 
 def _variable_name(trial: Trial, op: Any) -> str:
@@ -170,7 +191,7 @@ def _variable_name(trial: Trial, op: Any) -> str:
     return next((one.name for one in trial.weights if one.raw is variable), Variable(variable).name)
 
 
-def _of_graph_loss(loss: Any) -> Iterator[Finding]:
+def _of_graph_loss(loss: Any) -> Iterator[StepFault]:
     if hasattr(loss, "numpy"):
         raise UsageError(
             "tf_train_step: an eager loss has no graph; pass the model, or a graph-mode loss"
@@ -183,6 +204,7 @@ def _of_graph_loss(loss: Any) -> Iterator[Finding]:
         backward = graph.get_operations()[known:]
     yield from sparse.densified(backward, lambda op: (op.inputs[0].op if op.inputs else op).name)
     idle = [Variable(variable) for variable, gradient in zip(variables, found) if gradient is None]
-    if idle:
-        cause = f"no gradient reaches {gradients.names(idle)}"
-        yield Finding("no-gradient", cause, certain=len(idle) == len(variables))
+    forward = {op.name for op in sparse.upstream_of([graph.get_tensor_by_name(loss.name)])}
+    has_none = len(idle) == len(variables)
+    read = {variable.key for variable in idle if has_none or variable.raw.op.name in forward}
+    yield from gradients.without_gradient(idle, read)

@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import Iterator
 
 from ...bundle.evidence import Layer, Value
+from ...findings.kinds import FileLeftOutside
 from ..failure import WEIGHTS_DO_NOT_FIT, Claim, Failure, changed_attributes, changed_weights
 
 
 def file_left_outside(failure: Failure) -> Iterator[Claim]:
-    for kind, path in failure.differences:
-        if kind == "outside-file":
+    for finding in failure.outcome.findings:
+        if isinstance(finding, FileLeftOutside):
             # The check itself is the experiment: it loads a copy that names another path.
-            cause = f"the model was given {path!r} by its path, and only that was saved"
+            cause = f"the model was given {finding.path!r} by its path, and only that was saved"
             yield Claim(cause, proved=True)
 
 
@@ -75,7 +76,8 @@ def config_drops_argument(failure: Failure) -> Iterator[str | Claim]:
 
 def keras_2_file(failure: Failure) -> Iterator[Claim]:
     saved, loaded = failure.saved_with, failure.loaded_with
-    raised_by_keras = failure.at("load", "keras", "h5", "weights") and not failure.raised_in
+    formats = "keras", "h5", "weights", "keras_saved_model"
+    raised_by_keras = failure.at("load", *formats) and not failure.raised_in
     is_upgrade = (saved.keras_major, loaded.keras_major) == (2, 3)
     if is_upgrade and failure.error and raised_by_keras and "version" not in failure.proof.cleared:
         cause = f"Keras {loaded.keras} cannot read what Keras {saved.keras} wrote"

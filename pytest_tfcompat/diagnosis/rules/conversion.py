@@ -7,6 +7,7 @@ from typing import Iterator
 
 from ... import versions
 from ...bundle.evidence import Layer
+from ...findings.differences import ClampedInfinity, OtherValues
 from ..failure import Claim, Failure
 
 
@@ -71,7 +72,7 @@ def _typed(op: str, failure: Failure) -> str:
 
 
 def tflite_clamps_infinity(failure: Failure) -> Iterator[str]:
-    if failure.format == "tflite" and failure.kinds == {"infinity"}:
+    if failure.format == "tflite" and failure.outcome.differs_only_by(ClampedInfinity):
         yield "only the infinite values differ: the converter made them the largest finite float"
 
 
@@ -83,7 +84,7 @@ def _joins_other_ranges(layer: Layer | None) -> bool:
 
 def quantisation_error(failure: Failure) -> Iterator[Claim]:
     how = failure.options.get("quantize") if failure.format == "tflite" else None
-    if how and "values" in failure.kinds and failure.call != "second":
+    if how and failure.outcome.has(OtherValues) and failure.call != "second":
         effect = "costs more precision than the tolerance allows"
         part = failure.proof.part
         if how == "int8" and part and part.alone and _joins_other_ranges(failure.layer(part.key)):
@@ -117,7 +118,7 @@ def onnx_constant_becomes_input(failure: Failure) -> Iterator[str]:
 
 
 def layer_norm_epsilon_lost(failure: Failure) -> Iterator[str]:
-    differs = failure.format == "frozen" and "values" in failure.kinds
+    differs = failure.format == "frozen" and failure.outcome.has(OtherValues)
     if differs and versions.loses_layer_norm_epsilon(failure.loaded_with):
         for layer in failure.layers_of("LayerNormalization"):
             epsilon = layer.configured("epsilon").text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from ...findings.differences import Quantity
 from ..failure import Failure
 
 
@@ -22,7 +23,7 @@ def revived_layer_stops_mask(failure: Failure) -> Iterator[str]:
 
 
 def optimizer_not_revived(failure: Failure) -> Iterator[str]:
-    restarted = ("optimizer", "the optimizer's step count") in failure.differences
+    restarted = failure.outcome.differs_in(Quantity.STEP_COUNT)
     if restarted and failure.at("resume", "keras_saved_model"):
         yield "load_model made the optimizer anew, without its state"
 
@@ -30,7 +31,7 @@ def optimizer_not_revived(failure: Failure) -> Iterator[str]:
 def export_guesses_floats(failure: Failure) -> Iterator[str]:
     original = failure.original
     guesses = failure.saved_by_keras_3 and original.declares_inputs is False
-    guesses = guesses and "input_signature" not in str(failure.options)
+    guesses = guesses and not failure.options.get("_options", {}).get("input_signature")
     uses_export = failure.format == "saved_model" or failure.options.get("route") == "export"
     has_floats = failure.says(r"has DataType float32 not in list of allowed values", "save")
     if guesses and uses_export and has_floats and original.kind == "Keras model":

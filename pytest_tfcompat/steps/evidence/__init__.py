@@ -104,5 +104,6 @@ def _best_effort(facts: Evidence) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        blame.raise_interrupt_within(error)
         if blame.is_own(error):
             facts.faults.append(blame.traceback_of(error))

@@ -16,13 +16,13 @@ def dropped_arguments(layer: Any) -> list[str]:
         return []
     saved = settings.of(layer)
     held = {**_properties(layer), **settings.held_arguments(layer)}
-    plain = {*saved.model.arguments, *(name for name in held if tree.is_constant(held[name]))}
+    plain = {*saved.model.part.arguments, *(name for name in held if tree.is_constant(held[name]))}
     absent = sorted(plain - layer.get_config().keys())
 
     def changes_with(added: dict[str, Any]) -> float:
         with blame.ignoring_model_errors():
             rebuilt = blame.call(type(layer).from_config, {**layer.get_config(), **added})
-            return len(list(settings.changes(saved, settings.of(rebuilt))))
+            return len(list(settings.changes(saved, rebuilt, will_train=True)))
         return math.inf
 
     changes = changes_with({}) if absent else 0

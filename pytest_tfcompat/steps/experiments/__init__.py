@@ -46,6 +46,7 @@ def explain(
         except UsageError:
             pass  # An experiment cannot be made here. The failure stands all the same.
         except Exception as error:
+            blame.raise_interrupt_within(error)
             facts.faults += [blame.traceback_of(error)] if blame.is_own(error) else []
         finally:
             if original:
@@ -57,9 +58,8 @@ def explain(
 def _is_worth_it(attempt: Attempt) -> bool:
     outcome = attempt.outcome
     # A converter that aborts is worth a search. A load that hangs would only use up the time.
-    has_symptom = outcome.error or outcome.differences or outcome.crashed
-    is_known = outcome.served or any(kind == "outside-file" for kind, _ in outcome.differences)
-    is_known = is_known or outcome.is_usual_rounding
+    has_symptom = outcome.error or outcome.differences or outcome.lost_settings or outcome.crashed
+    is_known = outcome.served or outcome.states_its_cause or outcome.is_usual_rounding
     return bool(outcome.failed and attempt.artifact and has_symptom and not is_known)
 
 
@@ -98,7 +98,7 @@ def _try_graph(lab: Lab, proof: Proof, original: Original, format: Format) -> No
 
 
 def _put_back(lab: Lab, proof: Proof, original: Original) -> None:
-    if original.subject.in_graph_mode or not (lab.failure.error or lab.failure.differences):
+    if original.subject.in_graph_mode or lab.failure.crashed:
         return
     with lab.lending(put_back.FILE):
         put_back.record(original, lab.bundle)

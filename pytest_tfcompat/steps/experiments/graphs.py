@@ -147,6 +147,6 @@ def _judged(lab: Lab, subject: Subject, bundle: Bundle) -> Outcome:
     expected = Observation.read(bundle)
     calls = [one for one in expected.calls if one.name in (FIRST, SECOND, lab.failure.call)]
     held_to = terms.for_other_model(bundle.manifest, subject, {}, {}, (), "in a graph")
-    held_to = replace(held_to, weights=False, only_warn=())
+    held_to = replace(held_to, weights=False)
     with silenced():
         return Judge(subject, bundle, replace(expected, calls=calls), held_to).outcome()

@@ -115,7 +115,9 @@ class _Trials:
             self._other_classes(loaded),
             read.layer_names(loaded),
             weights.changes(known["weights"], loaded),
-            constructors.of_optimizers() if failure.stage == "resume" else iter(()),
+            constructors.of_optimizers()
+            if failure.stage == "resume" or failure.lost_settings
+            else iter(()),
             attributes.changes(known["attributes"], loaded),
             optimizers.changes(known["optimizers"], loaded, loader, is_new),
             names,
@@ -198,12 +200,14 @@ class _Trials:
             return subject
 
         judge = loader.judge(load)
+        if self._failure.error or self._failure.differences:
+            judge.terms = replace(judge.terms, allow=[*judge.terms.allow, "setting-lost"])
         if self._failure.call is None:
             return judge.outcome()
         judge.subject.reset_recurrent_state()
         calls = judge.expected.calls
         last = [one.name for one in calls].index(self._failure.call)
-        return next(filter(None, map(judge.of_call, calls[: last + 1])), Outcome("passed"))
+        return judge.of_calls(calls[: last + 1])
 
     def _built(self, subject: Subject) -> Subject:
         """Loading can leave sublayers unbuilt or unmade, and a value then has nowhere to go."""

@@ -48,7 +48,8 @@ def record(
     plans: list[Plan] = []
     inputs = {}
     try:
-        for attempt in (one for one in attempts if one.outcome.failed):
+        # A script shows an error or compares values. It reads no setting, and no unsaved state.
+        for attempt in (it for it in attempts if it.outcome.failed and it.outcome.has_symptom):
             assert attempt.artifact is not None
             failure = diagnosis.Failure(attempt.outcome, attempt.artifact, bundle.manifest, facts)
             found = list(_Writer(original, request, attempt, failure).recipes(subject, len(plans)))
@@ -59,6 +60,7 @@ def record(
             bundle.write(plan.INPUTS, inputs)
             bundle.write_plans(plans)
     except Exception as error:  # The failure stands without its script.
+        blame.raise_interrupt_within(error)
         facts.faults += [blame.traceback_of(error)] if blame.is_own(error) else []
     finally:
         original.put_back()

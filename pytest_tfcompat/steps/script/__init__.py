@@ -13,6 +13,8 @@ from ...bundle import references
 from ...bundle.manifest import Artifact, Manifest
 from ...bundle.plan import Plan, Recipe
 from ...compare.tolerances import Tolerances
+from ...findings.differences import NoLongerRandom, OtherTrainable, Quantity
+from .. import wording
 from . import literals, routes
 
 SAVE, LOAD = "save_model", "load_and_compare"
@@ -107,8 +109,7 @@ class Draft:
         )
 
     def _seen(self) -> str:
-        failure = self.plan.failure
-        text = f"{failure.headline}: {failure.detail.partition(chr(10))[0]}"
+        text = ": ".join(wording.symptom(self.plan.failure)[:2])
         # `ascii` leaves no line break that would end the comment.
         shown = ascii(textwrap.shorten(text, 160, placeholder=" ..."))
         return f"Seen with {self.manifest.saved_with}: {shown}"
@@ -168,8 +169,8 @@ class Draft:
 
     @property
     def _may_be_random(self) -> bool:
-        kinds = {kind for kind, _ in self.plan.failure.differences}
-        has_draws = bool(self.manifest.random and self.plan.failure.call) or "training" in kinds
+        failure = self.plan.failure
+        has_draws = bool(self.manifest.random and failure.call) or failure.training_call_differs
         return has_draws and self.targets is None
 
     def _step(self, model: str) -> list[str]:
@@ -178,19 +179,18 @@ class Draft:
     def _observing(self, model: str, call: str) -> list[str]:
         """Statements that make `seen`, a list of arrays."""
         failure = self.plan.failure
-        kinds = {kind for kind, _ in failure.differences}
         if self.targets is not None:
             return [*self._step(model), f"seen = {model}.get_weights()"]
-        if kinds == {"not-random"}:
+        if failure.differs_only_by(NoLongerRandom):
             draws = f"draws = [arrays({call})[0].tobytes() for batch in BATCHES * 64]"
             return [draws, "seen = arrays(len(set(draws)) > 1)"]
-        if failure.call or failure.served or (failure.error and "training" not in failure.headline):
+        if failure.call or failure.served or (failure.error and not failure.in_training):
             return [f"seen = [one for batch in BATCHES for one in arrays({call})]"]
-        if "trainable" in kinds:
+        if failure.has(OtherTrainable):
             return [f"seen = arrays(len({model}.trainable_weights))"]
-        if "training" in kinds or failure.error:
+        if failure.training_call_differs or failure.error:
             outputs = f"outputs = {model}(BATCHES[0], training=True)"
-            is_loss = all("loss" in what for _, what in failure.differences)
+            is_loss = all(it.place.quantity is Quantity.PENALTY for it in failure.differences)
             return [
                 outputs,
                 f"seen = arrays({f'sum({model}.losses, 0.0)' if is_loss else 'outputs'})",

@@ -1,0 +1,96 @@
+"""The table that gives each kind of finding its id and its verdict."""
+
+from __future__ import annotations
+
+import enum
+from typing import Collection, Iterable, NamedTuple
+
+from . import kinds
+from .differences import Difference
+from .kinds import Finding
+
+
+class Verdict(enum.Enum):
+    #: A difference was seen.
+    FAILED = "failed"
+    #: What the user asked for could not be checked.
+    UNCHECKED = "unchecked"
+    #: The format cannot hold it by design, or it cannot matter after loading.
+    WARNING = "warning"
+
+
+class Row(NamedTuple):
+    #: What `allow=` takes to opt out. Without one, only leaving out a part of the comparison does.
+    id: str | None
+    verdict: Verdict
+
+
+_FAILED, _UNCHECKED, _WARNING = Verdict.FAILED, Verdict.UNCHECKED, Verdict.WARNING
+
+#: A kind without a row has that of its base class.
+TABLE: dict[type[Finding], Row] = {
+    Difference: Row(None, _FAILED),
+    kinds.FileLeftOutside: Row(None, _FAILED),
+    kinds.InterfaceChanged: Row(None, _FAILED),
+    kinds.BaselineOutdated: Row("baseline-outdated", _WARNING),
+    kinds.ChangedBySaving: Row("changed-by-saving", _WARNING),
+    kinds.DiffersFarOut: Row("differs-far-out", _FAILED),
+    kinds.OverflowsFarOut: Row("differs-far-out", _WARNING),
+    kinds.FailsAlone: Row("fails-alone", _WARNING),
+    kinds.FormatNotRun: Row("format-not-run", _UNCHECKED),
+    kinds.IgnoresInputs: Row("ignores-inputs", _WARNING),
+    kinds.ReferenceIgnoresInputs: Row("ignores-inputs", _UNCHECKED),
+    kinds.InputsReordered: Row("inputs-reordered", _WARNING),
+    kinds.MaskLost: Row("mask-lost", _WARNING),
+    kinds.NanOutput: Row("nan-output", _UNCHECKED),
+    kinds.NoServingSignature: Row("no-serving-signature", _WARNING),
+    kinds.NotCalibrated: Row("not-nudged", _WARNING),
+    kinds.NotNudged: Row("not-nudged", _WARNING),
+    kinds.NotNudgedForTop1: Row("not-nudged", _WARNING),
+    kinds.NotRegistered: Row("not-registered", _WARNING),
+    kinds.OneBatchSize: Row("one-batch-size", _WARNING),
+    kinds.OtherKeras: Row("other-keras", _UNCHECKED),
+    kinds.OutputNamesLost: Row("output-names-lost", _WARNING),
+    kinds.GradientsNotCompared: Row("resume-not-checked", _UNCHECKED),
+    kinds.NothingTrains: Row("resume-not-checked", _UNCHECKED),
+    kinds.RandomStep: Row("resume-not-checked", _UNCHECKED),
+    kinds.TargetsNotRecorded: Row("resume-not-checked", _UNCHECKED),
+    kinds.RunsOnCpu: Row("runs-on-cpu", _WARNING),
+    kinds.InputDtypeChanged: Row("serving-names-changed", _FAILED),
+    kinds.NamesChanged: Row("serving-names-changed", _FAILED),
+    kinds.GeneratedNamesChanged: Row("serving-names-changed", _WARNING),
+    kinds.SignatureRaises: Row("serving-not-checked", _FAILED),
+    kinds.SignatureNotRun: Row("serving-not-checked", _UNCHECKED),
+    kinds.SignatureNotCompared: Row("serving-not-checked", _UNCHECKED),
+    kinds.FurtherSignatureNotRun: Row("serving-not-checked", _WARNING),
+    kinds.SettingLost: Row("setting-lost", _FAILED),
+    kinds.IdleSettingLost: Row("setting-lost", _WARNING),
+    kinds.RecurrentStateLost: Row("state-not-saved", _WARNING),
+    kinds.RecurrentStateLostWhenResuming: Row("state-not-saved", _FAILED),
+    kinds.SeedRestarts: Row("state-not-saved", _FAILED),
+    kinds.WeakInputs: Row("weak-inputs", _UNCHECKED),
+    kinds.WeightsDiffer: Row("weights-differ", _FAILED),
+    kinds.UnpairedWeightsDiffer: Row("weights-differ", _WARNING),
+    kinds.WeightsMerged: Row("weights-merged", _WARNING),
+    kinds.WeightsMergedWhenResuming: Row("weights-merged", _FAILED),
+    # These two carry the id of their entry in the catalogue of causes.
+    kinds.StepFault: Row(None, _FAILED),
+    kinds.StepDoubt: Row(None, _WARNING),
+}
+IDS = tuple(sorted({row.id for row in TABLE.values() if row.id}))
+
+
+def id_of(finding: Finding) -> str | None:
+    return finding.id if isinstance(finding, kinds.StepFault) else _row(finding).id
+
+
+def having(verdict: Verdict, findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if _row(finding).verdict is verdict]
+
+
+def not_allowed(findings: Iterable[Finding], allow: Collection[str]) -> list[Finding]:
+    return [finding for finding in findings if id_of(finding) not in allow]
+
+
+def _row(finding: Finding) -> Row:
+    return next(TABLE[kind] for kind in type(finding).__mro__ if kind in TABLE)
