@@ -116,13 +116,47 @@ def test_another_argument_is_not_blamed_on_a_config(tf_roundtrip):
     assert failure.diagnosis is None
 
 
-def test_other_weights_that_compute_the_same_only_warn(tf_roundtrip):
+def test_other_weights_that_pair_up_fail_even_if_the_outputs_agree(tf_roundtrip):
     reference = trained(around(layers.Dense(2), layers.Lambda(lambda x: 2 * x)))
-    folded = around(layers.Dense(2))
-    folded.set_weights([2 * weight for weight in reference.get_weights()])
+    doubled = around(layers.Dense(2, name="head"))
+    doubled.set_weights([2 * weight for weight in reference.get_weights()])
+
+    failure = failure_of(tf_roundtrip, doubled, reference)
+
+    assert "(2 of 2 weights): head/kernel, head/bias" in failure.message
+    for allow in ("weights", "weights-differ"):
+        assert warned(tf_roundtrip.matches(doubled, reference, allow=allow)) == []
+
+
+def test_weights_that_are_laid_out_otherwise_only_warn(tf_roundtrip):
+    reference = trained(around(layers.Dense(3, use_bias=False), layers.Dense(2, use_bias=False)))
+    folded = around(layers.Dense(2, use_bias=False))
+    folded.set_weights([np.matmul(*reference.get_weights())])
 
     assert warned(tf_roundtrip.matches(folded, reference)) == ["weights-differ"]
-    assert warned(tf_roundtrip.matches(folded, reference, allow="weights")) == []
+
+
+def test_a_tolerance_holds_for_the_weights_of_a_rounded_copy(tf_roundtrip):
+    reference, rounded = trained_mlp(), mlp()
+    rounded.set_weights([weight.astype("float16") for weight in reference.get_weights()])
+
+    assert warned(tf_roundtrip.matches(rounded, reference, rtol=0.01)) == []
+
+
+def test_a_reference_that_ignores_its_inputs_proves_nothing(tf_roundtrip):
+    def build():
+        return around(layers.Dense(2, kernel_initializer="zeros"))
+
+    with pytest.raises(UsageError, match="ignores-inputs"):
+        tf_roundtrip.matches(build(), build())
+    assert tf_roundtrip.matches(build(), build(), allow="ignores-inputs")
+
+
+def test_a_cap_that_only_pixels_reach_does_not_match(tf_roundtrip):
+    capped, free = (trained(around(layers.Dense(8), layers.ReLU(cap))) for cap in (6.0, None))
+
+    assert "on inputs from 0 to 255" in failure_of(tf_roundtrip, capped, free).message
+    assert "from 0 to 255" in failure_of(tf_roundtrip, capped, free, rtol=0.05).message
 
 
 def test_a_difference_on_other_signs_is_found(tf_roundtrip):
@@ -141,7 +175,9 @@ def test_ids_come_from_the_side_that_knows_its_vocabulary(tf_roundtrip, tmp_path
     port.set_weights([table])
 
     assert failure_of(tf_roundtrip, port, file)
-    assert warned(tf_roundtrip.matches(file, file)) == ["weak-inputs"]
+    with pytest.raises(UsageError, match="weak-inputs"):
+        tf_roundtrip.matches(file, file)
+    assert tf_roundtrip.matches(file, file, np.arange(60, dtype="int32").reshape(2, 30) % 50)
 
 
 def test_a_file_for_one_row_is_called_row_by_row(tf_roundtrip, tmp_path):
@@ -213,21 +249,22 @@ def test_a_stopped_gradient_is_found(tf_roundtrip):
     assert "the gradient of 'first/kernel' differs" in failure.message
 
 
-def test_targets_for_a_side_that_cannot_train_warn(tf_roundtrip, tmp_path):
+def test_targets_for_a_side_that_cannot_train_are_not_checked(tf_roundtrip, tmp_path):
     file = written(compiled(), "saved_model", tmp_path)
 
     for sides in [(compiled(), file), (file, compiled())]:
-        report = tf_roundtrip.matches(*sides, FEATURES, targets=LABELS)
-        assert warned(report) == ["resume-not-checked"]
+        with pytest.raises(UsageError, match="resume-not-checked"):
+            tf_roundtrip.matches(*sides, FEATURES, targets=LABELS)
 
 
 def test_a_reference_that_does_not_load_is_named(tf_roundtrip, tmp_path):
     (tmp_path / "old.h5").write_bytes(b"no model")
 
-    failure = failure_of(tf_roundtrip, mlp(), tmp_path / "old.h5")
+    with pytest.raises(UsageError, match=r"old\.h5 is truncated, damaged or of another") as caught:
+        tf_roundtrip.matches(mlp(), tmp_path / "old.h5")
 
-    assert (failure.format, failure.stage) == ("reference", "load")
-    assert "old.h5 is truncated, damaged or of another format" in failure.message
+    (result,) = caught.value.report.results
+    assert (result.format, result.status) == ("reference", "unchecked")
 
 
 @pytest.mark.parametrize(
@@ -268,6 +305,22 @@ def test_the_command_compares_files_and_its_failure_can_be_repeated(tmp_path):
     assert again.stdout.splitlines()[:2] == differs.stdout.splitlines()[:2]
 
 
+def test_the_command_exits_with_2_where_it_could_not_compare(tmp_path):
+    file = written(mlp(), "native", tmp_path)
+    (tmp_path / "broken.h5").write_bytes(b"no model")
+    np.save(tmp_path / "narrow.npy", FEATURES[:, :3])
+    np.savetxt(tmp_path / "rows.csv", FEATURES, delimiter=",")
+
+    broken = command("compare", file, tmp_path / "broken.h5")
+    narrow = command("compare", file, file, f"--inputs={tmp_path / 'narrow.npy'}")
+    table = command("compare", file, file, f"--inputs={tmp_path / 'rows.csv'}")
+
+    assert [run.returncode for run in (broken, narrow, table)] == [2, 2, 2]
+    assert "not checked: the reference does not run" in broken.stdout
+    assert "float32 [None, 4]" in narrow.stderr
+    assert "rows.csv is no .npy or .npz file" in table.stderr
+
+
 @given(st.permutations(range(12)))
 def test_outputs_under_unknown_names_are_paired_by_value_and_numbered_ones_by_number(order):
     expected = [np.full(2, float(index)) for index in range(12)]
@@ -302,13 +355,26 @@ def test_a_name_counts_for_more_than_a_fitting_value(tf_roundtrip, tmp_path, new
     assert failure_of(tf_roundtrip, as_tflite(tmp_path / "a", new), as_tflite(tmp_path / "b", old))
 
 
-def test_a_converted_file_with_other_names_warns(tf_roundtrip, tmp_path):
-    old, new = as_tflite(tmp_path / "a", {"p": 2.0}), as_tflite(tmp_path / "b", {"q": 2.0}, "z")
+@pytest.mark.parametrize(
+    ("old", "new", "change"),
+    [
+        (("x", "p"), ("z", "q"), "x to z, p to q"),
+        (("x", "top_1"), ("x", "top_5"), "top_1 to top_5"),
+    ],
+)
+def test_a_converted_file_with_other_names_fails(tf_roundtrip, tmp_path, old, new, change):
+    old = as_tflite(tmp_path / "old", {old[1]: 2.0}, old[0])
+    new = as_tflite(tmp_path / "new", {new[1]: 2.0}, new[0])
 
-    (warning,) = tf_roundtrip.matches(new, old).warnings
+    assert change in failure_of(tf_roundtrip, new, old).message
+    assert tf_roundtrip.matches(new, old, allow="serving-names-changed")
 
-    assert warning.id == "serving-names-changed"
-    assert "x to z, p to q" in warning.message
+
+def test_names_that_keras_generated_only_warn(tf_roundtrip, tmp_path):
+    old = as_tflite(tmp_path / "old", {"dense_1": 2.0}, "input_1")
+    new = as_tflite(tmp_path / "new", {"output_0": 2.0}, "keras_tensor_4")
+
+    assert warned(tf_roundtrip.matches(new, old)) == ["serving-names-changed"]
 
 
 def test_every_signature_must_answer_as_before(tf_roundtrip, tmp_path):
@@ -393,11 +459,18 @@ def test_a_layer_behind_cells_that_one_keras_calls_is_named(tf_roundtrip, other_
 
 
 @pytest.mark.tf_requires(tf="2.22", keras=">=3")
-def test_a_keras_2_file_that_keras_3_runs_is_a_doubtful_reference(
+def test_keras_3_runs_a_keras_2_reference_only_if_it_computes_it_alike(
     tf_roundtrip, other_tensorflow, tmp_path
 ):
-    file, python = tmp_path / "old.h5", interpreter.find(other_tensorflow("2.15")).python
-    save = "import sys; from tests.models import trained_mlp; trained_mlp().save(sys.argv[1])"
-    subprocess.run([python, "-c", save, file], check=True, timeout=300, cwd=ROOT)
+    python = interpreter.find(other_tensorflow("2.15")).python
+    save = """if True:
+        import sys
+        from tests.models import around, keras, trained_mlp
+        trained_mlp().save(sys.argv[1] + "/plain.h5")
+        around(keras.layers.Dense(2, "hard_sigmoid", name="gate")).save(sys.argv[1] + "/gated.h5")
+    """
+    subprocess.run([python, "-c", save, tmp_path], check=True, timeout=300, cwd=ROOT)
 
-    assert warned(tf_roundtrip.matches(trained_mlp(), file)) == ["other-keras"]
+    assert warned(tf_roundtrip.matches(trained_mlp(), tmp_path / "plain.h5")) == []
+    with pytest.raises(UsageError, match=r"gate \(Dense\) differently.*other-keras"):
+        tf_roundtrip.matches(tmp_path / "gated.h5", tmp_path / "gated.h5")

@@ -64,7 +64,7 @@ def test_with_nothing_to_lose_there_is_no_warning(tf_roundtrip):
     [
         ("slope", 0.5, "on inputs with other signs"),
         ("floor", 0.5, "on inputs padded with zeros"),
-        ("cap", 6.0, "on inputs 1000 times as large"),
+        ("cap", 6.0, "on inputs from 0 to 255"),
         ("rate", 0.5, "the output differs after loading, in training"),
         ("penalty", 0.5, "the regularisation loss differs"),
         ("masks", True, "the output's mask differs"),
@@ -83,7 +83,7 @@ def test_a_lost_argument_fails_with_its_witness_and_is_named(
     assert repr(argument) in failure.diagnosis.cause
 
 
-def test_a_lost_argument_without_a_witness_warns_and_fails_if_strict(tf_roundtrip):
+def test_a_lost_argument_that_nothing_reads_warns_and_fails_if_strict(tf_roundtrip):
     model = around(Forgets(label="head", name="last"))
 
     (warning,) = tf_roundtrip(model, formats=NATIVE).warnings
@@ -186,8 +186,13 @@ class Clips(Exported):
         return np.clip(outputs, -50, 50)
 
 
-def test_a_converted_model_that_differs_only_far_out_warns(tf_roundtrip):
-    assert ids(tf_roundtrip(around(keras.layers.Dense(2)), formats=Clips())) == ["differs-far-out"]
+def test_a_converted_model_that_differs_only_far_out_fails(tf_roundtrip):
+    model = around(keras.layers.Dense(2))
+
+    (failure,) = tf_roundtrip.check(model, formats=Clips()).failures
+
+    assert "allow=['differs-far-out']" in failure.message
+    assert ids(tf_roundtrip(model, formats=Clips(), allow="differs-far-out")) == []
     assert ids(tf_roundtrip(mlp(), formats=Clips())) == []
 
 

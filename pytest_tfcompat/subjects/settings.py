@@ -26,6 +26,15 @@ _HELD_BY_PARTS = ("Initializer", "Regularizer", "Constraint", "LearningRateSched
 _LONGEST_ARRAY, _LONGEST_TEXT = 1000, 80
 #: These choose between kernels that compute the same, and Keras's own configs leave them out.
 _KERNEL_CHOICES = ("use_cudnn", "flash_attention")
+#: The arguments, and the whole layers, of Keras's own that have no effect outside training.
+_FOR_TRAINING = ("dropout", "recurrent_dropout", "momentum", "renorm_momentum")
+_NOISE_LAYERS = (
+    "AlphaDropout",
+    "BaseSpatialDropout",
+    "Dropout",
+    "GaussianDropout",
+    "GaussianNoise",
+)
 
 
 class Part(NamedTuple):
@@ -57,11 +66,11 @@ def of(model: Any) -> Settings:
 
 
 def changes(saved: Settings, model: Any, will_train: bool) -> Iterator[SettingLost]:
-    """Without `will_train`, nothing will read what the model was compiled with."""
+    """Without `will_train`, a setting that only training reads has no effect."""
     root, inside = model, layers.sublayers(model)
     if layers.is_model(model) and not saved.model.part.is_model and len(inside) == 1:
         root = inside[0]  # A single layer comes back inside a model.
-    yield from _in_layers(saved.model, root, holders=[])
+    yield from _in_layers(saved.model, root, [], will_train)
     loaded = _compiled_in(model)
     for part in saved.compiled_in:
         twins = _twins(part, saved.compiled_in, loaded)
@@ -71,7 +80,7 @@ def changes(saved: Settings, model: Any, will_train: bool) -> Iterator[SettingLo
 
 def of_one(saved: Any, loaded: Any) -> list[SettingLost]:
     """The changes between two losses, metrics or the like."""
-    return _in_part(_part(saved), loaded, holders=[])
+    return _in_part(_part(saved), loaded, [], will_train=True)
 
 
 def _compiled_in(model: Any) -> list[tuple[Part, Any]]:
@@ -96,8 +105,10 @@ def _twins(part: Part, saved: list[Part], loaded: list[tuple[Part, Any]]) -> lis
     return []
 
 
-def _in_layers(saved: Layer, loaded: Any, holders: list[Any]) -> Iterator[SettingLost]:
-    yield from _in_part(saved.part, loaded, holders)
+def _in_layers(
+    saved: Layer, loaded: Any, holders: list[Any], will_train: bool
+) -> Iterator[SettingLost]:
+    yield from _in_part(saved.part, loaded, holders, will_train)
     # Loading can reorder a functional model's layers, and renames those that a layer creates.
     twins = layers.sublayers(loaded)
     by_name = {twin.name: twin for twin in twins}
@@ -107,12 +118,10 @@ def _in_layers(saved: Layer, loaded: Any, holders: list[Any]) -> Iterator[Settin
     if len(by_name) == len(names) and sorted(by_name) == sorted(names):
         twins = [by_name[name] for name in names]
     for sublayer, twin in zip(saved.sublayers, twins):
-        yield from _in_layers(sublayer, twin, [*holders, loaded])
+        yield from _in_layers(sublayer, twin, [*holders, loaded], will_train)
 
 
-def _in_part(
-    saved: Part, source: Any, holders: list[Any], will_run: bool = True
-) -> list[SettingLost]:
+def _in_part(saved: Part, source: Any, holders: list[Any], will_train: bool) -> list[SettingLost]:
     loaded = _part(source)
     if saved.kind != loaded.kind:
         return []
@@ -121,7 +130,8 @@ def _in_part(
     before, now = (side.derived if is_derived else side.arguments for side in (saved, loaded))
     found = []
     for name in _changed(before, now):
-        matters = will_run and _can_matter(name, saved, loaded, source, holders)
+        is_used = will_train or not _is_for_training(name, source)
+        matters = is_used and _can_matter(name, saved, loaded, source, holders)
         kind = SettingLost if matters else IdleSettingLost
         values = before[name][:_LONGEST_TEXT], now[name][:_LONGEST_TEXT]
         found.append(kind(saved.name, saved.kind, name, *values, is_derived))
@@ -132,6 +142,14 @@ def _changed(saved: dict[str, str], loaded: dict[str, str]) -> list[str]:
     changed = [name for name, value in saved.items() if loaded.get(name, value) != value]
     # A layer that is given no seed often draws one, so only a seed that is gone counts.
     return [name for name in changed if name != "seed" or loaded[name] == "None"]
+
+
+def _is_for_training(name: str, source: Any) -> bool:
+    if not layers.is_layer(source) or name.endswith(("regularizer", "constraint")):
+        return True
+    if blame.is_project_code(type(source).call):
+        return False
+    return name in _FOR_TRAINING or (name != "dtype" and objects.is_a(source, *_NOISE_LAYERS))
 
 
 def _can_matter(name: str, saved: Part, loaded: Part, source: Any, holders: list[Any]) -> bool:

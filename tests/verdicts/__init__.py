@@ -1,0 +1,1 @@
+"""Green means that the check was made, and saw no difference."""
