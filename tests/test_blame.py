@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import pytest_tfcompat
 from cases.support import NATIVE
-from pytest_tfcompat import Format, PluginWarning, diagnosis
+from pytest_tfcompat import Format, PluginWarning, UsageError, diagnosis
 from pytest_tfcompat.bundle.evidence import Evidence
 from pytest_tfcompat.bundle.manifest import Artifact, Manifest, StoredFormat
 from pytest_tfcompat.bundle.outcome import Outcome
@@ -166,8 +166,8 @@ def test_a_signature_takes_any_names_and_says_which(tf_roundtrip, tmp_path):
     tf.saved_model.save(module, str(tmp_path), module.add)
 
     assert tf_roundtrip(tmp_path, {"x": FEATURES, "function": FEATURES}, formats="saved_model")
-    (failure,) = tf_roundtrip.check(tmp_path, FEATURES, formats="saved_model").failures
-    assert "takes a dict of ['function', 'x']" in failure.message
+    with pytest.raises(UsageError, match=r"takes a dict of \['function', 'x'\]"):
+        tf_roundtrip.check(tmp_path, FEATURES, formats="saved_model")
 
 
 class DoublesTheFirst(keras.layers.Layer):

@@ -3,7 +3,7 @@
 import pytest
 import tensorflow as tf
 
-from pytest_tfcompat import RoundTripError, assert_roundtrip
+from pytest_tfcompat import UsageError, assert_roundtrip
 
 from .models import mlp
 
@@ -56,7 +56,7 @@ def test_a_missing_gpu_is_never_a_pass(tf_roundtrip):
     assert not report
     with pytest.raises(pytest.skip.Exception, match="no GPU"):
         tf_roundtrip(mlp, device="gpu")
-    with pytest.raises(RoundTripError, match="no GPU"):
+    with pytest.raises(UsageError, match="no GPU"):
         assert_roundtrip(mlp, device="gpu")
 
 

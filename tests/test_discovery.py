@@ -332,8 +332,8 @@ def test_an_inner_failure_counts_by_the_instance_and_its_parent(discover):
         """
     )
 
-    skipped = dict.fromkeys(["Pipeline", "Symbolic"], "skipped")
-    assert run.outcomes == {"Block": "passed", "Eager": "passed", **skipped}
+    unknown = {"Pipeline": "skipped", "Symbolic": "error"}
+    assert run.outcomes == {"Block": "passed", "Eager": "passed", **unknown}
     run.stdout.fnmatch_lines(["passed with a warning (1):", "  shop.Eager: fails-alone"])
 
 
@@ -454,7 +454,7 @@ def test_a_check_leaves_the_package_as_it_was_and_cannot_hang(discover, project)
         "--tf-isolation=none",
     )
 
-    assert (run.own, run.outcomes["Endless"]) == ({"passed"}, "skipped")
+    assert (run.own, run.outcomes["Endless"]) == ({"passed"}, "error")
     assert "took over 6s" in run.classes["Endless"]["message"]
 
 

@@ -13,7 +13,11 @@ from pytest_tfcompat.findings import verdicts
 from pytest_tfcompat.isolation import matrix
 from scripts import failures_page, pages
 
-PAGES = [pages.ROOT / "README.md", pages.ROOT / "CHANGELOG.md", *sorted(pages.ROOT.glob("docs/*.md"))]
+PAGES = [
+    pages.ROOT / "README.md",
+    pages.ROOT / "CHANGELOG.md",
+    *sorted(pages.ROOT.glob("docs/*.md")),
+]
 MYPROJECT = """
 batch, labels = np.random.RandomState(0).rand(3, 4), np.ones((3, 2))
 build_model = mlp

@@ -105,9 +105,8 @@ def test_weights_are_rebuilt_from_their_config_in_another_interpreter(tf_roundtr
 
 
 @pytest.mark.tf_requires(tf=">=2.15")
-def test_tflite_is_skipped_where_the_interpreter_has_no_signatures(tf_roundtrip, other_tensorflow):
-    report = tf_roundtrip.check(scaled_model(), formats="tflite", load_in=other_tensorflow("2.3"))
-
-    (result,) = report.results
-    assert result.status == "skipped"
-    assert "2.3.1 cannot call a TFLite model by signature" in result.message
+def test_tflite_is_not_checked_where_the_interpreter_has_no_signatures(
+    tf_roundtrip, other_tensorflow
+):
+    with pytest.raises(UsageError, match=r"2\.3\.1 cannot call a TFLite model by signature"):
+        tf_roundtrip.check(scaled_model(), formats="tflite", load_in=other_tensorflow("2.3"))

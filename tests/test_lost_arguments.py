@@ -34,7 +34,6 @@ class Renames(keras.layers.Layer):
         ({}, []),
         ({"momentum": 0.75}, ["self._keep was 0.25 and is 0.5"]),
         ({"deviation": 0.5}, ["self.spread was 0.5 and is 0"]),
-        ({"dtype": "float64"}, ["dtype was 'float64' and is 'float32'"]),
         ({"limit": 8.0}, ["limit was 8 and is 1000000000"]),
     ],
 )
@@ -43,6 +42,12 @@ def test_in_a_layer(tf_roundtrip, given, told):
 
     expected = [f"after loading, it (Renames): {one}  [setting-lost]" for one in told]
     assert report.warnings == expected
+
+
+def test_the_dtype_of_a_layer_always_matters(tf_roundtrip):
+    (failure,) = tf_roundtrip.check(around(Renames(dtype="float64")), formats=NATIVE).failures
+
+    assert "dtype was 'float64' and is 'float32'" in failure.message
 
 
 @registered
@@ -75,10 +80,10 @@ def test_in_a_loss_or_schedule(tf_roundtrip, gamma, steps, told):
     model = around(keras.layers.Dense(2))
     model.compile(keras.optimizers.SGD(WarmUp(steps)), Focal(gamma))
 
-    warnings = tf_roundtrip(model, formats=NATIVE).warnings
+    report = tf_roundtrip.check(model, formats=NATIVE)
 
-    assert len(warnings) == len(told)
-    assert all(text in warning for text, warning in zip(told, warnings))
+    assert (len(report.failures), report.warnings) == (len(told), [])
+    assert all(text in failure.message for text, failure in zip(told, report.failures))
 
 
 @registered

@@ -74,4 +74,4 @@ def test_top_1_judges_the_class_alone(tf_roundtrip):
         return tf_roundtrip.check(model, scores, formats=format, nudge=False)
 
     assert check(0.25)
-    assert "the top class agrees in 50% of rows (needed 90%)" in check(0.9).failures[0].message
+    assert "the top class agrees in 1 of 2 rows (top1=0.9)" in check(0.9).failures[0].message

@@ -115,11 +115,13 @@ def test_a_bare_function_is_not_blamed_for_the_module_around_it(tf_roundtrip):
     assert warned(tf_roundtrip(Scorer().__call__, formats="saved_model")) == []
 
 
-def test_a_helper_that_is_served_need_not_take_the_inputs_of_the_model(tf_roundtrip):
+def test_a_helper_that_is_served_and_rejects_inputs_that_fit_it_fails(tf_roundtrip):
     model = WithHelper()
     model(FEATURES), model(FEATURES[:2]), model(FEATURES[:1])
 
-    assert warned(tf_roundtrip(model, FEATURES, formats="saved_model")) == ["serving-not-checked"]
+    (failure,) = tf_roundtrip.check(model, FEATURES, formats="saved_model").failures
+
+    assert "calling serving_default failed" in failure.message
 
 
 @pytest.mark.parametrize("build", [Scorer, mlp])
@@ -164,7 +166,8 @@ def test_a_signature_with_other_inputs_is_checked_with_those(tf_roundtrip):
     examples = [tf.train.Example(features={"feature": {"x": one}}) for one in features]
     given = {"examples": np.array([one.SerializeToString() for one in examples], object)}
 
-    assert warned(tf_roundtrip(model, formats=format)) == ["serving-not-checked"]
+    with pytest.raises(UsageError, match="pass method='serving_default'"):
+        tf_roundtrip(model, formats=format)
     assert warned(tf_roundtrip(model, given, formats=format, method="serving_default")) == []
 
 
@@ -218,16 +221,16 @@ def test_a_signature_that_writes_a_file_is_not_run(tf_roundtrip, tmp_path, monke
 
     format = SavedModel(signatures={"serving_default": model.__call__, "save": save})
 
-    assert warned(tf_roundtrip(model, formats=format)) == []
+    assert warned(tf_roundtrip(model, formats=format)) == ["serving-not-checked"]
     assert [one.name for one in tmp_path.iterdir() if one.is_file()] == []
 
 
-def test_a_file_whose_helper_is_served_passes(tf_roundtrip, tmp_path):
+def test_a_file_whose_helper_is_served_passes_if_that_is_allowed(tf_roundtrip, tmp_path):
     model = WithHelper()
     model(FEATURES), model(FEATURES[:2]), model(FEATURES[:1])
     tf.saved_model.save(model, str(tmp_path))
 
-    assert tf_roundtrip(tmp_path, FEATURES, formats="saved_model")
+    assert tf_roundtrip(tmp_path, FEATURES, formats="saved_model", allow="serving-not-checked")
 
 
 @pytest.mark.tf_requires(keras="<3")

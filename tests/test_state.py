@@ -80,10 +80,10 @@ def test_recurrent_state_that_would_be_lost_is_told(tf_roundtrip):
 
 
 @pytest.mark.tf_requires(tf=">=2.15")
-@pytest.mark.parametrize(("seed", "warnings"), [(None, []), (7, ["state-not-saved"])])
-def test_a_seed_that_starts_anew_is_told_to_those_who_resume(tf_roundtrip, seed, warnings):
+@pytest.mark.parametrize("seed", [None, 7])
+def test_a_seed_that_starts_anew_fails_those_who_resume(tf_roundtrip, seed):
     model = keras.Sequential([around(keras.layers.Dense(4)), keras.layers.Dropout(0.3, seed=seed)])
     model.compile(keras.optimizers.SGD(0.1), keras.losses.MeanSquaredError())
 
     assert ids(tf_roundtrip(model, FEATURES, formats=NATIVE)) == []
-    assert ids(tf_roundtrip(model, FEATURES, formats=NATIVE, targets=FEATURES)) == warnings
+    assert tf_roundtrip.check(model, FEATURES, formats=NATIVE, targets=FEATURES).ok == (not seed)

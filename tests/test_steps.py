@@ -44,7 +44,7 @@ def test_the_evidence_is_of_the_call_that_failed(tf_roundtrip):
 
 def test_a_further_call_is_stored_compared_and_replayed(tf_roundtrip, monkeypatch):
     model, planned = around(Gain(3.0, name="gain"), keras.layers.Dense(2)), Original.calls
-    assert tf_roundtrip(model, FEATURES, formats=NATIVE)
+    assert tf_roundtrip(model, FEATURES, formats=NATIVE, allow="setting-lost")
     large = NamedCall("hundred", FEATURES * 100)
     monkeypatch.setattr(Original, "calls", lambda original: [*planned(original), large])
 

@@ -41,22 +41,16 @@ def test_sound_training_resumes(tf_roundtrip, build):
     assert tf_roundtrip(model, inputs, targets=targets, formats=NATIVE).warnings == []
 
 
-def test_an_unused_head_is_a_warning_that_can_be_allowed(tf_train_step):
+def test_an_untrained_head_without_a_loss_fails_and_can_be_allowed(tf_train_step):
     x = keras.Input((4,))
     model = keras.Model(x, [keras.layers.Dense(2, name=name)(x) for name in ("used", "spare")])
     model.compile("sgd", ["mean_squared_error", None])
 
-    (warning,) = tf_train_step(model, X, [Y, Y]).warnings
+    (failure,) = tf_train_step.check(model, X, [Y, Y]).failures
 
-    assert warning.id == "no-gradient"
-    assert "spare/kernel" in warning
+    assert failure.diagnosis.id == "no-gradient"
+    assert "spare/kernel" in failure.message
     assert tf_train_step(model, X, [Y, Y], allow="No_Gradient").warnings == []
-
-
-def test_formats_that_cannot_train_say_that_resuming_went_unchecked(tf_roundtrip):
-    report = tf_roundtrip(trainers.dropout()[0], X, targets=Y, formats="frozen")
-
-    assert [warning.id for warning in report.warnings] == ["resume-not-checked"]
 
 
 def test_misuse(tf_train_step):

@@ -54,9 +54,7 @@ class DrawsItsSeed(keras.layers.Layer):
 
 
 def test_other_noise_is_no_witness_for_a_harmless_setting(tf_roundtrip):
-    report = tf_roundtrip(stack(DrawsItsSeed(verbose=True)), formats=NATIVE)
-
-    assert [warning.id for warning in report.warnings] == ["setting-lost"]
+    assert tf_roundtrip(stack(DrawsItsSeed(verbose=True)), formats=NATIVE, allow="setting-lost")
 
 
 @registered

@@ -315,7 +315,7 @@ LossyDropout = forgetting(keras.layers.Dropout, "seed")
     ],
     ids=["loss", "metric", "optimizer"],
 )
-def test_a_lost_argument_of_compile_warns_and_fails_in_a_step(
+def test_a_lost_argument_of_compile_fails_and_a_step_shows_its_effect(
     tf_roundtrip, argument, changed, witness
 ):
     keras.utils.set_random_seed(0)
@@ -325,10 +325,10 @@ def test_a_lost_argument_of_compile_warns_and_fails_in_a_step(
     assert tf_roundtrip(model, FEATURES, targets=targets, formats=NATIVE).warnings == []
     model.compile(**{**sound, **changed()})
 
-    (warning,) = tf_roundtrip(model, FEATURES, formats=NATIVE).warnings
+    (untrained,) = tf_roundtrip.check(model, FEATURES, formats=NATIVE).failures
     (failure,) = tf_roundtrip.check(model, FEATURES, targets=targets, formats=NATIVE).failures
 
-    assert f"{argument} was" in warning
+    assert f"{argument} was" in untrained.message
     assert failure.message.startswith(f"keras: {witness}")
     assert failure.diagnosis.cause.endswith(f"leaves out the constructor argument {argument!r}")
     assert tf_roundtrip(model, FEATURES, targets=targets, formats=NATIVE, allow="training")

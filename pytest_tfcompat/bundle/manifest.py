@@ -132,7 +132,7 @@ class Manifest:
     had_recurrent_state: Optional[bool] = optional()
     seeded_layer: Optional[str] = optional()
     #: `Request.allow`, so that the `verify` command judges as the test did.
-    allow: List[str] = field(default_factory=list, metadata={"key": "left_out"})
+    allow: Optional[List[str]] = field(default=None, metadata={"key": "left_out", "optional": True})
     resume: Optional[Resume] = optional()
     #: Whether the bundle holds what `steps/gradients.py` observed.
     gradients: Optional[bool] = optional()

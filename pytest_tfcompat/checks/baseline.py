@@ -120,7 +120,7 @@ def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report
     if any(attempt.outcome.failed for attempt in attempts):
         old = bundle.manifest
         manifest = replace(old, rtol=rtol or old.rtol, atol=atol or old.atol)
-        manifest = replace(manifest, keras_flavour=loads_with, allow=request.allow)
+        manifest = replace(manifest, keras_flavour=loads_with, allow=request.allow or None)
         with file_baseline.copied(bundle, manifest, parent) as copy:
             copy.seal(bundle.evidence, dispatcher.artifacts)
         again = copy.folder

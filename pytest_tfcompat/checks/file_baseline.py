@@ -30,7 +30,7 @@ def check(
     first = Observation.read(baseline).outputs[FIRST]
     rtol, atol = expect.tolerances(old.output_names, first, request)
     manifest = replace(old, rtol=rtol or old.rtol, atol=atol or old.atol)
-    manifest = replace(manifest, allow=request.allow)
+    manifest = replace(manifest, allow=request.allow or None)
     stored = next(one for one in old.artifacts if one.copied)
     with copied(baseline, manifest, parent) as bundle, leaving_no_trace(request):
         with Dispatcher(bundle, request) as dispatcher:

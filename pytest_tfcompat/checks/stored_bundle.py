@@ -20,7 +20,7 @@ def check(
 ) -> Report:
     bundle = Bundle.open(folder.expanduser().resolve())
     manifest = bundle.manifest
-    device, allow = device or manifest.load_device or manifest.device, manifest.allow
+    device, allow = device or manifest.load_device or manifest.device, manifest.allow or ()
     request = parse(load_in=load_in, load_device=device, timeout=timeout, allow=allow)
     names = [table.built_in_name(name) or name for name in options.words(formats)]
     backend = os.environ.get("KERAS_BACKEND") or manifest.backend

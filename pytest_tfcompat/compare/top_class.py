@@ -46,12 +46,13 @@ class Tally:
 
 def _changes_class(saved: np.ndarray, loaded: np.ndarray, rounding: float) -> np.ndarray:
     """A row whose saved scores are tied within `rounding` has either class."""
-    margin = rounding * scales(saved.reshape(-1)).reshape(saved.shape)
+    sizes = scales(saved.reshape(-1)).reshape(saved.shape)
     if saved.ndim > 1 and saved.shape[-1] > 1:
+        margin = rounding * np.minimum(sizes, np.abs(saved).max(-1, keepdims=True))
         chosen = loaded.argmax(-1)[..., None]
         score_of_chosen = np.take_along_axis(saved + margin, chosen, -1)[..., 0]
         return np.asarray(score_of_chosen < saved.max(-1))
     # One value a row is a binary classifier's probability, or else its logit.
     threshold = 0.5 if ((saved >= 0) & (saved <= 1)).all() else 0.0
-    is_tied = np.abs(saved - threshold) <= margin
+    is_tied = np.abs(saved - threshold) <= rounding * sizes
     return np.asarray(((saved > threshold) != (loaded > threshold)) & ~is_tied)

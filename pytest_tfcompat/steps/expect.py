@@ -97,7 +97,7 @@ def write(
         masked=subject.gave_mask or None,
         had_recurrent_state=original.had_recurrent_state or None,
         seeded_layer=unsaved_state.seeded_layer(original) if resumed else None,
-        allow=request.allow,
+        allow=request.allow or None,
     )
     bundle.write_manifest(manifest)
     if with_noise:

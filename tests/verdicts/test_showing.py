@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 import tensorflow as tf
 
-from pytest_tfcompat import RoundTripWarning, UsageError, assert_roundtrip
+from pytest_tfcompat import RoundTripWarning, assert_roundtrip
 from pytest_tfcompat.__main__ import main
 from tests.models import around, keras
 
@@ -18,11 +18,6 @@ def test_assert_roundtrip_issues_each_warning_at_its_caller():
         assert_roundtrip(around(keras.layers.Dense(2), batch_size=2), formats="frozen")
 
     assert [it.filename for it in caught if it.category is RoundTripWarning] == [__file__]
-
-
-def test_assert_roundtrip_does_not_call_a_missing_gpu_a_failure():
-    with pytest.raises(UsageError, match="gpu:7"):
-        assert_roundtrip(around(keras.layers.Dense(2)), device="gpu:7")
 
 
 def test_every_report_tells_the_three_apart(project, capsys):

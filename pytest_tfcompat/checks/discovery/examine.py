@@ -70,9 +70,7 @@ class Examiner:
             for place in self.options["load_in"]:
                 interpreter.find(place)
             state = package_state.preserved(sighting.kind, sighting.instance, packages)
-            with quiet(), silenced(), preserved(), state, watchdog.limited_to(
-                seconds
-            ), blame.naming_own_faults():
+            with quiet(), silenced(), preserved(), state, watchdog.limited_to(seconds):
                 plan, report = self._confirmed(self._subject(sighting), sighting)
                 test = self._pasted(sighting, plan, report) if report.failures else None
         except _NeverMade:
@@ -181,7 +179,8 @@ class Examiner:
         for device in [options.pop("device")] if "device" in options else self.devices:
             request = parse(**{**self.options, "allow": _ALLOWED, "device": device, **options})
             request = replace(request, lenient=True, require_gpu=self.require_gpu)
-            reports.append(roundtrip.check(subject, inputs, request, self.bundles))
+            with blame.naming_own_faults():
+                reports.append(roundtrip.check(subject, inputs, request, self.bundles))
         return Report.merged(reports)
 
     def _pasted(self, sighting: Sighting, plan: Plan, report: Report) -> str | None:
