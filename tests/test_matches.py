@@ -136,6 +136,19 @@ def test_weights_that_are_laid_out_otherwise_only_warn(tf_roundtrip):
     assert warned(tf_roundtrip.matches(folded, reference)) == ["weights-differ"]
 
 
+def test_a_further_bias_of_zeros_excuses_no_changed_weight(tf_roundtrip):
+    def build(use_bias):
+        parts = layers.Embedding(100, 4), layers.Dense(2, use_bias=use_bias)
+        return around(*parts, dtype="int32")
+
+    reference, port = trained(build(use_bias=False)), build(use_bias=True)
+    table, kernel = reference.get_weights()
+    table[90] = 0
+    port.set_weights([table, kernel, np.zeros(2)])
+
+    assert "the weights differ" in failure_of(tf_roundtrip, port, reference, np.eye(4)).message
+
+
 def test_a_tolerance_holds_for_the_weights_of_a_rounded_copy(tf_roundtrip):
     reference, rounded = trained_mlp(), mlp()
     rounded.set_weights([weight.astype("float16") for weight in reference.get_weights()])
@@ -360,6 +373,7 @@ def test_a_name_counts_for_more_than_a_fitting_value(tf_roundtrip, tmp_path, new
     [
         (("x", "p"), ("z", "q"), "x to z, p to q"),
         (("x", "top_1"), ("x", "top_5"), "top_1 to top_5"),
+        (("x", "embedding"), ("x", "attention"), "embedding to attention"),
     ],
 )
 def test_a_converted_file_with_other_names_fails(tf_roundtrip, tmp_path, old, new, change):

@@ -73,8 +73,15 @@ class Outcome:
     def raised(cls, stage: str, headline: str, error: BaseException) -> Outcome:
         """A failure of the model's. Misuse, or a fault of the plugin's, is raised instead."""
         blame.raise_unless_model_fault(error)
-        texts = messages.describe(error), messages.all_texts(error)
-        return cls("failed", stage, headline, *texts, messages.raised_in(error))
+        texts = messages.text_of(error), messages.all_texts(error)
+        return cls(
+            "failed",
+            stage,
+            headline,
+            *texts,
+            messages.raised_in(error),
+            remarks=messages.place_of(error),
+        )
 
     @classmethod
     def skipped(cls, reason: object) -> Outcome:
@@ -186,8 +193,8 @@ def _is_usual_rounding(difference: Difference) -> bool:
 
 
 def _own_words(detail: str) -> str:
-    """An exception's text, without what Keras and `errors/messages.py` put around any."""
-    around = r"(?m)^(raised at |\s*• |.*[Aa]rguments received by |.*deserialized properly).*"
+    """An exception's text, without what Keras puts around any."""
+    around = r"(?m)^(\s*• |.*[Aa]rguments received by |.*deserialized properly).*"
     return re.sub(rf"{around}|Exception encountered( when calling|:)?", "", detail)
 
 

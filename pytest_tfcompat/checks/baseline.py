@@ -126,7 +126,8 @@ def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report
         again = copy.folder
     about = {"of_todays_code": not served.failed, "of_two_models": True}
     attempts.append(Attempt("code", live, request.device, None, None, **about))
-    return conclusion.report(bundle, attempts, request, again=again)
+    weaknesses = expect.weaknesses(expected, bundle.manifest.random)
+    return conclusion.report(bundle, attempts, request, weaknesses, again)
 
 
 def _refuse_unsuitable(request: Request) -> None:

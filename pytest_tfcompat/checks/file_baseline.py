@@ -13,7 +13,7 @@ from ..bundle.manifest import Artifact, Manifest
 from ..bundle.observation import FIRST, Observation
 from ..formats import registry
 from ..results import Report
-from ..steps import conclusion, expect, user_files
+from ..steps import conclusion, expect, reference, user_files
 from ..steps.dispatch import Attempt, Dispatcher
 from ..steps.request import Request, is_path
 from ..steps.surroundings import leaving_no_trace
@@ -27,7 +27,8 @@ def check(
 ) -> Report:
     """`model` is today's file; or a live model, with its own weights."""
     old = baseline.manifest
-    first = Observation.read(baseline).outputs[FIRST]
+    expected = Observation.read(baseline)
+    first = expected.outputs[FIRST]
     rtol, atol = expect.tolerances(old.output_names, first, request)
     manifest = replace(old, rtol=rtol or old.rtol, atol=atol or old.atol)
     manifest = replace(manifest, allow=request.allow or None)
@@ -47,7 +48,8 @@ def check(
                 attempts = match.of_file("code", model, file, stored, request, bundle, dispatcher)
         if not bundle.outlives_check and any(_left_a_command(one) for one in attempts):
             bundle.seal(bundle.evidence, dispatcher.artifacts)
-    return conclusion.report(bundle, attempts, request)
+    weaknesses = reference.of_a_reference(expect.weaknesses(expected, old.random))
+    return conclusion.report(bundle, attempts, request, weaknesses)
 
 
 @contextlib.contextmanager

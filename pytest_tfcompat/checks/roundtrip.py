@@ -90,7 +90,7 @@ def check(subject: Any, given: Any, request: Request, parent: Path | None = None
         with temporary(parent, request.device) as bundle:
             return saved_file.check(bundle, subject, given, request)
     _refuse_idle_builder(request)
-    reports = []
+    given, reports = inputs.replayable(given, request.batches), []
     for part in _by_weights(request):
         with temporary(parent, request.device) as bundle:
             reports.append(check_model(bundle, subject, given, part))

@@ -13,7 +13,7 @@ import numpy as np
 from ..bundle import tree
 from .tolerances import Allowance, Tolerances, is_float, scales, widened
 
-#: A value with this many different answers has more than were drawn, so any is taken.
+#: A value with this many different answers has more than were drawn, so any but NaN is taken.
 _TOO_MANY_TO_LIST = 4
 
 
@@ -50,7 +50,9 @@ def settled(saved: np.ndarray, loaded: np.ndarray, allowance: Allowance) -> np.n
     at, answers, is_open = allowance.ties
     values = np.array(loaded).reshape(-1)
     margin = _margin(saved.reshape(-1), allowance.rtol)[at] + allowance.atol
-    is_an_answer = is_open | ~_differs(answers, values[at], margin).all(axis=0)
+    is_an_answer = (is_open & (values[at] == values[at])) | ~_differs(
+        answers, values[at], margin
+    ).all(axis=0)
     values[at[is_an_answer]] = saved.reshape(-1)[at[is_an_answer]]
     return values.reshape(loaded.shape)
 

@@ -29,17 +29,24 @@ def one_line(error: BaseException) -> str:
 
 
 def describe(error: BaseException) -> str:
+    return "\n".join([text_of(error), *place_of(error)])
+
+
+def text_of(error: BaseException) -> str:
     lines = _lines(error)
     root = chain(error)[-1]
     if str(root).strip()[:80] not in str(error):
         lines += ["caused by:", *_lines(root)]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = ["..."]
+    return "\n".join(_shorten(line, _LONGEST_LINE) for line in lines)
+
+
+def place_of(error: BaseException) -> list[str]:
+    """A line that names the last frame of the project's, if there is one."""
     frames = [frame for link in chain(error) for frame in traceback.extract_tb(link.__traceback__)]
     own = [frame for frame in frames if not _LIBRARY_FILE.search(frame.filename)]
-    if own:
-        lines.append(f"raised at {own[-1].filename}:{own[-1].lineno}, in {own[-1].name}")
-    return "\n".join(_shorten(line, _LONGEST_LINE) for line in lines)
+    return [f"raised at {frame.filename}:{frame.lineno}, in {frame.name}" for frame in own[-1:]]
 
 
 def all_texts(error: BaseException) -> str:

@@ -15,7 +15,7 @@ from typing import IO, Any, Callable
 from ..bundle.job import Job, Reply
 from ..bundle.outcome import Outcome
 from ..bundle.records import from_json, to_json
-from ..results import PluginError, UsageError
+from ..results import PluginError, SetupError, UsageError
 from . import remote
 
 _STARTUP_SECONDS = 600.0
@@ -102,7 +102,7 @@ class Child:
             if "reply" in message:
                 return from_json(Reply, json.loads(message["reply"]))
             if "misuse" in message:
-                raise UsageError(message["misuse"])
+                raise (SetupError if message["of_setup"] else UsageError)(message["misuse"])
             if "fault" in message:
                 raise PluginError(f"in the fresh process:\n{message['fault']}")
             self.progress = from_json(Outcome, message["progress"])

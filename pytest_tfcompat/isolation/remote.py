@@ -26,7 +26,7 @@ from typing import Any, NoReturn
 from ..bundle.job import Job
 from ..bundle.records import from_json, to_json
 from ..errors import blame
-from ..results import UsageError
+from ..results import SetupError, UsageError
 
 #: Starts every message, since an interpreter's start-up may print to the same pipe.
 MARK = b"@tfcompat "
@@ -173,7 +173,7 @@ def _answer(worker: Any, message: dict[str, Any], replies: int) -> dict[str, Any
         reply = worker.run(job, lambda outcome: _send(replies, {"progress": to_json(outcome)}))
         return {"reply": json.dumps(to_json(reply))}
     except UsageError as error:
-        return {"misuse": str(error)}
+        return {"misuse": str(error), "of_setup": isinstance(error, SetupError)}
     except Exception as error:
         return {"fault": blame.plugin_error(error).args[0]}
 

@@ -154,8 +154,8 @@ class RoundTrip(_Checker):
         arguments = options_among(locals())
 
         def run() -> Iterable[Report]:
-            for request in self._requests(arguments):
-                yield roundtrip.check(subject, inputs, request, self._bundles())
+            for request, given in _with_inputs(self._requests(arguments), inputs):
+                yield roundtrip.check(subject, given, request, self._bundles())
 
         return self._gather(subject, run)
 
@@ -237,12 +237,12 @@ class RoundTrip(_Checker):
             arguments["isolation"] = isolation or "process"
 
         def run() -> Iterable[Report]:
-            for request in self._requests(arguments, has_formats=False):
+            for request, given in _with_inputs(
+                self._requests(arguments, has_formats=False), inputs
+            ):
                 if load_in is None and not is_path(subject):
                     request = replace(request, load_in=[])  # --tf-load-in is about files.
-                yield match.check(
-                    subject, reference, inputs, request, reference_in, self._bundles()
-                )
+                yield match.check(subject, reference, given, request, reference_in, self._bundles())
 
         return self._demand(self._gather(subject, run))
 
@@ -315,8 +315,10 @@ class TrainStep(_Checker):
         """Return the report, whatever was found."""
         from ..checks import roundtrip
         from ..checks.training_step import findings, step
+        from ..subjects.inputs import replayable
 
         def run() -> Iterable[Report]:
+            given = replayable(inputs, 1)
             for device in self._devices(None):
                 request = replace(
                     parse(device=device, strict=self._settings.strict),
@@ -326,9 +328,17 @@ class TrainStep(_Checker):
                 if unchecked is not None:
                     yield unchecked
                 else:
-                    yield step.check(model, inputs, targets, sample_weight, allow, request)
+                    yield step.check(model, given, targets, sample_weight, allow, request)
 
         return self._gather(model, run)
+
+
+def _with_inputs(requests: list[Request], given: Any) -> Iterable[tuple[Request, Any]]:
+    """Each device's request gets the same batches."""
+    from ..subjects.inputs import replayable
+
+    given = replayable(given, requests[0].batches)
+    return ((request, given) for request in requests)
 
 
 def _name(subject: Any) -> str:

@@ -226,7 +226,7 @@ _TEMPLATES: dict[type[Finding], str] = {
     ),
     kinds.OtherKeras: (
         "Keras {wrote} wrote the reference, and Keras {ran}, which ran it, computes {layers}"
-        ' differently: pass reference_in="2.15"'
+        ' differently: pass reference_in="2.15", or record its baseline on Keras 2'
     ),
     kinds.FormatNotRun: "{reason}",
     kinds.NothingTrains: (

@@ -48,6 +48,9 @@ def concluded(
 ) -> Report:
     """Adds what the `findings` mean. With `strict`, each warning is also a failure."""
     counted, results = verdicts.not_allowed(findings, request.allow), list(results)
+    for finding in verdicts.having(Verdict.FAILED, counted):
+        message = f"{WHOLE_CHECK}: {sentences.notice(finding)}"
+        results.append(_beside_formats(WHOLE_CHECK, "failed", message, request, "compare"))
     unchecked = verdicts.having(Verdict.UNCHECKED, counted)
     if unchecked:
         message = wording.not_checked(unchecked)
@@ -111,6 +114,8 @@ def _about_all(bundle: Bundle, attempts: list[Attempt], request: Request) -> Ite
             yield kinds.NothingTrains()
         elif manifest.baseline and not (manifest.resume or manifest.gradients):
             yield kinds.TargetsNotRecorded()
+        elif manifest.resume and not manifest.resume.repeatable:
+            yield kinds.RandomStep()
     if manifest.baseline and manifest.version < 2:
         yield kinds.BaselineOutdated()
     as_graphs = [attempt.name for attempt in passed if _has_no_keras(attempt)]

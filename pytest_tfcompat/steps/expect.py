@@ -66,7 +66,7 @@ def write(
     repeatable = Tolerances(compute_dtype, exact=not devices.may_use_gpu())
     _refuse_undeclared_randomness(original, seen, random, repeatable)
     original.start.restore()
-    original.findings += _weaknesses(seen, random)
+    original.findings += weaknesses(seen, random)
     if with_traits:
         traits.write(subject, original.inputs, bundle)
     rtol, atol = tolerances(aliases, first, request)
@@ -169,7 +169,8 @@ def refuse_rare_randomness(original: Original, request: Request, bundle: Bundle)
     original.start.restore()
 
 
-def _weaknesses(seen: Observation, random: list[str]) -> list[Finding]:
+def weaknesses(seen: Observation, random: list[str]) -> list[Finding]:
+    """What keeps these answers from proving much."""
     call = OTHER_BATCH if OTHER_BATCH in seen.outputs else FIRST
     dense = {at: one for at, one in tree.leaves(seen.outputs[call]) if isinstance(one, np.ndarray)}
     floats = {path: leaf for path, leaf in dense.items() if is_float(leaf.dtype) and leaf.size}

@@ -117,7 +117,9 @@ def _of_names(renamed: list[tuple[str, str]], has_same_clients: bool) -> Iterato
     chosen, generated = [], []
     for old, new in renamed:
         are_generated = map(output_names.is_generated_in_file, (old, new))
-        if not (all(are_generated) if has_same_clients else any(are_generated)):
+        # Users choose plain words too that are the names of Keras's classes, such as `embedding`.
+        are_words = old.isalpha() and new.isalpha() and (old + new).islower()
+        if are_words or not (all(are_generated) if has_same_clients else any(are_generated)):
             chosen.append((old, new))
         elif without_counter(old) != without_counter(new):
             generated.append((old, new))

@@ -22,7 +22,10 @@ def difference(
     seen_rest = {name: seen[name] for name in changed}
     pairs = compare.pair_weights(expected_rest, seen_rest, by_value=False)
     pairs = {old: new for old, new in pairs.items() if expected[old].shape == seen[new].shape}
-    if not len(pairs) == len(lacking) == len(changed):
+    unpaired = [expected[name] for name in lacking if name not in pairs]
+    unpaired += [seen[name] for name in changed if name not in pairs.values()]
+    # Weights of zeros, such as a bias that only one side has, cannot have been folded into others.
+    if any(weight.any() for weight in unpaired):
         return UnpairedWeightsDiffer(changed, lacking, len(subject))
     of_floats = tolerances.of_output("", np.dtype("float32"))
     allowance = Allowance(of_floats.rtol, of_floats.atol)
@@ -32,7 +35,7 @@ def difference(
         if any(compare.weights({old: expected[old]}, {old: seen[new]}, allowance))
     }
     if not differing:
-        return None
+        return UnpairedWeightsDiffer(changed, lacking, len(subject)) if unpaired else None
     changed = [name for name in changed if name in differing.values()]
     return WeightsDiffer(changed, [name for name in lacking if name in differing], len(subject))
 

@@ -49,10 +49,15 @@ def recorded(
         has_ids = any(one.dtype.kind in "iO" for one in tree.flatten(original.inputs)[0])
         if given is None and has_ids and not subject.layers():
             original.findings.append(kinds.WeakInputs())
-        if kinds.IgnoresInputs() in original.findings:
-            original.findings.remove(kinds.IgnoresInputs())
-            original.findings.append(kinds.ReferenceIgnoresInputs())
+        original.findings = of_a_reference(original.findings)
         yield original
+
+
+def of_a_reference(findings: list[Finding]) -> list[Finding]:
+    """A round trip also compares weights and settings. A match has only the outputs to go by."""
+    return [
+        kinds.ReferenceIgnoresInputs() if it == kinds.IgnoresInputs() else it for it in findings
+    ]
 
 
 def of_other_keras(file: Path, subject: Subject, in_training: bool) -> list[Finding]:

@@ -13,7 +13,6 @@ from ..bundle.folder import Bundle
 from ..bundle.manifest import Resume
 from ..compare.tolerances import Allowance, Tolerances, is_float
 from ..errors import blame, messages
-from ..findings import kinds
 from ..findings.differences import (
     Absent,
     Difference,
@@ -62,8 +61,6 @@ def write(original: Original, targets: Any, sample_weight: Any, bundle: Bundle) 
     on_gpu = devices.has_gpu()
     jitter = Allowance(1e-6, _SHARE_OF_STEP / 2 * largest_move if on_gpu else 0.0)
     repeatable = not any(compare.weights(first["weights"], second["weights"], jitter))
-    if not repeatable:
-        original.findings.append(kinds.RandomStep())
     for name, value in list(first["logs"].items()):
         if any(compare.outputs(value, second["logs"].get(name), Tolerances(exact=not on_gpu))):
             del first["logs"][name]

@@ -100,17 +100,15 @@ class Serving:
         if own.generated is not None:
             calls = [NamedCall(FIRST, own.generated)]
         if FIRST not in dict(calls):
-            return self._against_python(generated(signature), is_guess=True)
+            return self._against_python(generated(signature), is_generated=True)
         if FIRST in own.outputs:
             return self._against_own_answers(calls, own)
-        # Strings that the model takes as words, the signature may take as serialised examples.
-        has_text = any(spec.dtype == tf.string for spec in tensors_of(signature.declared()))
         if self.is_further or own.generated is not None:
-            return self._against_python(calls, is_guess=has_text or own.generated is not None)
+            return self._against_python(calls, is_generated=own.generated is not None)
         outcome = self._in_session(replace(self.expected, calls=calls), random=None)
         if outcome.passed or outcome.stage == "load" or self.is_the_call:
             return outcome
-        return self._against_python(calls, is_guess=has_text)
+        return self._against_python(calls)
 
     def _against_own_answers(self, calls: list[NamedCall], own: Answers) -> Outcome:
         answered = [call for call in calls if call.name in own.outputs]
@@ -120,11 +118,10 @@ class Serving:
         outcome = self._in_session(Observation(answered, own.outputs, None), random)
         rejected = [name for name, _ in calls if name not in own.outputs and name not in VARIANTS]
         if outcome.passed and rejected:
-            return self._against_python(calls, is_guess=False)
+            return self._against_python(calls)
         return outcome
 
-    def _against_python(self, calls: list[NamedCall], is_guess: bool) -> Outcome:
-        """`is_guess` says that the inputs fit the signature, and may still not be meant for it."""
+    def _against_python(self, calls: list[NamedCall], is_generated: bool = False) -> Outcome:
         # Loaded anew, since calls may have changed the state of the copy that Python has.
         signature = load_signature(self.folder, self.key)
         answers, problem = {}, None
@@ -135,7 +132,9 @@ class Serving:
                 headline = f"calling {self.key} failed{sentences.on_call(name)}"
                 failure = Outcome.raised("call", headline, error)
                 fault = verdicts.not_allowed([kinds.SignatureRaises(self.key)], self.terms.allow)
-                if fault and name not in VARIANTS and _is_its_fault(error, signature, is_guess):
+                # Once it has taken the first inputs, they are known to be meant for it.
+                is_its_fault = FIRST in answers or _is_its_fault(error, signature, is_generated)
+                if fault and name not in VARIANTS and is_its_fault:
                     return failure.with_findings(fault)
                 problem = problem or textwrap.shorten(messages.one_line(error), 160)
         answered = [call for call in calls if call.name in answers and FIRST in answers]
@@ -236,7 +235,7 @@ def random_outputs(signature: ServedSignature, folder: Path, calls: list[NamedCa
     return []
 
 
-def _is_its_fault(error: Exception, signature: ServedSignature, is_guess: bool) -> bool:
+def _is_its_fault(error: Exception, signature: ServedSignature, is_generated: bool) -> bool:
     """Whether a signature that raised is broken, and was not just given wrong inputs."""
     # No inputs bring back a Python function, a variable or a table that the file lacks.
     lacks_something = isinstance(
@@ -244,5 +243,11 @@ def _is_its_fault(error: Exception, signature: ServedSignature, is_guess: bool) 
     )
     if lacks_something or graphs.calls_python(signature.graph):
         return True
-    # No signature declares the range of its ids.
-    return not (is_guess or BAD_INDEX.search(str(error)))
+    specs = tensors_of(signature.declared())
+    if any(spec.dtype == tf.string for spec in specs):
+        return False  # It may take serialised examples or images.
+    takes_ids = any(spec.dtype.is_integer for spec in specs)
+    if is_generated:
+        # No signature declares the range of its integers, or the lengths that its free axes need.
+        return not (takes_ids or any(None in spec.shape[1:] for spec in specs))
+    return not (takes_ids and BAD_INDEX.search(str(error)))

@@ -25,6 +25,7 @@ from ..subjects.original import Original
 #: How many pairs of calls are made for inputs that have shown a tie.
 _PAIRS = 8
 _ULPS = 4
+_TINY = 1e-30
 
 
 def record(original: Original, bundle: Bundle, expected: Observation) -> None:
@@ -92,7 +93,11 @@ def _leaning_call(original: Original, inputs: Any, rtol: float, seed: int, sign:
         if not batches.is_continuous(values):
             return scores  # A mask or a count is exact in every runtime.
         values = values.astype(np.float64)
-        sizes = scales(values.reshape(-1)).reshape(values.shape)
+        if (values >= 0).all():
+            # A small probability is as precise as a large one. Zeros are tied only with each other.
+            sizes = np.maximum(values, _TINY)
+        else:
+            sizes = scales(values.reshape(-1)).reshape(values.shape)
         return tf.constant(values + sign * rng.uniform(-0.5, 0.5, values.shape) * rtol * sizes)
 
     moved = tree.map_leaves(functools.partial(with_values, change=moved_inputs), inputs)

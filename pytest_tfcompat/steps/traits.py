@@ -11,7 +11,6 @@ import numpy as np
 from .. import compare, internals
 from ..bundle import tree
 from ..bundle.folder import Bundle
-from ..compare import randomness
 from ..compare.tolerances import Allowance, Tolerances
 from ..errors import blame
 from ..findings.differences import Difference, OtherTrainable, Place, Quantity
@@ -20,7 +19,6 @@ from ..subjects import layers, objects, settings, tensors, tracing, training
 from ..subjects.base import Subject
 from ..subjects.in_place import contents_preserved
 from ..subjects.keras_model import KerasModel
-from ..subjects.original import Original
 from ..subjects.variables import Values, Variable, by_name, watching
 from .terms import Terms
 
@@ -40,17 +38,6 @@ def write(subject: Subject, inputs: Any, bundle: Bundle) -> None:
     with blame.ignoring_model_errors():
         found["call"] = _training_call(subject, subject.model, inputs, _SEED)
     bundle.write(_FILE, found)
-
-
-def may_draw_in_training(original: Original) -> bool:
-    """False only if calls in training mode agree under different seeds."""
-    subject = original.subject
-    with blame.ignoring_model_errors():
-        seeds = range(_SEED, _SEED + _SEEDS_TO_AGREE_ON)
-        calls = (_training_call(subject, subject.model, original.inputs, seed) for seed in seeds)
-        first = next(calls)
-        return any(randomness.changed(first, call, Tolerances(exact=False)) for call in calls)
-    return True
 
 
 def lost_settings(

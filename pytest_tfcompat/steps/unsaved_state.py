@@ -2,22 +2,55 @@
 
 from __future__ import annotations
 
-from typing import Iterator
+from typing import Any, Iterator
 
 from ..bundle.manifest import Manifest
-from ..errors.blame import is_project_code
+from ..compare import randomness
+from ..compare.tolerances import Tolerances
+from ..errors import blame
 from ..findings import kinds
 from ..findings.kinds import Finding
+from ..subjects import constructors, layers, objects, tensors, tracing
+from ..subjects.keras_model import KerasModel
 from ..subjects.original import Original
-from . import traits
+from .traits import undone
+
+#: Two draws can agree by chance.
+_DRAWS = 8
 
 
 def seeded_layer(original: Original) -> str | None:
-    """The name of a layer of Keras's that has a seed, if the model draws at all in training."""
-    for layer in original.subject.layers():
-        if not is_project_code(type(layer)) and isinstance(vars(layer).get("seed"), int):
-            return layer.name if traits.may_draw_in_training(original) else None
-    return None
+    """The name of a layer that was given a seed, and draws random numbers in training."""
+    subject, drawing = original.subject, []
+
+    def note_draws(layer: Any, call: Any, *args: Any, **kwargs: Any) -> Any:
+        outputs = call(*args, **kwargs)
+        first = tensors.to_plain(outputs)
+        again = (tensors.to_plain(call(*args, **kwargs)) for _ in range(_DRAWS))
+        if any(randomness.changed(first, other, Tolerances(exact=False)) for other in again):
+            drawing.append(layer.name)
+        return outputs
+
+    seeded = [layer for layer in subject.layers() if _was_given_a_seed(layer)]
+    if not seeded:
+        return None
+    with blame.ignoring_model_errors(), undone(subject), tracing.eagerly():
+        with layers.intercepting(seeded, note_draws):
+            KerasModel(subject.model).run(subject.arguments(original.inputs), training=True)
+        return next(iter(drawing), None)
+    return str(seeded[0].name)
+
+
+def _was_given_a_seed(layer: Any) -> bool:
+    if not isinstance(vars(layer).get("seed"), int):
+        return False
+    # Keras 3's RandomCrop makes up a seed, which cannot be told from a given one.
+    constructor = getattr(type(layer).__init__, "__code__", None)
+    if constructor and "make_default_seed" in constructors.names_in(constructor):
+        return False
+    # A layer that draws in the project's own way may keep its place in a weight.
+    has_generator = any(objects.is_a(held, "SeedGenerator") for held in vars(layer).values())
+    return has_generator or not blame.is_project_code(type(layer).call)
 
 
 def lost(manifest: Manifest, resumes: bool) -> Iterator[Finding]:

@@ -64,11 +64,11 @@ def symptom(outcome: Outcome, sides: Sides = sentences.ROUND_TRIP) -> list[str]:
     """What went wrong, as a headline and further lines."""
     lines = [outcome.headline, *outcome.detail.splitlines()] if outcome.headline else []
     lines += _of_differences(outcome.differences, outcome.when, sides)
-    if not outcome.has_symptom:
-        lost = verdicts.having(Verdict.FAILED, outcome.lost_settings)
-        lines += ["a constructor argument is lost"] if lost else []
-        lines += map(sentences.sentence, lost[:_MOST_SETTINGS])
     failing = verdicts.having(Verdict.FAILED, outcome.findings)
+    if not outcome.has_symptom and any(lost in failing for lost in outcome.lost_settings):
+        failing_first = sorted(outcome.lost_settings, key=lambda lost: lost not in failing)
+        lines.append("a constructor argument is lost")
+        lines += map(sentences.sentence, failing_first[:_MOST_SETTINGS])
     for finding in outcome.findings:
         if isinstance(finding, kinds.WeightsDiffer) and outcome.has_symptom:
             lines += sentences.which_weights_differ(finding)

@@ -19,6 +19,15 @@ from .objects import is_a
 from .tensors import Declared
 
 
+class _Drawn(list):
+    """The batches that were taken from a generator."""
+
+
+def replayable(data: Any, count: int) -> Any:
+    """For inputs that several checks will read: a generator gives each batch only once."""
+    return _Drawn(itertools.islice(data, count)) if isinstance(data, Iterator) else data
+
+
 def unpack(data: Any) -> tuple[Any, Any, Any]:
     """Inputs, targets and sample weights. A dataset gives its first batch, as `fit` reads it."""
     return unpack_batches(data, 1)[0]
@@ -40,7 +49,9 @@ def _is_dataset(data: Any) -> bool:
     """Whatever `predict` reads in batches: also a generator, or PyTorch's `DataLoader`."""
     is_loader = "DataLoader" in (base.__name__ for base in type(data).__mro__)
     return (
-        is_a(data, "DatasetV2", "PyDataset", "Sequence") or is_loader or isinstance(data, Iterator)
+        is_a(data, "DatasetV2", "PyDataset", "Sequence")
+        or is_loader
+        or isinstance(data, (Iterator, _Drawn))
     )
 
 
@@ -189,5 +200,5 @@ def _first_batches(data: Any, count: int) -> list[Any]:
         return list(data.take(count))
     batches = itertools.islice(data, count)
     # A `DataLoader` gives inputs and targets in a list.
-    is_loader = not isinstance(data, Iterator)
+    is_loader = not isinstance(data, (Iterator, _Drawn))
     return [tuple(batch) if is_loader and isinstance(batch, list) else batch for batch in batches]

@@ -68,7 +68,8 @@ def generated_ports(subject: Subject) -> Callable[[str], bool]:
 def is_generated_in_file(name: str) -> bool:
     """For a file that does not show its layers: Keras or a converter may have made the name up."""
     name = name.partition(":")[0]
-    if _BY_EXPORT.fullmatch(name) or "/" in name:
+    is_an_ops_name = "/" in name and name.rpartition("/")[2][:1].isupper()
+    if _BY_EXPORT.fullmatch(name) or is_an_ops_name:
         return True
     return name != "input" and _made_up_from_classes(dir(versions.keras_api(None).layers))(name)
 

@@ -22,6 +22,9 @@ _SET_UP = {
 #: Code that uses one of these names can read any attribute without naming it.
 _READS_ALL = {"vars", "__dict__", "get_config"}
 _COMPREHENSIONS = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
+#: Instructions, as Python's versions spell them, that leave the same object on top of the stack.
+_KEEP_THE_OWNER = {"COPY", "DUP_TOP", "EXTENDED_ARG"}
+_SWAPS = {"SWAP", "ROT_TWO"}
 
 
 @dataclass
@@ -125,17 +128,21 @@ def _of_code(code: CodeType, function: Any, followed: set[Any]) -> Uses:
     uses, is_ours = Uses(), is_project_code(function)
     # What the last instructions loaded: `self`, or a global such as `tf.math` with its value.
     is_self, is_global, value = False, False, None
+    operation = ""
     for instruction in dis.get_instructions(code):
-        operation, name = instruction.opname, instruction.argval
+        previous, operation, name = operation, instruction.opname, instruction.argval
         if operation in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
             if is_self:
                 uses.own.add(name)
             elif is_ours and not is_global:
                 uses.others.add(name)
             is_self, value = False, vars(value).get(name) if inspect.ismodule(value) else None
-        elif operation == "STORE_ATTR" and is_self:
-            uses.assigned.add(name)
-        elif operation != "EXTENDED_ARG":
+        elif operation == "STORE_ATTR":
+            # `self.count += 1` stores to the copy of `self` that it has read from.
+            if is_self or (previous in _SWAPS and name in uses.own):
+                uses.assigned.add(name)
+            is_self = is_global = False
+        elif operation not in _KEEP_THE_OWNER:
             # From Python 3.13, one instruction can load two variables.
             last = name[-1] if "LOAD_FAST" in operation and isinstance(name, tuple) else name
             is_self = ("LOAD_FAST" in operation or operation == "LOAD_DEREF") and last == "self"

@@ -125,17 +125,30 @@ def _in_part(saved: Part, source: Any, holders: list[Any], will_train: bool) -> 
     loaded = _part(source)
     if saved.kind != loaded.kind:
         return []
-    # What is derived from a lost argument changes with it, and needs no mention.
-    is_derived = not _changed(saved.arguments, loaded.arguments)
-    before, now = (side.derived if is_derived else side.arguments for side in (saved, loaded))
-    found = []
-    for name in _changed(before, now):
+
+    def lost(
+        name: str, before: dict[str, str], now: dict[str, str], is_derived: bool
+    ) -> SettingLost:
         is_used = will_train or not _is_for_training(name, source)
-        matters = is_used and _can_matter(name, saved, loaded, source, holders)
-        kind = SettingLost if matters else IdleSettingLost
+        kind = SettingLost if is_used and _can_matter(name, source, holders) else IdleSettingLost
         values = before[name][:_LONGEST_TEXT], now[name][:_LONGEST_TEXT]
-        found.append(kind(saved.name, saved.kind, name, *values, is_derived))
-    return found
+        return kind(saved.name, saved.kind, name, *values, is_derived)
+
+    arguments = _changed(saved.arguments, loaded.arguments)
+    if not arguments:
+        derived = _changed(saved.derived, loaded.derived)
+        return [lost(name, saved.derived, loaded.derived, True) for name in derived]
+    found = [lost(name, saved.arguments, loaded.arguments, False) for name in arguments]
+    if not all(isinstance(change, IdleSettingLost) for change in found):
+        return found  # What is derived from a lost argument changes with it, and needs no mention.
+    # An argument that no later code reads may have been passed on, as to a table of positions.
+    covered = {*arguments, *(f"_{name}" for name in arguments)}
+    state = readers.after_building(source).assigned
+    others = [
+        name for name in _changed(saved.assigned, loaded.assigned) if name not in covered | state
+    ]
+    passed_on = [lost(name, saved.assigned, loaded.assigned, True) for name in others]
+    return found + [change for change in passed_on if not isinstance(change, IdleSettingLost)]
 
 
 def _changed(saved: dict[str, str], loaded: dict[str, str]) -> list[str]:
@@ -152,7 +165,7 @@ def _is_for_training(name: str, source: Any) -> bool:
     return name in _FOR_TRAINING or (name != "dtype" and objects.is_a(source, *_NOISE_LAYERS))
 
 
-def _can_matter(name: str, saved: Part, loaded: Part, source: Any, holders: list[Any]) -> bool:
+def _can_matter(name: str, source: Any, holders: list[Any]) -> bool:
     """Whether the loaded object can behave differently because that setting has changed."""
     value = {**vars(source), **held_arguments(source)}.get(name)
     if "initializer" in name or objects.is_a(value, "Initializer") or name in _KERNEL_CHOICES:
@@ -164,10 +177,7 @@ def _can_matter(name: str, saved: Part, loaded: Part, source: Any, holders: list
     may_change_anyway = inspect.isroutine(value) or {name, f"_{name}"} & reassigned
     if may_change_anyway and name in _config_of(source):
         return False
-    # A constructor or `build` can pass the argument on, as to a table of positions.
-    made_from_it = set(_changed(saved.assigned, loaded.assigned)) - reassigned
-    made_from_it -= {*saved.arguments, *(f"_{argument}" for argument in saved.arguments)}
-    return any(readers.is_read_later(it, source, holders) for it in [name, *made_from_it])
+    return readers.is_read_later(name, source, holders)
 
 
 def _config_of(source: Any) -> Any:

@@ -87,6 +87,21 @@ def test_a_tie_does_not_excuse_another_choice(tf_roundtrip):
         tf_roundtrip.matches(Retrieves(shift=2), Retrieves(), FEATURES)
 
 
+class Ranks(tf.Module):
+    def __init__(self, order):
+        self.order = order
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 4])])
+    def __call__(self, x):
+        best = tf.math.top_k(tf.nn.softmax(x + tf.constant([40.0, 15.0, 10.0, 5.0])), 4).indices
+        return tf.gather(best, self.order, axis=1)
+
+
+def test_small_probabilities_are_not_tied(tf_roundtrip):
+    with pytest.raises(AssertionError, match="the output differs"):
+        tf_roundtrip.matches(Ranks([0, 3, 2, 1]), Ranks([0, 1, 2, 3]), FEATURES, allow="variants")
+
+
 class FindsEnd(tf.Module):
     def __init__(self, last):
         self.last = last
@@ -116,7 +131,7 @@ def rows_with_margin(margin):
 def test_top1_is_judged_on_the_given_rows_and_weights(tf_roundtrip):
     formats = ["saved_model", TFLite(quantize="int8", top1=1.0)]
 
-    report = tf_roundtrip(two_classes(), rows_with_margin(0.02), formats=formats)
+    report = tf_roundtrip(two_classes(), iter([rows_with_margin(0.02)]), formats=formats)
 
     assert statuses(report) == {"saved_model": "passed", "tflite": "passed"}
 

@@ -188,6 +188,25 @@ def test_a_lost_initialiser_never_fails(tf_roundtrip):
 
 
 @registered
+class StartsAndCaps(keras.layers.Layer):
+    def __init__(self, initializer="zeros", limit=1e9, **kwargs):
+        super().__init__(**kwargs)
+        self.initializer, self.cap = initializer, limit
+
+    def call(self, x):
+        return tf.minimum(x, self.cap)
+
+    def get_config(self):
+        return {"name": self.name}
+
+
+def test_a_lost_initialiser_hides_no_other_loss(tf_roundtrip):
+    (failure,) = tf_roundtrip.check(around(StartsAndCaps("ones", CAP)), formats=NATIVE).failures
+
+    assert "self.cap was 10000000" in failure.message
+
+
+@registered
 class Counts(keras.layers.Layer):
     def __init__(self, calls=0, **kwargs):
         super().__init__(**kwargs)

@@ -120,6 +120,10 @@ import importlib.util
 find = importlib.util.find_spec
 importlib.util.find_spec = lambda name, *rest: None if name == "tf2onnx" else find(name, *rest)
 """
+BREAKS_THE_EXTRA = """
+import pathlib
+pathlib.Path("src/onnxruntime.py").write_text("raise ImportError('a library is missing')")
+"""
 
 
 @pytest.mark.parametrize(
@@ -130,8 +134,16 @@ importlib.util.find_spec = lambda name, *rest: None if name == "tf2onnx" else fi
         (["--tf-discover=shop", "--tf-timeout=1"], "", 60, "its check took over 3s"),
         (["--tf-discover=shop"], BREAKS_THE_PLUGIN, 0, "a fault in pytest-tfcompat"),
         (["--tf-discover=shop", "--tf-formats=h5,onnx"], HIDES_THE_EXTRA, 0, "it needs tf2onnx"),
+        (["--tf-discover=shop", "--tf-formats=h5,onnx"], BREAKS_THE_EXTRA, 0, "not checked*onnx*"),
     ],
-    ids=["other-name", "no-interpreter", "time-out", "plugin-fault", "missing-extra"],
+    ids=[
+        "other-name",
+        "no-interpreter",
+        "time-out",
+        "plugin-fault",
+        "missing-extra",
+        "broken-extra",
+    ],
 )
 def test_discovery_that_could_not_check_is_not_green(project, flags, conftest, delay, text):
     project.write("", "src/shop/__init__.py", prelude="")
@@ -143,6 +155,7 @@ def test_discovery_that_could_not_check_is_not_green(project, flags, conftest, d
 
     run.assert_outcomes(passed=1, failed=1)
     run.stdout.fnmatch_lines([f"*{text}*", "NOT CHECKED tfcompat::*"])
+    assert ("no class of" in run.stdout.str()) == text.startswith("no class of")
 
 
 def test_a_part_of_the_tests_need_not_use_a_package_that_the_ini_file_names(project):

@@ -34,8 +34,12 @@ class Encoder(tf.Module):
         return {"y": tf.numpy_function(np.tanh, [z], tf.float32)}
 
     @tf.function(input_signature=ROWS)
-    def three_rows_only(self, x):
-        return {"y": tf.reshape(x, [3, 4])}
+    def looks_up_three_rows(self, x):
+        return {"y": x * tf.gather(tf.ones([3, 1]), tf.range(tf.shape(x)[0]))}
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 7], name="z")])
+    def never_runs(self, z):
+        return {"y": tf.reshape(z, [tf.shape(z)[0] * 7 + 1])}
 
     @tf.function(input_signature=[tf.TensorSpec([], tf.string, name="image")])
     def from_jpeg(self, image):
@@ -48,8 +52,14 @@ def saved(folder, model, **signatures):
     return folder
 
 
-@pytest.mark.parametrize("key", ["serving_default", "explain"])
-@pytest.mark.parametrize("method", ["in_python", "other_inputs_in_python", "three_rows_only"])
+@pytest.mark.parametrize(
+    ("key", "method"),
+    [
+        *(("serving_default", "in_python"), ("serving_default", "looks_up_three_rows")),
+        *(("explain", "in_python"), ("explain", "other_inputs_in_python")),
+        *(("explain", "looks_up_three_rows"), ("explain", "never_runs")),
+    ],
+)
 def test_a_signature_that_raises_on_inputs_that_fit_it_fails(tf_roundtrip, tmp_path, key, method):
     file = saved(tmp_path, Encoder(), **{key: method})
 

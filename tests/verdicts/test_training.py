@@ -1,11 +1,15 @@
 """What `targets` asks for is checked, or is an error."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from cases.support import NATIVE
+from cases.support import NATIVE, registered
 from pytest_tfcompat import UsageError
+from pytest_tfcompat.checks import baseline
+from pytest_tfcompat.steps.request import parse
 from tests.models import FEATURES, around, keras, mlp
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")
@@ -37,6 +41,42 @@ def test_a_seed_that_starts_anew_fails_only_a_model_that_draws(tf_roundtrip):
     assert "allow=['state-not-saved']" in failure.message
     assert check(0.5, allow="state-not-saved")
     assert check(0.0)
+
+
+def test_a_seed_that_nobody_gave_or_that_draws_nothing_does_not_fail(tf_roundtrip):
+    idle = layers.Dropout(0.0, seed=1)
+    parts = layers.RandomCrop(2, 2), layers.GlobalMaxPooling2D(), idle, layers.Dropout(0.5)
+    model, images = (
+        compiled(around(*parts, layers.Dense(2), shape=(3, 3, 1))),
+        np.random.rand(3, 3, 3, 1),
+    )
+
+    assert tf_roundtrip(model, images, targets=LABELS, formats=NATIVE)
+
+
+@registered
+class Unseedable(layers.Layer):
+    def call(self, x, training=False):
+        return x * tf.numpy_function(draw, [], tf.float32) if training else x
+
+    def compute_output_shape(self, shape):
+        return shape
+
+
+def draw():
+    return np.float32(np.random.default_rng().uniform())
+
+
+def test_a_baseline_is_judged_as_its_recording_was(tmp_path):
+    model = compiled(around(layers.Dense(2), Unseedable()))
+    asked = parse(targets=LABELS, formats=NATIVE)
+    accepted = replace(asked, allow=["resume-not-checked"])
+    folder = tmp_path / "kept" / "file" / "test"
+
+    assert baseline.update(folder, "test", model, FEATURES, accepted, tmp_path)
+
+    (result,) = baseline.check(folder, model, asked, tmp_path, str).unchecked
+    assert "random in ways that no seed controls" in result.message
 
 
 def test_a_recurrent_state_that_is_not_saved_fails_a_resumed_run(tf_roundtrip):

@@ -22,8 +22,8 @@ def of(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallArgu
     if not layers.is_layer(instance):
         return CallArguments(args, dict(kwargs))
     no_mask = all(leaf is None for _, leaf in tree.leaves(kwargs.get("mask")))
-    allow = {"training", "mask"} if no_mask else {"training"}
-    return CallArguments(args, {key: one for key, one in kwargs.items() if key not in allow})
+    left_out = {"training", "mask"} if no_mask else {"training"}
+    return CallArguments(args, {key: one for key, one in kwargs.items() if key not in left_out})
 
 
 def has_values(call: CallArguments) -> bool:
