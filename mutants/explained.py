@@ -79,5 +79,5 @@ def surprises(records: Iterable[Record]) -> Iterator[str]:
             yield f"{record.id}: a false cause: {record.cause}"
         if explanation and explanation.fate != record.fate:
             yield f"{record.id}: explained as {explanation.fate.value}, but {record.fate.value}"
-        elif not explanation and record.fate in (Fate.SURVIVED, Fate.BAD_CONTROL):
+        elif not explanation and record.fate not in (Fate.FAILED, Fate.NOT_BUILT):
             yield f"{record.id}: {record.fate.value}, and not explained\n{record.text}"

@@ -17,7 +17,7 @@ from pytest_tfcompat.report import runs
 from . import pages
 
 VERSIONS = [entry.name for entry in matrix.entries()]
-_WORDS = {"passed": "ok", "skipped": "n/a"}
+_WORDS = {"passed": "ok", "skipped": "n/a", "unchecked": "n/a"}
 _SAVE = Path(__file__).with_name("save_bundle.py")
 
 

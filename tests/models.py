@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from cases.support import NATIVE, TF, export, load_export, registered
+from cases.support import NATIVE, NATIVE_FILE, TF, export, load_export, registered
 from pytest_tfcompat import Format
 
 keras = tf.keras
@@ -132,6 +132,21 @@ class LosesWeight(Exported):
         weight = model.weights[self.index]
         weight.assign(np.full(weight.shape, self.value, "float32"))
         super().save(model, folder)
+
+
+def written(model, kind, folder):
+    folder.mkdir(exist_ok=True)
+    if kind == "live":
+        return model
+    if kind in ("native", NATIVE):
+        model.save(folder / NATIVE_FILE)
+        return folder / NATIVE_FILE
+    export(model, folder / "export")
+    if kind == "saved_model":
+        return folder / "export"
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "export"))
+    (folder / "model.tflite").write_bytes(converter.convert())
+    return folder / "model.tflite"
 
 
 def statuses(report):

@@ -11,7 +11,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cases.support import KERAS_3, NATIVE_FILE, export, keras
+from cases.support import KERAS_3, keras
 from pytest_tfcompat import RoundTripError, UsageError
 from pytest_tfcompat.compare.pairing import Nesting
 from pytest_tfcompat.isolation import interpreter
@@ -24,6 +24,7 @@ from tests.models import (
     scaled_model,
     trained,
     trained_mlp,
+    written,
 )
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")
@@ -37,21 +38,6 @@ def towers(names=("user", "item"), heads=("price", "demand")):
     inputs = [keras.Input((4,), name=name) for name in names]
     joined = layers.Concatenate()(inputs)
     return trained(keras.Model(inputs, [layers.Dense(2, name=name)(joined) for name in heads]))
-
-
-def written(model, kind, folder):
-    folder.mkdir(exist_ok=True)
-    if kind == "live":
-        return model
-    if kind == "native":
-        model.save(folder / NATIVE_FILE)
-        return folder / NATIVE_FILE
-    export(model, folder / "export")
-    if kind == "saved_model":
-        return folder / "export"
-    converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "export"))
-    (folder / "model.tflite").write_bytes(converter.convert())
-    return folder / "model.tflite"
 
 
 def failure_of(tf_roundtrip, *arguments, **options):

@@ -59,6 +59,7 @@ def test_an_argument_without_a_mutant_is_recorded(tf_roundtrip):
         ("layers.Idle.seed", Fate.SURVIVED, False),
         ("layers.Idle.seed", Fate.WARNED, True),
         ("layers.Other.seed", Fate.SURVIVED, True),
+        ("layers.Other.seed", Fate.WARNED, True),
         ("layers.Other.seed", Fate.BAD_CONTROL, True),
         ("layers.Other.seed", Fate.FAILED, False),
     ],

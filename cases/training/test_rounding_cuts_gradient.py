@@ -58,11 +58,11 @@ def test_the_encoder_learns_only_with_a_gradient_through_the_rounding(build, lea
 
 
 @pytest.mark.tf_requires(tf=">=2.2")
-def test_plugin_warns_of_the_encoder(tf_train_step):
-    (warning,) = tf_train_step(*broken(), SAMPLES).warnings
+def test_plugin_names_the_encoder(tf_train_step):
+    (failure,) = tf_train_step.check(*broken(), SAMPLES).failures
 
-    assert warning.id == "no-gradient"
-    assert "encoder" in warning
+    assert failure.diagnosis.id == "no-gradient"
+    assert "encoder" in failure.diagnosis.cause
 
 
 @pytest.mark.tf_requires(tf=">=2.2")

@@ -4,25 +4,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from cases.support import NATIVE, NATIVE_FILE, export
+from cases.support import NATIVE
 from pytest_tfcompat import UsageError
 from pytest_tfcompat.formats import TFLite
-from tests.models import FEATURES, around, keras, mlp
+from tests.models import FEATURES, around, keras, mlp, written
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")
 layers = keras.layers
-
-
-def written(model, kind, folder):
-    if kind == NATIVE:
-        model.save(folder / NATIVE_FILE)
-        return folder / NATIVE_FILE
-    export(model, folder / "export")
-    if kind == "saved_model":
-        return folder / "export"
-    converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "export"))
-    (folder / "model.tflite").write_bytes(converter.convert())
-    return folder / "model.tflite"
 
 
 @pytest.mark.parametrize("kind", [NATIVE, "saved_model", "tflite"])
