@@ -125,7 +125,9 @@ class Report:
         lines = [result.message for result in self.results if result.status != "passed"]
         passed = [_title(result) for result in self.results if result.status == "passed"]
         if passed:
-            lines.append("    ".join(f"{title}: ok" for title in passed))
+            is_partial = any(result.format == WHOLE_CHECK for result in self.unchecked)
+            word = "no difference in what was checked" if is_partial else "ok"
+            lines.append("    ".join(f"{title}: {word}" for title in passed))
         return "\n".join([*lines, *(f"warning: {warning}" for warning in self.warnings)])
 
     def __repr__(self) -> str:

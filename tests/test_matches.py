@@ -135,6 +135,20 @@ def test_a_further_bias_of_zeros_excuses_no_changed_weight(tf_roundtrip):
     assert "the weights differ" in failure_of(tf_roundtrip, port, reference, np.eye(4)).message
 
 
+def test_two_saved_models_differ_by_a_row_that_no_input_reaches(tf_roundtrip, tmp_path):
+    def exported(name, row):
+        model = trained(around(layers.Embedding(100, 2, name="rows"), dtype="int32", name="ids"))
+        (table,) = model.get_weights()
+        table[90] = row
+        model.set_weights([table])
+        return written(model, "saved_model", tmp_path / name)
+
+    old, ids = exported("old", 1.0), np.eye(4, dtype="int32")
+
+    assert warned(tf_roundtrip.matches(exported("same", 1.0), old, ids)) == []
+    assert "the weights differ" in failure_of(tf_roundtrip, exported("new", 2.0), old, ids).message
+
+
 def test_a_tolerance_holds_for_the_weights_of_a_rounded_copy(tf_roundtrip):
     reference, rounded = trained_mlp(), mlp()
     rounded.set_weights([weight.astype("float16") for weight in reference.get_weights()])

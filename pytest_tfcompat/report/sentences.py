@@ -314,7 +314,7 @@ def _names_changed(found: kinds.NamesChanged) -> str:
 def _weights_differ(found: kinds.WeightsDiffer) -> str:
     lines = which_weights_differ(found)
     if isinstance(found, kinds.UnpairedWeightsDiffer):
-        return f"the outputs agree on the inputs tried, but {'; '.join(lines)}"
+        return "; ".join(["the outputs agree on the inputs tried, from other weights", *lines])
     return "\n".join(["the weights differ, though the outputs agree on the inputs tried", *lines])
 
 

@@ -37,6 +37,7 @@ from ..findings.kinds import Finding
 from ..report import sentences
 from ..subjects import devices
 from ..subjects.base import Subject
+from ..subjects.variables import Values
 from . import observe, resume, traits, unsaved_state
 from .terms import Terms
 
@@ -254,11 +255,13 @@ class Judge:
 
     def _after_a_step(self, surplus: list[Difference]) -> Outcome | None:
         self.progress("resume")
+        untrained = Values(self.subject.weights() or ())
         try:
             found = resume.differences(self.subject, self.bundle, self.terms)
         except Exception as error:
             return Outcome.raised("resume", "the next training step failed", error)
         if not found:
+            untrained.restore()  # The diagnosis of a later failure compares the weights.
             return None
         return Outcome.of(found + surplus, stage="resume", when="after one more training step")
 

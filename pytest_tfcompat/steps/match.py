@@ -62,6 +62,8 @@ def of_file(
         outcome = outcome.then(server.outcome())
     if outcome.passed and successor:
         outcome = outcome.then(successor.of_answers(bundle, held_to, manifest.method))
+    if outcome.passed and successor and "weights" not in job.allow:
+        outcome = outcome.then(successor.of_weights(held_to))
     return outcome
 
 

@@ -42,6 +42,8 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
     request = replace(request, formats=list(formats) if asked.named else None)
     save.refuse_inapplicable(formats, subject, request)
     formats = [one for one in formats if asked.named or one._inapplicable(subject) is None]
+    if given is not None:
+        wrong_inputs.refuse_other_sizes(subject, given)
     progress("call")
     with contextlib.ExitStack() as stack:
         try:

@@ -18,9 +18,12 @@ from ..formats import signatures
 from ..subjects import graphs
 from ..subjects.arrange import Arrangement
 from ..subjects.module import ServedSignature
-from . import serving
+from ..subjects.variables import Variable, by_name
+from . import match_weights, serving
 from .judge import Judge
 from .terms import Terms
+
+_ONLY_THE_CALL = 'to compare no further signatures, pass allow=["serving"]'
 
 
 class Successor:
@@ -48,7 +51,7 @@ class Successor:
         if not keys:
             return Outcome("passed")
         try:
-            old, new = (tf.compat.v2.saved_model.load(str(one)) for one in (self._old, self._new))
+            old, new = self._loaded()
         except Exception as error:
             blame.raise_unless_model_fault(error)
             problem = messages.one_line(error)
@@ -57,7 +60,25 @@ class Successor:
         for key in keys:
             if outcome.passed:
                 outcome = outcome.then(self._of_signature(old, new, key, bundle, terms))
-        return outcome.with_remarks(serving.ONLY_PYTHON) if outcome.failed else outcome
+        return outcome.with_remarks(_ONLY_THE_CALL) if outcome.failed else outcome
+
+    def of_weights(self, terms: Terms) -> Outcome:
+        """Those that the shared signatures read. No call reaches every row of an embedding."""
+        try:
+            both = self._loaded()
+        except Exception as error:
+            blame.raise_unless_model_fault(error)
+            return Outcome("passed")  # `of_answers` has told of that.
+        sides = []
+        for loaded in both:
+            read = (it for key in self._changes.twins for it in loaded.signatures[key].variables)
+            unique = {variable.key: variable for variable in map(Variable, read)}
+            sides.append({name: it.read() for name, it in by_name(unique.values()).items()})
+        found = match_weights.difference(sides[0], sides[1], terms.tolerances)
+        return Outcome.of([found] if found else [], terms.allow)
+
+    def _loaded(self) -> list[Any]:
+        return [tf.compat.v2.saved_model.load(str(folder)) for folder in (self._old, self._new)]
 
     def _of_signature(self, old: Any, new: Any, key: str, bundle: Bundle, terms: Terms) -> Outcome:
         reference = ServedSignature(old, key)

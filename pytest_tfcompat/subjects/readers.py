@@ -21,6 +21,7 @@ _SET_UP = {
 }
 #: Code that uses one of these names can read any attribute without naming it.
 _READS_ALL = {"vars", "__dict__", "get_config"}
+_FILLING_METHODS = {"append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"}
 _COMPREHENSIONS = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
 #: Instructions, as Python's versions spell them, that leave the same object on top of the stack.
 _KEEP_THE_OWNER = {"COPY", "DUP_TOP", "EXTENDED_ARG"}
@@ -35,12 +36,15 @@ class Uses:
     own: set[str] = field(default_factory=set)
     others: set[str] = field(default_factory=set)
     assigned: set[str] = field(default_factory=set)
+    #: Those of `self` that are read by code which stores items, and so may be filled by it.
+    filled: set[str] = field(default_factory=set)
     reads_all: bool = False
 
     def add(self, other: Uses) -> None:
         self.own |= other.own
         self.others |= other.others
         self.assigned |= other.assigned
+        self.filled |= other.filled
         self.reads_all |= other.reads_all
 
 
@@ -128,9 +132,10 @@ def _of_code(code: CodeType, function: Any, followed: set[Any]) -> Uses:
     uses, is_ours = Uses(), is_project_code(function)
     # What the last instructions loaded: `self`, or a global such as `tf.math` with its value.
     is_self, is_global, value = False, False, None
-    operation = ""
+    operation, stores_items = "", not _FILLING_METHODS.isdisjoint(code.co_names)
     for instruction in dis.get_instructions(code):
         previous, operation, name = operation, instruction.opname, instruction.argval
+        stores_items |= operation == "STORE_SUBSCR"
         if operation in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
             if is_self:
                 uses.own.add(name)
@@ -151,6 +156,8 @@ def _of_code(code: CodeType, function: Any, followed: set[Any]) -> Uses:
         for helper in _functions_of(value) if is_ours and not inspect.isclass(value) else ():
             if is_project_code(helper) and helper not in followed:
                 uses.add(_of_function(helper, followed))
+    if stores_items:
+        uses.filled |= uses.own
     if is_ours:
         uses.reads_all |= not _READS_ALL.isdisjoint(code.co_names)
         if "getattr" in code.co_names:

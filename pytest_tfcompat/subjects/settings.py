@@ -9,7 +9,7 @@ import contextlib
 import enum
 import inspect
 from collections.abc import Mapping
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterable, Iterator, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -22,7 +22,7 @@ from . import constructors, layers, objects, readers
 from .variables import Variable, is_variable
 
 _COMPILED_IN = ("Loss", "Metric", *internals.OPTIMIZER.names)
-_HELD_BY_PARTS = ("Initializer", "Regularizer", "Constraint", "LearningRateSchedule")
+_HELD_BY_PARTS = ("Initializer", "Regularizer", "Constraint", "LearningRateSchedule", "Loss")
 _LONGEST_ARRAY, _LONGEST_TEXT = 1000, 80
 #: These choose between kernels that compute the same, and Keras's own configs leave them out.
 _KERNEL_CHOICES = ("use_cudnn", "flash_attention")
@@ -126,35 +126,44 @@ def _in_part(saved: Part, source: Any, holders: list[Any], will_train: bool) -> 
     if saved.kind != loaded.kind:
         return []
 
-    def lost(
-        name: str, before: dict[str, str], now: dict[str, str], is_derived: bool
-    ) -> SettingLost:
+    def lost(name: str, before: str, now: str, is_derived: bool) -> SettingLost:
         is_used = will_train or not _is_for_training(name, source)
         kind = SettingLost if is_used and _can_matter(name, source, holders) else IdleSettingLost
-        values = before[name][:_LONGEST_TEXT], now[name][:_LONGEST_TEXT]
-        return kind(saved.name, saved.kind, name, *values, is_derived)
+        shown = before[:_LONGEST_TEXT], now[:_LONGEST_TEXT]
+        return kind(saved.name, saved.kind, name, *shown, is_derived)
 
     arguments = _changed(saved.arguments, loaded.arguments)
-    if not arguments:
-        derived = _changed(saved.derived, loaded.derived)
-        return [lost(name, saved.derived, loaded.derived, True) for name in derived]
-    found = [lost(name, saved.arguments, loaded.arguments, False) for name in arguments]
+    found = [lost(name, saved.arguments[name], loaded.arguments[name], False) for name in arguments]
     if not all(isinstance(change, IdleSettingLost) for change in found):
         return found  # What is derived from a lost argument changes with it, and needs no mention.
-    # An argument that no later code reads may have been passed on, as to a table of positions.
-    covered = {*arguments, *(f"_{name}" for name in arguments)}
-    state = readers.after_building(source).assigned
-    others = [
-        name for name in _changed(saved.assigned, loaded.assigned) if name not in covered | state
-    ]
-    passed_on = [lost(name, saved.assigned, loaded.assigned, True) for name in others]
-    return found + [change for change in passed_on if not isinstance(change, IdleSettingLost)]
+    # An argument that no later code reads may have been passed on, by `build` too.
+    before, now = (side.assigned if arguments else side.derived for side in (saved, loaded))
+    for name in _changed(before, now):
+        if name.lstrip("_") in arguments or _is_state(name, source):
+            continue
+        change = lost(name, before[name], now[name], True)
+        if not (arguments and isinstance(change, IdleSettingLost)):
+            found.append(change)
+    return found
 
 
 def _changed(saved: dict[str, str], loaded: dict[str, str]) -> list[str]:
     changed = [name for name, value in saved.items() if loaded.get(name, value) != value]
     # A layer that is given no seed often draws one, so only a seed that is gone counts.
     return [name for name in changed if name != "seed" or loaded[name] == "None"]
+
+
+def _is_state(name: str, source: Any) -> bool:
+    """Whether calls or steps change the attribute, as they do a count, a cache or a log."""
+    uses, value = readers.after_building(source), vars(source).get(name)
+    if _is_container(value):
+        return not value or name in uses.filled or name in uses.assigned
+    return name in uses.assigned
+
+
+def _is_container(value: Any) -> bool:
+    """A list or dict can be a cache or a log, which calls fill without assigning to it."""
+    return isinstance(value, (list, dict))
 
 
 def _is_for_training(name: str, source: Any) -> bool:
@@ -198,8 +207,7 @@ def _part(source: Any) -> Part:
     if is_layer and not layers.is_model(source):
         arguments["dtype"] = repr(str(internals.COMPUTE_DTYPE.get(source)))
     name = str(getattr(source, "name", None) or "")
-    held = vars(source)
-    assigned = _texts({it: held[it] for it in constructors.assigning_methods(source) if it in held})
+    assigned = _attributes(source, constructors.assigning_methods(source))
     kind, derived = type(source).__name__, _derived(source)
     return Part(name, kind, arguments, derived, assigned, layers.is_model(source))
 
@@ -227,10 +235,16 @@ def _arguments(source: Any) -> dict[str, str]:
 
 def _derived(source: Any) -> dict[str, str]:
     kind: type = type(source)
-    held = vars(source)
-    names = (name for name in constructors.derived_attributes(kind) if name in held)
-    # A list or dict can be a cache or a log, which calls fill without assigning to it.
-    return _texts({name: held[name] for name in names if not isinstance(held[name], (list, dict))})
+    return _attributes(source, constructors.derived_attributes(kind))
+
+
+def _attributes(source: Any, names: Iterable[str]) -> dict[str, str]:
+    held = {name: vars(source)[name] for name in names if name in vars(source)}
+    for name, value in held.items():
+        # A list of words that was made from a set has another order in each process.
+        if isinstance(value, list) and all(isinstance(word, str) for word in value):
+            held[name] = sorted(value)
+    return _texts(held)
 
 
 def _texts(held: dict[str, Any]) -> dict[str, str]:
@@ -259,13 +273,17 @@ def _plain(value: Any) -> Any:
         return int(value) if value.is_integer() else float(f"{value:.6g}")
     if tree.is_constant(value):
         return value
+    if isinstance(value, enum.Enum) and isinstance(value, (str, int)):
+        return value.value  # A config holds that, and it compares equal to the member.
     if isinstance(value, (tf.DType, enum.Enum)):
         return value.name
     if inspect.isroutine(value):
         return value.__name__
     if objects.is_a(value, *_HELD_BY_PARTS):
+        derived = _derived(value)
+        steady = {name: derived[name] for name in derived if not _is_container(vars(value)[name])}
+        held = {**_arguments(value), **steady}
         # An initialiser's seed has done its work by the time that a model is saved.
-        held = {**_arguments(value), **_derived(value)}
         given = (f"{name}={one}" for name, one in held.items() if "seed" not in name)
         return f"{type(value).__name__}({', '.join(given)})"
     raise TypeError(value)

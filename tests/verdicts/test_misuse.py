@@ -16,8 +16,8 @@ layers = keras.layers
 @pytest.mark.parametrize("kind", [NATIVE, "saved_model", "tflite"])
 @pytest.mark.parametrize(
     "inputs",
-    [FEATURES[:, :3], {"a": FEATURES, "b": FEATURES}, np.array([["word"] * 4])],
-    ids=["narrow", "two", "strings"],
+    [FEATURES[:, :3], np.ones((4, 5)), {"a": FEATURES, "b": FEATURES}, np.array([["word"] * 4])],
+    ids=["narrow", "wide", "two", "strings"],
 )
 def test_inputs_that_contradict_a_file_are_misuse(tf_roundtrip, tmp_path, kind, inputs):
     with pytest.raises(UsageError, match=r"do not suit the file, which takes .*\[None, 4\]"):

@@ -1,5 +1,7 @@
 """A constructor argument that is lost fails, unless nothing reads it after loading."""
 
+import enum
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -207,6 +209,68 @@ def test_a_lost_initialiser_hides_no_other_loss(tf_roundtrip):
 
 
 @registered
+class KeepsOptions(keras.layers.Layer):
+    def __init__(self, limit=1e9, **kwargs):
+        super().__init__(**kwargs)
+        self.options, self.seen = {"limit": limit}, {"batches": 0}
+
+    def call(self, x):
+        return tf.minimum(x, self.options["limit"])
+
+    def note(self):
+        self.seen["batches"] += 1
+
+    def get_config(self):
+        return {"name": self.name}
+
+
+def test_an_argument_in_a_dict_is_a_setting_and_a_count_in_one_is_not(tf_roundtrip):
+    counted = KeepsOptions()
+    counted.note()
+
+    assert ids(tf_roundtrip(around(counted), formats=NATIVE)) == []
+    assert tf_roundtrip.check(around(KeepsOptions(CAP)), formats=NATIVE).failures
+
+
+class WrapsHuber(keras.losses.Loss):
+    def __init__(self, delta=100.0, **kwargs):
+        super().__init__(**kwargs)
+        self.inner = keras.losses.Huber(delta)
+
+    def call(self, wanted, got):
+        return self.inner(wanted, got)
+
+
+def test_an_argument_that_a_loss_hands_to_another_is_lost_too(tf_roundtrip):
+    assert tf_roundtrip(WrapsHuber())
+
+    (failure,) = tf_roundtrip.check(WrapsHuber(500.0)).failures
+
+    assert "delta=500" in failure.message
+
+
+class Mode(str, enum.Enum):
+    DOUBLE = "double"
+
+
+@registered
+class HasAMode(keras.layers.Layer):
+    def __init__(self, mode, **kwargs):
+        super().__init__(**kwargs)
+        self.mode, self.known = mode, list({"double", "half", "third", "same", "none"})
+
+    def call(self, x):
+        return 2.0 * x if self.mode in self.known and self.mode == Mode.DOUBLE else x
+
+    def get_config(self):
+        return {"name": self.name, "mode": Mode(self.mode).value}
+
+
+def test_an_enum_that_loads_as_its_value_and_the_order_of_a_set_are_not_lost(tf_roundtrip):
+    assert ids(tf_roundtrip(around(HasAMode(Mode.DOUBLE)), formats=NATIVE)) == []
+
+
+@registered
 class Counts(keras.layers.Layer):
     def __init__(self, calls=0, **kwargs):
         super().__init__(**kwargs)
@@ -248,6 +312,28 @@ def test_a_loss_that_loads_with_another_exponent_fails_without_targets(tf_roundt
     assert "power was 1 and is 2" in failure.message
     assert failure.diagnosis.id == "config-drops-argument"
     assert ids(tf_roundtrip(model, formats=NATIVE, allow="training")) == ["setting-lost"]
+
+
+@registered
+class LateDrop(keras.optimizers.schedules.LearningRateSchedule):
+    def __init__(self, step=1000):
+        self.step = step
+
+    def __call__(self, step):
+        return tf.where(tf.cast(step, tf.int32) < self.step, 0.1, 0.01)
+
+    def get_config(self):
+        return {}
+
+
+def test_the_step_of_a_check_is_not_taken_for_lost_weights(tf_roundtrip):
+    model = mlp()
+    model.compile(keras.optimizers.SGD(LateDrop(30_000)), "mean_squared_error")
+
+    report = tf_roundtrip.check(model, FEATURES, targets=FEATURES[:, :2], formats=NATIVE)
+
+    assert "LateDrop(step=30000)" in report.failures[0].message
+    assert "has other values" not in report.failures[0].message
 
 
 class Clipped(keras.regularizers.Regularizer):
