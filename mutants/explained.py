@@ -1,4 +1,4 @@
-"""Why each mutant that the plugin does not notice survives, and why each bad control is bad."""
+"""Why each mutant that the plugin does not fail cannot matter, and why each bad control is bad."""
 
 from __future__ import annotations
 
@@ -57,9 +57,25 @@ EXPLANATIONS = [
     ),
     Explanation(
         Fate.SURVIVED,
-        "A miss: without a seed the layer draws one, so a lost seed looks like none given",
+        "A seed: the layer draws one if it has none, and from the same distribution",
         "layers.RandomCrop.seed",
         keras="3",
+    ),
+    Explanation(
+        Fate.WARNED,
+        "It gives weights their first values, and the file holds the weights",
+        "layers.*_initializer layers.*.unit_forget_bias",
+    ),
+    Explanation(
+        Fate.WARNED,
+        "A seed: the layer draws from the same distribution without it",
+        "layers.*.seed",
+        keras="3",
+    ),
+    Explanation(
+        Fate.WARNED,
+        "Keras merges LoRA factors on saving, so the outputs agree. With `targets` it fails",
+        "layers.*.lora_rank",
     ),
 ]
 
@@ -72,7 +88,7 @@ def of(record: Record) -> Explanation | None:
 
 
 def surprises(records: Iterable[Record]) -> Iterator[str]:
-    """False causes, unexplained survivors and bad controls, and outdated explanations."""
+    """False causes, unexplained passes and bad controls, and outdated explanations."""
     for record in records:
         explanation = of(record)
         if not record.is_true:

@@ -26,6 +26,7 @@ def main() -> None:
     unnamed = [one for one in _of_arguments(mutants) if one.noticed and not one.named]
     sections = {
         "Score": f"{versions.runtime(None, with_keras=True)}, on an x86 CPU.\n\n{_score(mutants)}",
+        "Warned of": _grouped(_with_fate(found, Fate.WARNED), _explanation),
         "Survivors": _grouped(_with_fate(found, Fate.SURVIVED), _explanation),
         "Noticed, and not named": _listed(unnamed),
         "Controls that are not clean": _grouped(_with_fate(found, Fate.BAD_CONTROL), _explanation),
@@ -52,15 +53,7 @@ def _score(mutants: Sequence[Record]) -> str:
     groups["Weight"] = [one for one in mutants if ".lose-" in one.id]
     groups["Order of two weights"] = [one for one in mutants if ".swap-" in one.id]
     groups["**All**"] = list(mutants)
-    heads = [
-        "What is lost",
-        "Mutants",
-        "Noticed",
-        "By failure",
-        "By warning",
-        "Named",
-        "With a cause",
-    ]
+    heads = ["What is lost", "Mutants", "Failed", "Warned of", "Named", "With a cause"]
     return pages.table([*heads, "Hand-written test"], (_row(*one) for one in groups.items()))
 
 
@@ -73,7 +66,7 @@ def _row(title: str, group: Sequence[Record]) -> list[object]:
     named = f"{sum(one.named for one in noticed)} of {len(noticed)}" if noticed else ""
     by_hand = share(sum(one.by_hand for one in group))
     caused = sum(bool(one.cause) for one in group)
-    return [title, len(group), share(failed + warned), failed, warned, named, caused, by_hand]
+    return [title, len(group), share(failed), warned, named, caused, by_hand]
 
 
 def _grouped(found: Iterable[Record], reason: Callable[[Record], str]) -> str:
