@@ -17,6 +17,9 @@ from .records import Fate, Record
 _NOT_IN_CONFIG = "Keras's own config has no such key"
 _NOT_LOST = "The config is the same after loading without the key"
 _NO_VALUE = "No value that was tried gives a working model"
+#: Each says that the config lacks what it names. The last is for an argument that the constructor
+#: refuses beside the stored ones, as `Discretization` does `num_bins`.
+_TRUE_CAUSES = ("config-drops-argument", "trainable-not-saved", "attribute-not-saved")
 _NO_HOST = {
     **dict.fromkeys((*KINDS.values(), "AbstractRNNCell", "Wrapper"), "A base class"),
     **dict.fromkeys(("FlaxLayer", "JaxLayer", "TorchModuleWrapper"), "Needs another framework"),
@@ -149,9 +152,5 @@ def _try_mutant(
         by_hand=fails_by_hand(argument) and (required or not fails_by_hand(None)),
         required=required,
         cause=found.cause if found else "",
-        is_true=not found
-        or (
-            found.id in ("config-drops-argument", "trainable-not-saved")
-            and repr(argument) in found.cause
-        ),
+        is_true=not found or (found.id in _TRUE_CAUSES and repr(argument) in found.cause),
     )

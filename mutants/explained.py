@@ -20,6 +20,8 @@ class Explanation(NamedTuple):
     ids: str
     #: Where it holds: "2", "3" or "2 3".
     keras: str = "2 3"
+    #: Whether some of these fail all the same, as where a layer reads its seed in each call.
+    may_fail: bool = False
 
 
 EXPLANATIONS = [
@@ -64,12 +66,26 @@ EXPLANATIONS = [
     Explanation(
         Fate.WARNED,
         "It gives weights their first values, and the file holds the weights",
-        "layers.*_initializer layers.*.unit_forget_bias",
+        "layers.*_initializer layers.*.unit_forget_bias layers.STFTSpectrogram.periodic"
+        " layers.STFTSpectrogram.scaling layers.STFTSpectrogram.window",
     ),
     Explanation(
         Fate.WARNED,
         "A seed: the layer draws from the same distribution without it",
         "layers.*.seed",
+        may_fail=True,
+    ),
+    Explanation(
+        Fate.WARNED,
+        "The layer never uses it, or hands it only to sublayers that this mutant does not have",
+        "layers.MixUp.data_format layers.RandomColorJitter.data_format"
+        " layers.RandomColorJitter.value_range layers.RandomInvert.data_format"
+        " layers.RandomPosterization.data_format",
+    ),
+    Explanation(
+        Fate.WARNED,
+        "The mean and the variance are one number each, and so the same along any axis",
+        "layers.Normalization.axis",
         keras="3",
     ),
     Explanation(
@@ -87,13 +103,19 @@ def of(record: Record) -> Explanation | None:
     return None
 
 
+def _may_fail(explanation: Explanation | None) -> bool:
+    return explanation is None or explanation.may_fail
+
+
 def surprises(records: Iterable[Record]) -> Iterator[str]:
     """False causes, unexplained passes and bad controls, and outdated explanations."""
     for record in records:
         explanation = of(record)
         if not record.is_true:
             yield f"{record.id}: a false cause: {record.cause}"
+        if record.fate is Fate.NOT_BUILT or (record.fate is Fate.FAILED and _may_fail(explanation)):
+            continue
         if explanation and explanation.fate != record.fate:
             yield f"{record.id}: explained as {explanation.fate.value}, but {record.fate.value}"
-        elif not explanation and record.fate not in (Fate.FAILED, Fate.NOT_BUILT):
+        elif not explanation:
             yield f"{record.id}: {record.fate.value}, and not explained\n{record.text}"

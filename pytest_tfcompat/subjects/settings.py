@@ -179,7 +179,10 @@ def _can_matter(name: str, source: Any, holders: list[Any]) -> bool:
     value = {**vars(source), **held_arguments(source)}.get(name)
     if "initializer" in name or objects.is_a(value, "Initializer") or name in _KERNEL_CHOICES:
         return False
-    if (name == "dtype" and layers.is_layer(source)) or name in _kept_in_dicts(source):
+    # A dtype lives on in the variables that were made with it.
+    if (name == "dtype" and objects.is_a(source, "Layer", "Metric")) or name in _kept_in_dicts(
+        source
+    ):
         return True
     reassigned = readers.after_building(source).assigned
     # Calls move a counter on, and Keras loads a function under another of its names.

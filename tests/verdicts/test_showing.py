@@ -158,6 +158,18 @@ def test_discovery_that_could_not_check_is_not_green(project, flags, conftest, d
     assert ("no class of" in run.stdout.str()) == text.startswith("no class of")
 
 
+@pytest.mark.skipif(bool(tf.config.experimental.get_visible_devices("GPU")), reason="has a GPU")
+def test_discovery_shows_a_gpu_that_is_missing_as_a_skip(project):
+    project.write("", "shop/__init__.py", prelude="")
+    project.write(LIBRARY, "shop/layers.py")
+    project.write(USES_IT.replace("DELAY", "0"))
+
+    run = project.run("--tf-discover=shop", "--tf-formats=h5", "--tf-devices=cpu,gpu", "-rs")
+
+    run.assert_outcomes(passed=2, skipped=1)
+    run.stdout.fnmatch_lines(["SKIPPED*no class was checked on gpu"])
+
+
 def test_a_part_of_the_tests_need_not_use_a_package_that_the_ini_file_names(project):
     project.write(LIBRARY, "shop.py")
     project.write("def test_nothing(): pass", prelude="")

@@ -7,6 +7,7 @@ import shlex
 from dataclasses import dataclass, replace
 from typing import Iterator
 
+from ... import options
 from ...findings.kinds import FailsAlone
 from ...report import sentences
 from ...report.runs import CheckEntry, WarningEntry
@@ -48,7 +49,16 @@ def of(findings: Findings, rules: Rules) -> list[Verdict]:
 
 
 def of_the_run(findings: Findings, judged: list[Verdict], rules: Rules) -> Iterator[Verdict]:
-    """What no class shows: that some were lost, or that none of a package's was checked."""
+    """What no class shows: that classes, a whole package or a GPU went unchecked."""
+    results = (
+        it for found in findings.classes for trial in found.trials for it in trial.check.results
+    )
+    statuses: dict[str, set[str]] = {}
+    for result in results:
+        statuses.setdefault(result.device, set()).add(result.status)
+    for device in filter(options.is_gpu, sorted(statuses)):
+        if statuses[device] == {"skipped"}:
+            yield Verdict(device, "skipped", f"no class was checked on {device}", [])
     if findings.gaps:
         yield Verdict("discovery", UNCHECKED, f"{NOT_CHECKED}: {'; '.join(findings.gaps)}", [])
     for package in rules.packages if rules.must_check_something else ():
