@@ -65,9 +65,10 @@ EXPLANATIONS = [
     ),
     Explanation(
         Fate.WARNED,
-        "It gives weights their first values, and the file holds the weights",
+        "It gives variables their first values, and the file holds the variables",
         "layers.*_initializer layers.*.unit_forget_bias layers.STFTSpectrogram.periodic"
-        " layers.STFTSpectrogram.scaling layers.STFTSpectrogram.window",
+        " layers.STFTSpectrogram.scaling layers.STFTSpectrogram.window"
+        " optimizers.*.initial_accumulator_value",
     ),
     Explanation(
         Fate.WARNED,

@@ -210,7 +210,11 @@ def _part(source: Any) -> Part:
     if is_layer and not layers.is_model(source):
         arguments["dtype"] = repr(str(internals.COMPUTE_DTYPE.get(source)))
     name = str(getattr(source, "name", None) or "")
-    assigned = _attributes(source, constructors.assigning_methods(source))
+    names = set(constructors.assigning_methods(source))
+    # Keras's own metrics pass arguments on too, as `num_thresholds` to `thresholds`.
+    if objects.is_a(source, "Metric"):
+        names.update(attribute for attribute in vars(source) if not attribute.startswith("_"))
+    assigned = _attributes(source, sorted(names))
     kind, derived = type(source).__name__, _derived(source)
     return Part(name, kind, arguments, derived, assigned, layers.is_model(source))
 

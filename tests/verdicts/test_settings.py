@@ -336,6 +336,20 @@ def test_the_step_of_a_check_is_not_taken_for_lost_weights(tf_roundtrip):
     assert "has other values" not in report.failures[0].message
 
 
+@registered
+class Coarse(keras.metrics.RecallAtPrecision):
+    def get_config(self):
+        return {"precision": self.precision, "name": self.name}
+
+
+@pytest.mark.parametrize("lost", [{"num_thresholds": 7}, {"dtype": "float64"}], ids=str)
+def test_what_a_metrics_variables_were_made_from_matters(tf_roundtrip, lost):
+    model = around(keras.layers.Dense(1, "sigmoid"))
+    model.compile("sgd", "binary_crossentropy", metrics=[Coarse(0.5, **lost)])
+
+    assert tf_roundtrip.check(model, formats=NATIVE).failures
+
+
 class Clipped(keras.regularizers.Regularizer):
     def __init__(self, cap=1e9):
         self.cap = cap
