@@ -12,7 +12,7 @@ from .. import compare, options
 from ..bundle import tree
 from ..bundle.folder import Bundle
 from ..bundle.manifest import Manifest
-from ..bundle.observation import FIRST, VARIANTS, Observation
+from ..bundle.observation import FAR_OUT, FIRST, VARIANTS, Observation
 from ..bundle.outcome import Outcome
 from ..compare import randomness
 from ..compare.tolerances import Tolerances, is_float, scales
@@ -27,6 +27,9 @@ from .request import Request
 
 _SMALL_WEIGHT = 4096
 _MOST_NOISE = 5e-3
+#: Far out, gates saturate, and one that rounding can flip may not show under a single ulp. So the
+#: inputs are also moved by this many, either way, and a share of the effect counts as noise.
+_FAR_OUT_ULPS, _FAR_OUT_SHARE = 256, 1 / 30
 
 
 def can_wait(original: Original, formats: list[Format], request: Request) -> bool:
@@ -98,7 +101,11 @@ def measure(original: Original, bundle: Bundle, expected: Observation) -> None:
     }
     variant_noise = {}
     for name, inputs in (call for call in expected.calls if call.name in VARIANTS):
-        found = _of_call(original, inputs, expected.outputs[name], random)
+        outputs = expected.outputs[name]
+        found = _of_call(original, inputs, outputs, random)
+        for ulps in (_FAR_OUT_ULPS, -_FAR_OUT_ULPS) if name in FAR_OUT else ():
+            for path, effect in _of_call(original, inputs, outputs, random, ulps).items():
+                found[path] = max(found.get(path, 0.0), _FAR_OUT_SHARE * effect)
         if max(found.values(), default=0.0) <= _MOST_NOISE:
             variant_noise[name] = {
                 path: max(one, noise.get(path, 0.0)) for path, one in found.items()
@@ -107,16 +114,23 @@ def measure(original: Original, bundle: Bundle, expected: Observation) -> None:
     ties.record(original, bundle, expected)
 
 
-def _of_call(original: Original, inputs: Any, outputs: Any, random: list[str]) -> dict[str, float]:
+def _of_call(
+    original: Original, inputs: Any, outputs: Any, random: list[str], ulps: int = 1
+) -> dict[str, float]:
     """How far each output moves when inputs and weights are rounded, as in any conversion."""
     move = functools.partial(_moved, rng=np.random.default_rng(0))
+
+    def move_inputs(values: np.ndarray) -> np.ndarray:
+        # In half precision, many ulps would make other inputs of them.
+        return move(values, ulps=ulps if values.itemsize >= 4 else 1)
+
     # Only biases and statistics are moved: rounding errors in a large kernel average out.
     small = [one for one in original.read if one.is_float and np.prod(one.shape) <= _SMALL_WEIGHT]
     try:
         for variable in small:
             # Four ulps, since the sum that a bias is added to has been rounded several times.
             variable.write(move(variable.read(), ulps=4))
-        moved = tree.map_leaves(lambda leaf: with_values(leaf, move), inputs)
+        moved = tree.map_leaves(lambda leaf: with_values(leaf, move_inputs), inputs)
         others = dict(tree.leaves(original.call(moved)))
     except Exception as error:
         blame.raise_unless_model_fault(error)

@@ -40,6 +40,25 @@ def test_a_lossy_format_within_its_tolerance_is_not_failed_far_out(tf_roundtrip,
         assert tf_roundtrip(model, formats=HalfPrecision(), **tolerance).warnings == []
 
 
+class Gate(tf.Module):
+    """A saturated gate: far out, it opens fully once two values part by some tens of ulps."""
+
+    def __init__(self, rounding=1.0):
+        self.rounding = rounding
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2])])
+    def __call__(self, x):
+        left, right = tf.abs(x[:, 0]) * self.rounding, tf.abs(x[:, 1])
+        return right * tf.where(left - right > 2e-3, 2.0, 1.0)
+
+
+def test_a_gate_that_rounding_flips_far_out_is_no_difference(tf_roundtrip):
+    rows, rounded = np.linspace(0.5001, 0.9001, 8, dtype="float32")[:, None].repeat(2, 1), 1 + 5e-6
+    assert not np.allclose(Gate(rounded)(1000 * rows), Gate()(1000 * rows), rtol=0.1)
+
+    assert tf_roundtrip.matches(Gate(rounded), Gate(), rows)
+
+
 def test_an_overflow_far_out_only_warns(tf_roundtrip):
     report = tf_roundtrip(around(layers.Activation("softplus")), FEATURES, formats="tflite")
 
