@@ -129,8 +129,7 @@ def _in_part(saved: Part, source: Any, holders: list[Any], will_train: bool) -> 
     def lost(name: str, before: str, now: str, is_derived: bool) -> SettingLost:
         is_used = will_train or not _is_for_training(name, source)
         kind = SettingLost if is_used and _can_matter(name, source, holders) else IdleSettingLost
-        shown = before[:_LONGEST_TEXT], now[:_LONGEST_TEXT]
-        return kind(saved.name, saved.kind, name, *shown, is_derived)
+        return kind(saved.name, saved.kind, name, *_excerpts(before, now), is_derived)
 
     arguments = _changed(saved.arguments, loaded.arguments)
     found = [lost(name, saved.arguments[name], loaded.arguments[name], False) for name in arguments]
@@ -145,6 +144,16 @@ def _in_part(saved: Part, source: Any, holders: list[Any], will_train: bool) -> 
         if not (arguments and isinstance(change, IdleSettingLost)):
             found.append(change)
     return found
+
+
+def _excerpts(before: str, now: str) -> tuple[str, str]:
+    """Two long values are cut so that their first difference shows."""
+    differing = (place for place, (old, new) in enumerate(zip(before, now)) if old != new)
+    shared = next(differing, min(len(before), len(now)))
+    if shared >= _LONGEST_TEXT:
+        start = shared - _LONGEST_TEXT // 2
+        before, now = f"...{before[start:]}", f"...{now[start:]}"
+    return before[:_LONGEST_TEXT], now[:_LONGEST_TEXT]
 
 
 def _changed(saved: dict[str, str], loaded: dict[str, str]) -> list[str]:
@@ -263,15 +272,21 @@ def _texts(held: dict[str, Any]) -> dict[str, str]:
     return found
 
 
+def _plain_item(value: Any) -> Any:
+    """An initialiser has done its work, so it must not make the value that holds it differ."""
+    return "an initialiser" if objects.is_a(value, "Initializer") else _plain(value)
+
+
 def _plain(value: Any) -> Any:
     """Without what JSON changes harmlessly. Raises for a value that is not plain."""
     items = tree.children(value)
     if items is not None:
         if not isinstance(value, Mapping):
-            return [_plain(one) for _, one in items]
+            return [_plain_item(one) for _, one in items]
         if "class_name" in value:
             raise TypeError("the config of an object, which its owner may keep as it was given")
-        return {str(key): _plain(one) for key, one in sorted(items, key=lambda one: str(one[0]))}
+        ordered = sorted(items, key=lambda one: str(one[0]))
+        return {str(key): _plain_item(one) for key, one in ordered}
     if isinstance(value, tf.Tensor) and value.dtype != tf.string:
         return _plain(value.numpy())
     if isinstance(value, (np.ndarray, np.generic)):

@@ -209,6 +209,43 @@ def test_a_lost_initialiser_hides_no_other_loss(tf_roundtrip):
 
 
 @registered
+class HoldsColumns(keras.layers.Layer):
+    """Like a feature column, each of its columns has an initialiser among its settings."""
+
+    def __init__(self, columns, **kwargs):
+        super().__init__(**kwargs)
+        self.columns = columns
+
+    def call(self, x):
+        return tf.minimum(x, self.columns[-1]["cap"])
+
+    def get_config(self):
+        columns = [{"cap": CAP} for _ in self.columns]
+        return {"name": self.name, "columns": columns}
+
+    @classmethod
+    def from_config(cls, config):
+        columns = [{**one, "start": keras.initializers.Zeros()} for one in config.pop("columns")]
+        return cls(columns, **config)
+
+
+def columns_with(*caps):
+    return around(HoldsColumns([{"cap": cap, "start": keras.initializers.Ones()} for cap in caps]))
+
+
+def test_an_initialiser_inside_an_argument_never_fails(tf_roundtrip):
+    assert tf_roundtrip(columns_with(CAP, CAP), formats=NATIVE).failures == []
+
+
+def test_a_long_argument_is_shown_where_it_differs(tf_roundtrip):
+    model = columns_with(CAP, CAP, CAP, 7654321)
+
+    (failure,) = tf_roundtrip.check(model, formats=NATIVE).failures
+
+    assert "7654321" in failure.message
+
+
+@registered
 class KeepsOptions(keras.layers.Layer):
     def __init__(self, limit=1e9, **kwargs):
         super().__init__(**kwargs)
