@@ -223,6 +223,10 @@ def _part(source: Any) -> Part:
     # Keras's own metrics pass arguments on too, as `num_thresholds` to `thresholds`.
     if objects.is_a(source, "Metric"):
         names.update(attribute for attribute in vars(source) if not attribute.startswith("_"))
+    # A metric of Keras 2 holds its dtype only in a policy. Only the project's own config can lose
+    # it: the metrics that `compile` makes anew follow the global policy.
+    if objects.is_a(source, "Metric") and blame.is_project_code(type(source).get_config):
+        arguments["dtype"] = repr(str(getattr(source, "dtype", None)))
     assigned = _attributes(source, sorted(names))
     kind, derived = type(source).__name__, _derived(source)
     return Part(name, kind, arguments, derived, assigned, layers.is_model(source))

@@ -403,3 +403,16 @@ def test_an_object_that_is_checked_alone_follows_the_same_rule(tf_roundtrip):
 
     assert failure.diagnosis.id == "config-drops-argument"
     assert tf_roundtrip(Clipped(CAP), allow="setting-lost")
+
+
+@pytest.mark.parametrize("precision", ["float64", "mixed_float16"])
+def test_metrics_that_keep_their_dtype_pass(tf_roundtrip, precision):
+    keras.mixed_precision.set_global_policy(precision)
+    try:
+        model = around(keras.layers.Dense(1, "sigmoid"))
+        model.compile("sgd", "binary_crossentropy", metrics=["accuracy", keras.metrics.AUC()])
+        model.train_on_batch(FEATURES, np.ones((len(FEATURES), 1)))
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
+
+    assert tf_roundtrip.check(model, formats=NATIVE).failures == []
