@@ -81,9 +81,8 @@ def measure_after_saving(original: Original, bundle: Bundle) -> None:
         with blame.ignoring_model_errors():
             outputs[name] = original.call(inputs)
     usual = Tolerances(manifest.compute_dtype, exact=False)
-    if set(randomness.changed(expected.outputs[FIRST], outputs[FIRST], usual)) - set(
-        manifest.random
-    ):
+    changed = randomness.changed(expected.outputs[FIRST], outputs[FIRST], usual)
+    if set(changed) - set(manifest.random):
         original.findings.append(kinds.ChangedBySaving())
     measure(original, bundle, replace(expected, outputs=outputs))
 

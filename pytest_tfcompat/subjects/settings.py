@@ -189,9 +189,9 @@ def _can_matter(name: str, source: Any, holders: list[Any]) -> bool:
     if "initializer" in name or objects.is_a(value, "Initializer") or name in _KERNEL_CHOICES:
         return False
     # A dtype lives on in the variables that were made with it.
-    if (name == "dtype" and objects.is_a(source, "Layer", "Metric")) or name in _kept_in_dicts(
-        source
-    ):
+    if name == "dtype" and objects.is_a(source, "Layer", "Metric"):
+        return True
+    if name in _kept_in_dicts(source):
         return True
     reassigned = readers.after_building(source).assigned
     # Calls move a counter on, and Keras loads a function under another of its names.
@@ -220,13 +220,13 @@ def _part(source: Any) -> Part:
         arguments["dtype"] = repr(str(internals.COMPUTE_DTYPE.get(source)))
     name = str(getattr(source, "name", None) or "")
     names = set(constructors.assigning_methods(source))
-    # Keras's own metrics pass arguments on too, as `num_thresholds` to `thresholds`.
     if objects.is_a(source, "Metric"):
+        # Keras's own metrics pass arguments on too, as `num_thresholds` to `thresholds`.
         names.update(attribute for attribute in vars(source) if not attribute.startswith("_"))
-    # A metric of Keras 2 holds its dtype only in a policy. Only the project's own config can lose
-    # it: the metrics that `compile` makes anew follow the global policy.
-    if objects.is_a(source, "Metric") and blame.is_project_code(type(source).get_config):
-        arguments["dtype"] = repr(str(getattr(source, "dtype", None)))
+        # A metric of Keras 2 holds its dtype only in a policy. Only the project's own config can
+        # lose it: the metrics that `compile` makes anew follow the global policy.
+        if blame.is_project_code(type(source).get_config):
+            arguments["dtype"] = repr(str(getattr(source, "dtype", None)))
     assigned = _attributes(source, sorted(names))
     kind, derived = type(source).__name__, _derived(source)
     return Part(name, kind, arguments, derived, assigned, layers.is_model(source))
