@@ -73,6 +73,13 @@ COLLECTED = Private(tf="eager.context:Context.export_run_metadata")
 ADD_OP_CALLBACK = Private(tf="framework.op_callbacks:add_op_callback")
 REMOVE_OP_CALLBACK = Private(tf="framework.op_callbacks:remove_op_callback")
 FREEZE = Private(tf="framework.convert_to_constants:convert_variables_to_constants_v2")
+EXECUTE = Private(tf="eager.execute:execute")
+EXECUTE_CANCELLABLE = Private(tf="eager.execute:execute_with_cancellation")
+EAGER_OP = Private(
+    "pywrap_tensorflow:TFE_Py_FastPathExecute", tf="pywrap_tfe:TFE_Py_FastPathExecute"
+)
+FILE_SYSTEM = Private(tf="lib.io.file_io:_pywrap_file_io")
+CANCELLATION = Private(tf="eager.cancellation:CancellationManager")
 KERNEL_NAMES = Private(tf="util.pywrap_xla_ops:get_cpu_kernel_names", guard=False)
 KERNELS_OF_OP = Private(tf="framework.kernels:get_registered_kernels_for_op", guard=False)
 #: The ops that choose among scores.
@@ -86,7 +93,10 @@ JIT_COMPILE = Private(tf=_FUNCTION + "_jit_compile")
 TRACES = Private(tf=_FUNCTION + "_list_all_concrete_functions")
 TRACE = Private(tf="framework.func_graph:func_graph_from_py_func")
 FUNCTION_NAME = Private(tf=_FUNCTION + "_name")
-KEYWORDS = Private(tf="eager.polymorphic_function.concrete_function:ConcreteFunction._arg_keywords")
+_CONCRETE = "eager.polymorphic_function.concrete_function:ConcreteFunction"
+CONCRETE_FUNCTION = Private("eager.function:ConcreteFunction", tf=_CONCRETE)
+RUN_FUNCTION = Private(tf=f"{_CONCRETE}._call_flat")
+KEYWORDS = Private(tf=f"{_CONCRETE}._arg_keywords")
 OLD_TRACE, OLD_FUNCTION_SPEC = Private("_stateful_fn"), Private("_function_spec")
 SHAPE, DTYPE = Private("shape", "_shape"), Private("dtype", "_dtype")
 RAGGED_RANK = Private("ragged_rank", "_ragged_rank")
@@ -156,6 +166,9 @@ BOOKKEEPING = Private(
 )
 #: How the class attributes start that Keras's export decorator adds.
 API_PREFIXES = Private("_api_", "_keras_api_")
+LOAD_BYTECODE = Private(
+    keras2="utils.generic_utils:func_load", keras3="utils.python_utils:func_load"
+)
 # Training.
 COMPILED = Private("compiled", keras2="engine.training:Model._is_compiled")
 _OPTIMIZER_2 = "optimizers.optimizer:_BaseOptimizer"
@@ -190,6 +203,12 @@ NAME_COUNTS = Private(keras2="backend:get_default_graph_uid_map")
 NAMES_IN_USE = Private(keras2="backend:OBSERVED_NAMES")
 SEEDS = Private(keras2="backend:_SEED_GENERATOR")
 GLOBAL_STATE = Private(keras3="backend.common.global_state:GLOBAL_STATE_TRACKER")
+# tf2onnx: what each of its converters calls once the graph is frozen.
+ONNX_CONVERSION = Private("_convert_common")
+# unittest.mock.
+MOCK_PATCH, MOCK_PATCH_DICT = Private("_patch"), Private("_patch_dict")
+FILL_DICT = Private("_patch_dict")
+MOCK_CHILDREN, MOCK_RESULT = Private("_mock_children"), Private("_mock_return_value")
 # pytest.
 PARAMETERS = Private(pytest="python:Function.callspec")
 SKIP_AT_TEST = Private(pytest="outcomes:Skipped._use_item_location")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Iterable, Optional
 
+from .text import printable, printable_lines
+
 #: The status of a result for something that was asked for, and could not be checked.
 UNCHECKED = "unchecked"
 #: How messages and tables call that.
@@ -21,6 +23,9 @@ class UsageError(Exception):
     #: Every result, if the check ran and left something unchecked. None if it was refused.
     report: Report | None = None
 
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())
+
     @classmethod
     def of(cls, report: Report) -> UsageError:
         error = cls(str(report))
@@ -32,11 +37,16 @@ class SetupError(UsageError):
     """No model could be checked this way: an interpreter, an extra or disk space is missing."""
 
 
+class UsesPatch(UsageError):
+    """In discovery: a fresh process would have run what the class's test has mocked."""
+
+
 class PluginError(Exception):
     """The plugin itself is at fault, so the check says nothing about the model."""
 
     def __str__(self) -> str:
-        return f"this is a fault in pytest-tfcompat, not in the model\n{super().__str__()}"
+        cause = printable_lines(super().__str__())
+        return f"this is a fault in pytest-tfcompat, not in the model\n{cause}"
 
 
 class PluginWarning(UserWarning):
@@ -59,6 +69,10 @@ class Diagnosis:
     #: Whether an experiment confirmed the cause.
     proved: bool = False
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "cause", printable_lines(self.cause))
+        object.__setattr__(self, "fix", printable_lines(self.fix))
+
 
 @dataclass(frozen=True)
 class Result:
@@ -73,6 +87,10 @@ class Result:
     load_device: str = "cpu"
     load_in: Optional[str] = None
 
+    def __post_init__(self) -> None:
+        # A message holds users' names and error texts, and goes to a terminal.
+        object.__setattr__(self, "message", printable_lines(self.message))
+
 
 class Notice(str):
     """The text of a warning, with the id that `allow=` takes."""
@@ -80,7 +98,7 @@ class Notice(str):
     id: str
 
     def __new__(cls, id: str, message: str) -> Notice:
-        notice = super().__new__(cls, f"{message}  [{id}]")
+        notice = super().__new__(cls, f"{printable_lines(message)}  [{id}]")
         notice.id = id
         return notice
 
@@ -98,12 +116,16 @@ class Report:
     def __init__(self, results: Iterable[Result], warnings: Iterable[Notice] = ()) -> None:
         self.results = list(results)
         self.warnings = list(warnings)
+        #: Whether the model's code crashed or hung a fresh process.
+        self._lost_a_process = False
 
     @classmethod
     def merged(cls, reports: list[Report]) -> Report:
         """A warning that several have is listed once."""
         warnings = dict.fromkeys(warning for report in reports for warning in report.warnings)
-        return cls((result for report in reports for result in report.results), warnings)
+        merged = cls((result for report in reports for result in report.results), warnings)
+        merged._lost_a_process = any(report._lost_a_process for report in reports)
+        return merged
 
     @property
     def failures(self) -> list[Result]:
@@ -149,4 +171,4 @@ class RoundTripError(AssertionError):
 
 
 def _title(result: Result) -> str:
-    return f"{result.format} in {result.load_in}" if result.load_in else result.format
+    return printable(f"{result.format} in {result.load_in}" if result.load_in else result.format)

@@ -23,5 +23,5 @@ if __name__ == "__main__":
     formats += ["tflite"] * versions.has_tflite_signatures()
     folder = Path(sys.argv[1])
     asked = request.parse(formats=formats)
-    report = baseline.update(folder, "compatibility", model, None, asked, folder.parent)
+    report = baseline.write(folder, "compatibility", model, None, asked, folder.parent)
     sys.exit(0 if report else str(report))

@@ -26,7 +26,7 @@ def version(folder, text):
 
 
 def held_in(baseline):
-    with storing.reading(baseline):
+    with storing.reading(baseline, print):
         return {(baseline / name).read_text() for name in FILES}
 
 
@@ -40,7 +40,7 @@ baseline, source = map(Path, sys.argv[1:])
 for _ in sys.stdin:
     pid = os.fork()
     while not pid:
-        storing.replace_folder(baseline, source)
+        storing.put(baseline, source, True, print)
     print(pid, flush=True)
     print(os.waitpid(pid, 0)[1], flush=True)
 """
@@ -49,7 +49,7 @@ for _ in sys.stdin:
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_200_racing_updates_that_are_killed_lose_nothing(tmp_path):
     baseline, rng = tmp_path / "__tfcompat__/test_it/test_model", random.Random(0)
-    storing.replace_folder(baseline, version(tmp_path / "old", "old"))
+    storing.put(baseline, version(tmp_path / "old", "old"), True, print)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     seen = set()
     with contextlib.ExitStack() as stack:
@@ -75,10 +75,10 @@ def test_200_racing_updates_that_are_killed_lose_nothing(tmp_path):
 
 def test_an_update_waits_for_a_check_that_is_reading(tmp_path):
     baseline = tmp_path / "__tfcompat__/test_it/test_model"
-    storing.replace_folder(baseline, version(tmp_path / "old", "old"))
+    storing.put(baseline, version(tmp_path / "old", "old"), True, print)
 
-    with ThreadPoolExecutor(1) as pool, storing.reading(baseline):
-        update = pool.submit(storing.replace_folder, baseline, version(tmp_path / "new", "new"))
+    with ThreadPoolExecutor(1) as pool, storing.reading(baseline, print):
+        update = pool.submit(storing.put, baseline, version(tmp_path / "new", "new"), True, print)
         time.sleep(0.3)
         assert not update.done()
 

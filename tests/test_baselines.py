@@ -50,7 +50,7 @@ def test_the_life_of_a_baseline(project):
 
     # The update cannot load its own file, so the old baseline must stay.
     write(project, objects=None)
-    project.run("--tf-update-baselines", "-k", "gain").assert_outcomes(failed=1)
+    project.run("--tf-replace-baselines", "-k", "gain").assert_outcomes(failed=1)
     assert contents(root) == stored
 
     write(project, gain=2.01)

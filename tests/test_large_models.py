@@ -21,7 +21,7 @@ def test_the_loss_of_any_one_weight_of_mobilenet_is_beyond_a_graphs_tolerance(tm
     initial, bundle, unseen = model.get_weights(), Bundle(tmp_path), []
 
     with prepared(adapt(model), None, nudged=True) as original:
-        expect.write(original, request.parse(), bundle, with_noise=True)
+        expect.write_whole(original, request.parse(), bundle)
         tolerances = Tolerances(exact=False, noise=bundle.manifest.noise)
         saved, serve = original.call(original.inputs), original.flattened().concrete
         for number, (weight, lost) in enumerate(zip(model.weights, initial)):

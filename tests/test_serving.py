@@ -319,7 +319,7 @@ def test_a_fixed_batch_size_fails_a_baseline_where_the_export_keeps_it(tmp_path)
     def holds(old, new):
         folder, request = tmp_path / str(old), parse(formats="saved_model")
         if not folder.exists():
-            assert baseline.update(folder, "test", model(old), None, request, tmp_path).ok
+            assert baseline.write(folder, "test", model(old), None, request, tmp_path).ok
         return baseline.check(folder, model(new), request, tmp_path, str)
 
     assert holds(4, 4).ok

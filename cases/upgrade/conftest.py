@@ -14,7 +14,7 @@ def baseline_made_of(tf_roundtrip, tmp_path, monkeypatch):
     monkeypatch.setattr(baseline_folders, "claim", lambda *arguments: (folder, "test"))
 
     def make(builder, **options):
-        assert baseline.update(folder, "test", builder, None, request.parse(**options), tmp_path)
+        assert baseline.write(folder, "test", builder, None, request.parse(**options), tmp_path)
         return lambda: tf_roundtrip.baseline(builder, **options)
 
     return make

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Dict, List, Optional
 
+from ..text import printable
 from .proof import Proof
 from .records import optional
 
@@ -23,6 +24,8 @@ class Value:
     adapted: Optional[bool] = optional()
     #: For a function: True if it is the project's own.
     custom: Optional[bool] = optional()
+    #: Whether `text` has only the length of a string that is not in the model's config.
+    withheld: Optional[bool] = optional()
 
     def __bool__(self) -> bool:
         return self.type is not None
@@ -125,7 +128,7 @@ class Layer:
         return self.settings.get(key, Value())
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.class_name})"
+        return printable(f"{self.name} ({self.class_name})")
 
 
 @dataclass
@@ -158,3 +161,18 @@ class Evidence:
     by_process: Optional[List[str]] = optional()
     #: After a failed load: the names of Keras's own classes and functions.
     keras_names: Optional[List[str]] = optional()
+
+    def forget_private_strings(self) -> None:
+        """For a baseline: even a digest would let its readers guess a short password.
+
+        An early baseline holds the strings themselves, and those must not be shown either.
+        """
+        for layer in (layer for layer in self.layers if layer.custom):
+            stored = {value.digest for value in layer.settings.values()}
+            for values in (layer.attributes, layer.defaults, layer.settings):
+                for name, value in values.items():
+                    has_string = "'" in (value.text or "") or '"' in (value.text or "")
+                    if value.withheld:
+                        values[name] = Value(value.type, value.text, withheld=True)
+                    elif has_string and value.digest not in stored:
+                        values[name] = Value(value.type, "<withheld>", withheld=True)

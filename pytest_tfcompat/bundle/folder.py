@@ -14,8 +14,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterable, Iterator
 
+from ..errors import secrets
 from ..results import SetupError, UsageError
-from . import arrays, records
+from . import arrays, records, references, retention
 from .evidence import Evidence
 from .manifest import VERSION, Artifact, Manifest
 from .plan import Plan
@@ -66,6 +67,8 @@ class Bundle:
                 raise UsageError(f"{folder} is damaged: {name} was truncated or edited")
         bundle = cls.in_progress(folder)
         bundle.evidence = records.from_json(Evidence, _read_json(folder / _EVIDENCE))
+        if bundle.manifest.baseline:
+            bundle.evidence.forget_private_strings()
         return bundle
 
     def select(self, names: list[str], remedy: str = "") -> list[Artifact]:
@@ -82,6 +85,10 @@ class Bundle:
     def write(self, name: str, value: Any) -> None:
         with writing_to(self.folder):
             arrays.write(self.folder / name, value)
+
+    def remove(self, name: str) -> None:
+        for file in self.folder.glob(f"{name}.*"):
+            file.unlink()
 
     def read_plans(self) -> list[Plan]:
         file = self.folder / _PLANS
@@ -111,9 +118,10 @@ class Bundle:
         self, evidence: Evidence, artifacts: Iterable[Artifact] = (), baseline_of: str | None = None
     ) -> None:
         """Finish a bundle that will outlive this check. `baseline_of` is the id of its test."""
-        manifest = replace(self.manifest, artifacts=list(artifacts))
+        manifest = replace(self.manifest, artifacts=[_without_secrets(one) for one in artifacts])
         if baseline_of is not None:
             manifest = replace(manifest, baseline=True, test=baseline_of)
+            evidence.forget_private_strings()
         self.evidence = evidence
         # Tracebacks hold this machine's paths, and a baseline goes into git.
         stored = records.to_json(replace(evidence, faults=[]))
@@ -135,6 +143,7 @@ class Bundle:
 def temporary(parent: Path | None, device: str) -> Iterator[Bundle]:
     """A new bundle, which is removed afterwards unless it was sealed."""
     with writing_to(parent or "the temporary folder"):
+        parent = parent or retention.folder_of_this_run(tempfile.gettempdir(), os.getpid())
         bundle = Bundle(Path(tempfile.mkdtemp(prefix="tfcompat-", dir=parent)).resolve(), device)
     try:
         yield bundle
@@ -161,6 +170,14 @@ def refuse_if_unwritable(error: BaseException, folder: Path) -> None:
         if os.strerror(code) in f"{error} {error.__context__}":
             with writing_to(folder):
                 raise OSError(code, os.strerror(code))
+
+
+def _without_secrets(artifact: Artifact) -> Artifact:
+    """A builder's `partial` may hold a token, with which it fetches a part of the model."""
+    if artifact.builder is None or artifact.builder.partial is None:
+        return artifact
+    arguments = references.withholding(artifact.builder.partial, secrets.is_public)
+    return replace(artifact, builder=replace(artifact.builder, partial=arguments))
 
 
 def _read_json(file: Path) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Dict, List, Optional, Tuple
 
 from ..findings.kinds import Finding
+from .confinement import Confinement
 from .evidence import Evidence
 from .manifest import Artifact, StoredFormat
 from .outcome import Outcome
@@ -30,7 +31,7 @@ class FileRequest:
 
 @dataclass(frozen=True)
 class Job:
-    #: verify, convert, read_file, put_back or script: see `steps/worker.py`.
+    #: verify, scout, convert, read_file, put_back or script: see `steps/worker.py`.
     task: str
     bundle: str
     artifact: Artifact
@@ -44,6 +45,11 @@ class Job:
     allow: List[str] = field(default_factory=list)
     #: How many logical CPUs the process must have.
     cpus: int = 1
+    #: The seconds that the job has.
+    timeout: float = 0.0
+    #: The variants of the inputs on which earlier runs of this job hung.
+    endless: List[str] = field(default_factory=list)
+    confinement: Optional[Confinement] = None
     file_request: Optional[FileRequest] = None
     # Only for an experiment: its time limit, the failure to end, and see `formats/switches.py`.
     seconds: Optional[float] = None
@@ -66,5 +72,7 @@ class Reply:
     evidence: Evidence = field(default_factory=Evidence)
     #: Only from put_back.
     proof: Optional[Proof] = None
+    #: `Job.endless` of the run that gave this reply.
+    endless: List[str] = field(default_factory=list)
     #: How long the job itself took, without the wait for a process.
     seconds: float = 0.0

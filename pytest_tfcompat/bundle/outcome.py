@@ -50,6 +50,8 @@ class Outcome:
     resumed: bool = False
     #: Whether the process ended before it could answer.
     crashed: Optional[bool] = optional()
+    #: Whether it was killed because its time was up.
+    hung: Optional[bool] = optional()
     #: Whether it failed only when loaded as a server does.
     served: Optional[bool] = optional()
     evidence: Optional[Evidence] = optional()
@@ -111,6 +113,11 @@ class Outcome:
     @property
     def failed(self) -> bool:
         return self.status == "failed"
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it cost a process. What did that must not be repeated in pytest's."""
+        return bool(self.crashed or self.hung)
 
     @property
     def differences(self) -> list[Difference]:

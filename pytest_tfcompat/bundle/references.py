@@ -15,9 +15,9 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Iterator, Optional
+from typing import Any, Callable, Iterator, Optional
 
-from ..errors import blame
+from ..errors import blame, secrets
 from ..errors.blame import is_project_code
 from ..results import UsageError
 from .records import optional
@@ -98,9 +98,25 @@ def from_json(value: Any) -> Any:
         return value
     if "live" in value:
         return resolve(Reference(**value), Path())
+    if "withheld" in value:
+        problem = f"the bundle does not hold {value['withheld']} that the builder was given"
+        raise UsageError(f"{problem}, as it is not in the model's config: run the test instead")
     if "tuple" in value:
         return tuple(from_json(value["tuple"]))
     return {key: from_json(item) for key, item in value["dict"]}
+
+
+def withholding(value: Any, is_public: Callable[[str], bool]) -> Any:
+    """What `as_json` gave, with only the length of each string that is not public."""
+    if isinstance(value, str):
+        return value if is_public(value) else {"withheld": secrets.described(value)}
+    if isinstance(value, list):
+        return [withholding(item, is_public) for item in value]
+    if isinstance(value, dict) and "tuple" in value:
+        return {"tuple": withholding(value["tuple"], is_public)}
+    if isinstance(value, dict) and "dict" in value:
+        return {"dict": [[key, withholding(item, is_public)] for key, item in value["dict"]]}
+    return value
 
 
 def resolve(reference: Reference, base: Path) -> Any:

@@ -7,10 +7,9 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ContextManager, Iterator
+from typing import Any, Callable, ContextManager, Iterator
 
-import filelock
-
+from . import locks
 from .folder import writing_to
 from .manifest import Artifact
 
@@ -37,10 +36,13 @@ def portable(artifact: Artifact, folder: Path) -> Artifact:
     )
 
 
-def replace_folder(folder: Path, source: Path) -> None:
+def put(folder: Path, source: Path, replaces: bool, tell: Callable[[str], None]) -> None:
+    """Without `replaces`, a baseline stays that another process has written meanwhile."""
     incoming, outgoing = _beside(folder, "new"), _beside(folder, "old")
-    with writing_to(folder), _lock(folder):
+    with writing_to(folder), _lock(folder, tell):
         _recover(folder)
+        if folder.exists() and not replaces:
+            return
         try:
             for leftover in (incoming, outgoing):
                 shutil.rmtree(leftover, ignore_errors=True)
@@ -56,9 +58,10 @@ def replace_folder(folder: Path, source: Path) -> None:
 
 
 @contextlib.contextmanager
-def reading(folder: Path) -> Iterator[None]:
+def reading(folder: Path, tell: Callable[[str], None]) -> Iterator[None]:
     """Keeps updates away. A checkout that has had none, or cannot have one, is not written to."""
-    with _lock(folder) if os.access(_locks(folder), os.W_OK) else contextlib.nullcontext():
+    can_lock = os.access(_locks(folder), os.W_OK)
+    with _lock(folder, tell) if can_lock else contextlib.nullcontext():
         _recover(folder)
         yield
 
@@ -67,11 +70,11 @@ def _locks(folder: Path) -> Path:
     return folder.parent.parent / ".locks"
 
 
-def _lock(folder: Path) -> ContextManager[Any]:
-    locks = _locks(folder)
-    locks.mkdir(parents=True, exist_ok=True)
-    (locks / ".gitignore").write_text("*\n")
-    return filelock.FileLock(str(locks / f"{folder.parent.name}-{folder.name}"))
+def _lock(folder: Path, tell: Callable[[str], None]) -> ContextManager[Any]:
+    home = _locks(folder)
+    home.mkdir(parents=True, exist_ok=True)
+    (home / ".gitignore").write_text("*\n")
+    return locks.held(home / f"{folder.parent.name}-{folder.name}", "is using that baseline", tell)
 
 
 def _recover(folder: Path) -> None:

@@ -19,6 +19,7 @@ from ..bundle.ports import tensors_of
 from ..compare import pairing
 from ..formats import registry, table
 from ..formats.built_in import Saved
+from ..report import activity
 from ..results import Report, UsageError
 from ..steps import conclusion, evidence, expect, placement, prepare, save, terms
 from ..steps.dispatch import Attempt, Dispatcher
@@ -33,13 +34,37 @@ from . import file_baseline, roundtrip, saved_file, todays_export
 
 __tracebackhide__ = True
 
-_REMEDY = "run pytest --tf-update-baselines, and commit the folder"
+_TO_RECORD = "run pytest --tf-update-baselines, and commit the folder"
+_REMEDY = "run this test with --tf-replace-baselines, and commit the folder"
 
 
-def update(
-    folder: Path, test: str, model: Any, given: Any, request: Request, parent: Path
+def is_missing(folder: Path) -> bool:
+    with storing.reading(folder, activity.tell):
+        return not folder.exists()
+
+
+def failure_of(folder: Path, model: Any, request: Request, parent: Path) -> str | None:
+    """For a baseline that is about to be replaced: the first line of its failure, if it fails."""
+    if is_missing(folder):
+        return None
+    try:
+        report = check(folder, model, request, parent, if_missing=str)
+    except UsageError as error:
+        return str(error).partition("\n")[0]
+    problems = [*report.failures, *report.unchecked]
+    return problems[0].message.partition("\n")[0] if problems else None
+
+
+def write(
+    folder: Path,
+    test: str,
+    model: Any,
+    given: Any,
+    request: Request,
+    parent: Path,
+    replaces: bool = False,
 ) -> Report:
-    """Replaces the baseline only if the round trip passes, and then as a whole."""
+    """Only if the round trip passes, and then as a whole. Without `replaces`, an old one stays."""
     _refuse_unsuitable(request)
     request = placement.resolved(request, model)
 
@@ -60,7 +85,7 @@ def update(
         if not report.failures:
             bundle.outlives_check = False
         if report.ok:
-            storing.replace_folder(folder, bundle.folder)
+            storing.put(folder, bundle.folder, replaces, activity.tell)
     return report
 
 
@@ -69,9 +94,9 @@ def check(
 ) -> Report:
     """`if_missing` gives the advice that comes before making a new baseline."""
     _refuse_unsuitable(request)
-    with storing.reading(folder):
+    with storing.reading(folder, activity.tell):
         if not folder.exists():
-            raise UsageError(f"there is no baseline at {folder}: {if_missing()}{_REMEDY}")
+            raise UsageError(f"there is no baseline at {folder}: {if_missing()}{_TO_RECORD}")
         bundle, request = Bundle.open(folder), placement.resolved(request, model)
         if any(artifact.copied for artifact in bundle.manifest.artifacts):
             return file_baseline.check(bundle, model, request, parent, _selected(bundle, request))
@@ -96,7 +121,7 @@ def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report
         with contextlib.ExitStack() as stack:
             try:
                 inputs = expected.inputs_of(FIRST)
-                prepared = prepare.prepared(subject, inputs, nudged=False, with_variants=False)
+                prepared = prepare.prepared(subject, inputs, nudged=False)
                 today = stack.enter_context(prepared)
             except prepare.ProvesNothing as error:
                 live = prepare.does_not_run("today's model fails on the baseline's inputs", error)

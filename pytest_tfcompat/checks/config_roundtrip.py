@@ -15,7 +15,7 @@ from ..results import Diagnosis, Report, Result, UsageError
 from ..steps import conclusion, wording
 from ..steps.request import Request
 from ..steps.surroundings import leaving_no_trace
-from ..subjects import configured, constructors, settings
+from ..subjects import configured, constructors, privacy, settings
 
 FORMAT = "config"
 #: The options that have an effect on it, or ask for nothing that it does not do.
@@ -29,6 +29,7 @@ def check(source: Any, request: Request) -> Report:
         remedy = "to check that, pass a model that holds it"
         raise UsageError(f"{min(idle)}= cannot apply: {how}; {remedy}")
     with leaving_no_trace(request):
+        privacy.guard(source)
         result, findings = _checked(source, request)
     # A flag is for every check of the run, so it cannot be refused.
     reason = f"{FORMAT}: skipped: a config is not loaded in another TensorFlow"

@@ -34,7 +34,7 @@ def check(
     manifest = replace(manifest, allow=request.allow or None)
     stored = next(one for one in old.artifacts if one.copied)
     with copied(baseline, manifest, parent) as bundle, leaving_no_trace(request):
-        with Dispatcher(bundle, request) as dispatcher:
+        with Dispatcher(bundle, request, is_confined=True) as dispatcher:
             for artifact in artifacts:
                 dispatcher.submit(_with_todays_code(artifact, request, bundle))
             if not is_path(model):

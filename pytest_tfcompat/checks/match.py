@@ -40,7 +40,8 @@ def check(
     with contextlib.ExitStack() as stack:
         bundle = stack.enter_context(temporary(parent, request.device))
         stack.enter_context(leaving_no_trace(request))
-        dispatcher = stack.enter_context(Dispatcher(bundle, request, reference_in=place))
+        dispatcher = Dispatcher(bundle, request, reference_in=place, is_confined=True)
+        stack.enter_context(dispatcher)
         file = user_files.copy_in(subject, request, bundle) if is_path(subject) else None
         if file and file.outcome:
             return conclusion.report(
@@ -162,9 +163,7 @@ def _batches(
         return batches, None
     if inputs.holds_specs(first) or (first is None and generate):
         # If the subject does not run, the comparison says so.
-        with contextlib.suppress(UsageError), prepare.prepared(
-            live, first, False, (), False
-        ) as ready:
+        with contextlib.suppress(UsageError), prepare.prepared(live, first, nudged=False) as ready:
             batches = [(ready.inputs, None, None)]
     first = batches[0][0]
     if first is None or inputs.holds_specs(first):

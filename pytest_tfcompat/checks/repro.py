@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -21,12 +22,14 @@ from ..bundle.ports import tensors_of
 from ..formats import table
 from ..isolation import interpreter
 from ..isolation.runner import Runner
+from ..report import activity
 from ..results import UsageError
 from ..steps import script as scripts
 from ..steps.request import DEFAULT_TIMEOUT
 from ..steps.script import Draft
 
 _MOST_SHRINKS = 12
+_IMPORT = re.compile(r"(import|from) \S+.*")
 
 
 class NotReproduced(Exception):
@@ -36,6 +39,13 @@ class NotReproduced(Exception):
 def script(folder: Path, format: str | None = None) -> str:
     bundle = Bundle.open(folder.expanduser().resolve())
     plan = _chosen(bundle, format)
+    imports = {
+        line for recipe in plan.recipes for line in recipe.definitions if _IMPORT.fullmatch(line)
+    }
+    modules = sorted({line.split()[1] for line in imports} - {"__future__"})
+    importing = f", which imports {', '.join(modules)}" if modules else ""
+    elsewhere = f", also with {plan.load_in}" if plan.load_in else ""
+    activity.tell(f"running the code in {bundle.folder / 'plans.json'}{elsewhere}{importing}")
     other = interpreter.find(plan.load_in) if plan.load_in else None
     # The label gives it a template of its own, and so another hash seed than the saver has.
     beside = interpreter.Interpreter(label="repro", variables={"PYTHONHASHSEED": "3"})

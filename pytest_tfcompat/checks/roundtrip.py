@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Iterator, Mapping
 
 from .. import options
 from ..bundle.folder import Bundle, temporary
 from ..bundle.manifest import Artifact
+from ..bundle.observation import Observation
 from ..errors import blame
-from ..findings.kinds import NotNudgedForTop1
+from ..findings.kinds import ChangedBySaving, NotNudgedForTop1
 from ..formats import table
 from ..formats.base import Format
 from ..options import Names, Places, Tolerance
@@ -27,6 +29,8 @@ from ..steps import (
     prepare,
     recipe,
     save,
+    scouting,
+    variant_calls,
 )
 from ..steps.dispatch import Attempt, Dispatcher
 from ..steps.request import Request, given_among, is_path, options_among, parse, refusing_unknown
@@ -137,21 +141,21 @@ def check_model(
         has_weights = bool(subject.weights())
         memory.warn_if_short(subject, formats)
         (given, *from_dataset), *later = inputs.unpack_batches(given, request.batches)
-        batches, with_variants = [batch[0] for batch in later], "variants" not in request.allow
+        batches = [batch[0] for batch in later]
         nudged = request.nudge and not any(map(_has_top1, formats))
-        with prepare.prepared(subject, given, nudged, batches, with_variants) as original:
+        with prepare.prepared(subject, given, nudged, batches) as original:
             if request.nudge and not nudged and not all(map(_has_top1, formats)):
                 original.findings.append(NotNudgedForTop1())
             if not has_weights:  # The first call may have made them.
                 memory.warn_if_short(subject, formats)
-            with_noise = keep is not None or not noise.can_wait(original, formats, request)
             with_traits = keep is None and expect.needs_traits(subject, formats)
-            expect.write(original, request, bundle, with_noise, with_traits, *from_dataset)
+            expect.write(original, request, bundle, with_traits, *from_dataset)
             expect.refuse_unknown_outputs(formats, bundle)
-            if not with_noise:
-                noise.assume_none(original, bundle)
-            saved = save.artifacts(original, formats, builder, request, bundle, dispatcher.forks)
-            for artifact in saved:
+            saving = save.artifacts(original, formats, builder, request, bundle, dispatcher.forks)
+            saved = _record_variants(original, formats, saving, request, bundle, dispatcher)
+            with_noise = keep is not None or not noise.can_wait(original, formats, request)
+            noise.measure_or_assume_none(original, bundle, with_noise)
+            for artifact in itertools.chain(saved, saving):
                 dispatcher.submit(artifact)
             original.put_back()
             attempts = dispatcher.attempts()
@@ -169,6 +173,31 @@ def check_model(
             elif keep:
                 keep(original, dispatcher.artifacts)
     return conclusion.report(bundle, attempts, request, original.findings)
+
+
+def _record_variants(
+    original: Original,
+    formats: list[Format],
+    saving: Iterator[Artifact],
+    request: Request,
+    bundle: Bundle,
+    dispatcher: Dispatcher,
+) -> list[Artifact]:
+    """Returns the artifacts that had to be saved first, so that a loaded model could go ahead."""
+    calls = variant_calls.candidates(original, request)
+    saved: list[Artifact] = []
+    if calls and scouting.is_needed(original, request):
+        calls, saved = scouting.safe_variants(original, calls, saving, bundle, dispatcher)
+        original.put_back()
+        if not variant_calls.repeats_first_call(original, bundle):
+            original.findings.append(ChangedBySaving())
+            calls = []
+    variant_calls.record(original, bundle, calls)
+    for artifact in saved:
+        if artifact.outcome is None and formats[artifact.position]._is_built_in:
+            formats[artifact.position]._record_answers(original, bundle.folder / artifact.folder)
+    original.findings += expect.weaknesses(Observation.read(bundle), bundle.manifest.random)
+    return saved
 
 
 def _allowing_for_noise(

@@ -26,7 +26,7 @@ def check(
     keep: Callable[[Evidence, list[Artifact]], None] | None = None,
 ) -> Report:
     """`keep` is for a baseline, and is called if nothing failed."""
-    with leaving_no_trace(request), Dispatcher(bundle, request) as dispatcher:
+    with leaving_no_trace(request), Dispatcher(bundle, request, is_confined=True) as dispatcher:
         if request.batches > 1 and keep is None:
             raise UsageError("batches= needs a model or a builder, not a path")
         if request.rebuild:

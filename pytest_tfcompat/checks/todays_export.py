@@ -51,7 +51,7 @@ def judge(
     for inputs in (expected.inputs_of(FIRST), None):
         with contextlib.ExitStack() as stack:
             try:
-                today = stack.enter_context(prepare.prepared(subject, inputs, False, (), False))
+                today = stack.enter_context(prepare.prepared(subject, inputs, nudged=False))
             except UsageError:
                 continue
             for call in expected.calls if inputs is not None else ():

@@ -235,6 +235,8 @@ def changed_attributes(layer: Layer, twin: Layer) -> Iterator[tuple[str, Value, 
         other = twin.attributes.get(name)
         if other is None and not layer.custom:
             continue
+        if other is not None and one.digest is None:
+            continue  # A baseline does not know what a private string was.
         if other is None or (one.digest != other.digest and not _same_but_for_brackets(one, other)):
             yield name, one, other
 

@@ -1,1 +1,1 @@
-"""Exceptions: whose fault one is, and its text for a failure message."""
+"""Exceptions: whose fault one is, its text for a message, and what that text must not tell."""

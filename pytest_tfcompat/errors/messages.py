@@ -6,6 +6,7 @@ import re
 import traceback
 from typing import Any
 
+from . import secrets
 from .blame import chain, is_project_code
 
 _MOST_LINES = 24
@@ -90,7 +91,7 @@ def _is_library_source(line: str, above: str) -> bool:
 
 
 def _plain(error: BaseException) -> str:
-    return re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    return secrets.scrubbed(re.sub(r"\x1b\[[\d;]*m", "", str(error)))
 
 
 def _shorten(text: str, limit: int) -> str:

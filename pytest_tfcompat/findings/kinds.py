@@ -85,6 +85,27 @@ class DiffersFarOut(Finding):
 
 
 @dataclass(frozen=True)
+class LoadedInPlace(Finding):
+    """Discovery has loaded a class in pytest's process, since only there its test's mocks hold."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class EndlessVariant(Finding):
+    """The model did not answer a variant of the inputs in time, so that was left out."""
+
+    call: str
+
+
+@dataclass(frozen=True)
+class VariantEndsProcess(Finding):
+    """Goes with a fresh process that crashed on a variant which the original never got."""
+
+    call: str
+
+
+@dataclass(frozen=True)
 class OverflowsFarOut(Finding):
     call: str
     path: str

@@ -6,6 +6,7 @@ such a call, a context variable carries the rest in, and the answer out.
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import importlib.util
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from ..results import SetupError, UsageError
 from ..subjects import adapt, layer_adapter
 from ..subjects.base import Subject
 from ..subjects.original import Original
+from . import bytecode
 from .base import Format, is_built_in
 
 
@@ -57,6 +59,9 @@ class Loading:
     resumes: bool = False
     #: For a file with several signatures: the one to call.
     method: str | None = None
+    #: For a user's own file, whether Keras may run the bytecode in it. None for one that the
+    #: check has saved, which loads as Keras loads it by default.
+    runs_bytecode: bool | None = None
 
     @property
     def keras(self) -> Any:
@@ -77,6 +82,8 @@ class BuiltIn(Format):
 
     #: Whether it can be made from Keras's export, the only graph that other backends give.
     _takes_export = False
+    #: Whether `load` converts what a project's format has left unconverted.
+    _converts_on_load = False
 
     def __new__(cls, *args: Any, **kwargs: Any) -> BuiltIn:
         """Sets each option to its default, since a bundle holds only those that its writer had."""
@@ -122,6 +129,8 @@ class BuiltIn(Format):
         if reason:
             blame.raise_model_fault(TypeError(f"{type(self).__name__}: {reason}"))
         answers.append(self._save_with(saving, Path(folder)))
+        if self._converts and not self._converts_on_load:
+            self._convert(Path(folder))  # The project's format may go on to change the file.
 
     def load(self, folder: Path) -> Any:
         return self._load_with(_loading.get(Loading()), Path(folder))
@@ -141,7 +150,7 @@ def save(format: Any, saving: Saving, folder: Path) -> Saved:
     finally:
         _saving.reset(token)
         # The project's code may have changed the weights, which the next format must not see.
-        saving.original.start.restore()
+        saving.original.start.restore_contents()
     configs = [one.names for one in answers if one.names is not None]
     return Saved(
         names=set().union(*configs) if configs else None,
@@ -153,7 +162,8 @@ def save(format: Any, saving: Saving, folder: Path) -> Saved:
 def load(format: Format, loading: Loading, folder: Path) -> Any:
     token = _loading.set(loading)
     try:
-        return blame.call(format.load, folder)
+        with bytecode.refused() if loading.runs_bytecode is False else contextlib.nullcontext():
+            return blame.call(format.load, folder)
     finally:
         _loading.reset(token)
 

@@ -31,7 +31,7 @@ class KerasFile(BuiltIn):
     def _load_with(self, loading: Loading, folder: Path) -> Any:
         load_model = loading.keras.models.load_model
         has_safe_mode = "safe_mode" in inspect.signature(load_model).parameters
-        safe = {"safe_mode": True} if has_safe_mode else {}
+        safe = {"safe_mode": not loading.runs_bytecode} if has_safe_mode else {}
         return load_model(str(folder / self._file), custom_objects=loading.known_objects, **safe)
 
     def _inapplicable(self, subject: Subject) -> str | None:

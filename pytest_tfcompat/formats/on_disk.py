@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import os
 from pathlib import Path
 from typing import Iterator
@@ -61,14 +62,23 @@ def _may_be_missing_model(path: Path) -> bool:
     return path.is_symlink() and not path.exists() and is_named_so
 
 
-def _walk(path: Path, above: frozenset[str] = frozenset()) -> Iterator[Path]:
-    if _recognise(path) or _is_text(path) or _may_be_missing_model(path):
-        yield path
+def _walk(root: Path) -> Iterator[Path]:
+    """Each model once. Links come last, so that a model is named by its own path if it has one."""
+    seen: set[str] = set()
+    direct = [root]
+    linked: collections.deque[Path] = collections.deque()
+    while direct or linked:
+        path = direct.pop() if direct else linked.popleft()
+        if os.path.realpath(path) in seen:
+            continue
+        is_model = _recognise(path) or _is_text(path) or _may_be_missing_model(path)
+        if is_model or path.is_dir():
+            seen.add(os.path.realpath(path))
+        if is_model:
+            yield path
         # A Keras folder has no marker of its own, so other models may lie in it too.
-        if _recognise(path) != "keras":
-            return
-    if path.is_dir() and os.path.realpath(path) not in above:
-        for entry in path.iterdir():
-            # Skip hidden files, such as the "._model.keras" that macOS leaves in archives.
-            if not entry.name.startswith(".") and entry.name != "__tfcompat__":
-                yield from _walk(entry, above | {os.path.realpath(path)})
+        if path.is_dir() and (not is_model or _recognise(path) == "keras"):
+            for entry in sorted(path.iterdir()):
+                # Skip hidden files, such as the "._model.keras" that macOS leaves in archives.
+                if not entry.name.startswith(".") and entry.name != "__tfcompat__":
+                    (linked if entry.is_symlink() else direct).append(entry)

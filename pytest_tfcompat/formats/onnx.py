@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import json
 from pathlib import Path
 from typing import Any, Iterator
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from .. import internals
 from ..errors import blame
 from ..results import SetupError
 from ..subjects.base import Subject
 from ..subjects.converted import FlatModel
 from ..subjects.flat import Interface
 from ..subjects.keras_model import KerasModel
+from ..subjects.original import Original
 from . import flat_files, switches
 from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, parse_route
 
 _INSTALL = 'pip install "pytest-tfcompat[onnx]"'
 #: How protobuf writes the key of a tensor's external data.
 _LOCATION_KEY = b"\n\x08location"
+#: What is left for `_convert`.
+_FROZEN, _ARGUMENTS = "source.pb", "source.json"
 _DTYPES = {"float": "float32", "double": "float64"}
 
 
@@ -35,7 +41,7 @@ class ONNX(BuiltIn):
     name = "onnx"
     _copies = 60
     _loads_code = False
-    _cpu_only = True
+    _cpu_only = _converts = True
     _file = "model.onnx"
 
     def __init__(self, *, opset: int | None = None, route: str | None = None) -> None:
@@ -46,29 +52,45 @@ class ONNX(BuiltIn):
         return self.route == "export"
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
+        """Only freezes the model. A child runs `_convert`, since a converter can crash."""
         convert, original = _imported("tf2onnx.convert"), saving.original
-        if self.route == "export":
-            subject: Any = original.subject
-            model = subject.exportable(original.inputs, original.signature)
-            # Keras exports to ONNX only a model that was called, as any trained one has been.
-            KerasModel(model).call(original.inputs)
-            original.start.restore()
-            opset = {} if self.opset is None else {"opset_version": self.opset}
-            blame.call(model.export, str(folder / self._file), format="onnx", **opset)
-            return Saved()
-        graph = original.flattened()
-        options = {"opset": self.opset, "output_path": str(folder / self._file)}
-        if original.subject.in_graph_mode:
-            graph_def, interface = graph.frozen()
-            names = {"input_names": interface.inputs, "output_names": interface.outputs}
-            convert.from_graph_def(graph_def, **names, **options)
-        else:
-            with original.subject.stand_ins.active():
-                proto, _ = convert.from_function(graph.function, graph.specs, **options)
-            outputs = [one.name for one in proto.graph.output]
-            interface = Interface([spec.name for spec in graph.specs], outputs, graph.layout)
+        file = str(folder / self._file)
+        with _conversion_put_off(convert, folder) as arguments:
+            if self.route == "export":
+                self._export(original, file)
+                return Saved()
+            graph = original.flattened()
+            if original.subject.in_graph_mode:
+                graph_def, interface = graph.frozen()
+                names = {"input_names": interface.inputs, "output_names": interface.outputs}
+                convert.from_graph_def(graph_def, **names, opset=self.opset)
+            else:
+                with original.subject.stand_ins.active():
+                    convert.from_function(graph.function, graph.specs, opset=self.opset)
+                renamed = arguments["tensors_to_rename"]
+                outputs = [renamed.get(name, name) for name in arguments["output_names"]]
+                interface = Interface([spec.name for spec in graph.specs], outputs, graph.layout)
         flat_files.write_interface(folder, interface)
         return Saved()
+
+    def _export(self, original: Original, file: str) -> None:
+        subject: Any = original.subject
+        model = subject.exportable(original.inputs, original.signature)
+        # Keras exports to ONNX only a model that was called, as any trained one has been.
+        KerasModel(model).call(original.inputs)
+        original.start.restore_contents()
+        opset = {} if self.opset is None else {"opset_version": self.opset}
+        blame.call(model.export, file, format="onnx", **opset)
+
+    def _convert(self, folder: Path) -> None:
+        graph, stored = folder / _FROZEN, folder / _ARGUMENTS
+        if not graph.exists():
+            return  # A project's subclass has converted it while saving.
+        convert = internals.ONNX_CONVERSION.get(_imported("tf2onnx.convert"))
+        arguments = {**json.loads(stored.read_bytes()), "output_path": str(folder / self._file)}
+        blame.call(convert, tf.compat.v1.GraphDef.FromString(graph.read_bytes()), **arguments)
+        graph.unlink()
+        stored.unlink()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
         runtime, file = _imported("onnxruntime"), str(folder / self._file)
@@ -105,6 +127,21 @@ class ONNX(BuiltIn):
         with contextlib.suppress(DecodeError):  # Loading gives the better error.
             return sorted(set(_locations(onnx.ModelProto.FromString(content))))
         return []
+
+
+@contextlib.contextmanager
+def _conversion_put_off(tf2onnx: Any, folder: Path) -> Iterator[dict[str, Any]]:
+    """In the block, tf2onnx only writes its frozen graph and arguments down. Gives the latter."""
+    arguments: dict[str, Any] = {}
+
+    def write_down(frozen_graph: Any, **given: Any) -> tuple[None, None]:
+        arguments.update(given, output_path=None)
+        (folder / _FROZEN).write_bytes(blame.call(frozen_graph.SerializeToString))
+        (folder / _ARGUMENTS).write_text(json.dumps(arguments), encoding="utf-8")
+        return None, None
+
+    with mock.patch.object(tf2onnx, internals.ONNX_CONVERSION.names[0], write_down):
+        yield arguments
 
 
 def _locations(message: Any) -> Iterator[str]:

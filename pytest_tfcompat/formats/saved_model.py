@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from ..bundle.observation import FIRST
 from ..compare import randomness
 from ..errors import blame
 from ..results import UsageError
-from ..subjects import graphs
+from ..subjects import graphs, limits
 from ..subjects.arrange import Arrangement, ports_of
 from ..subjects.flat import Interface
 from ..subjects.original import Original
@@ -59,13 +60,16 @@ class SavedModel(BuiltIn):
         interface = original.subject.export(target, original.inputs, original.signature, options)
         if interface:
             flat_files.write_interface(folder, interface)
+        self._record_answers(original, folder)
+        return Saved()
+
+    def _record_answers(self, original: Original, folder: Path) -> None:
         if self._signature_functions() and not isinstance(original.subject, OwnSignature):
             own = self._signature_functions().items()
             calls = {
                 key: _answers(OwnSignature(one, original.subject), original) for key, one in own
             }
             arrays.write(folder / _SIGNATURE_CALLS, calls)
-        return Saved()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
         source, interface = folder / self._file, flat_files.read_interface(folder)
@@ -140,15 +144,16 @@ def _answers(signature: OwnSignature, original: Original) -> list[Any]:
         generated = signature.generated()
         calls = [] if generated is None else [(FIRST, signature.conform(generated))]
     random: list[str] = []
+    timed = limits.TimedCalls(signature.call)
     for name, inputs in calls:
-        with blame.ignoring_model_errors():
+        with contextlib.suppress(limits.Endless), blame.ignoring_model_errors():
             if not graphs.touches_files(signature.graph):
-                outputs[name] = signature.call(inputs)
+                outputs[name] = timed.answer(name, inputs)
     answered = [(inputs, outputs[name]) for name, inputs in calls if name in outputs]
     if answered and graphs.draws_randomly(signature.graph):
         with blame.ignoring_model_errors():
             random = randomness.random_outputs(signature.call, answered)
-    original.start.restore()
+    original.start.restore_contents()
     return [list(outputs.items()), generated, random]
 
 

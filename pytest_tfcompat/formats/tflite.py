@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
+import json
 import keyword
 import re
 import shutil
 import tempfile
+import types
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -29,6 +33,8 @@ from .base import Acceptable
 from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, not_on, parse_route
 
 _QUANTIZATIONS = ("dynamic", "float16", "int8")
+#: Beside the SavedModel: what Keras's `export` has set on its converter.
+_OF_EXPORT = "converter.json"
 _INSTALL = 'pip install "pytest-tfcompat[litert]"'
 
 
@@ -44,7 +50,7 @@ class TFLite(BuiltIn):
     name = "tflite"
     _copies = 8
     _loads_code = False
-    _cpu_only = True
+    _cpu_only = _converts = True
     _takes_export = True
     _file = "model.tflite"
 
@@ -71,7 +77,7 @@ class TFLite(BuiltIn):
         self.route = parse_route(route, "TFLite")
 
     @property
-    def _converts(self) -> bool:  # type: ignore[override]
+    def _converts_on_load(self) -> bool:  # type: ignore[override]
         return self.route is None
 
     @property
@@ -80,10 +86,10 @@ class TFLite(BuiltIn):
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original = saving.original
+        # Only a SavedModel is written here. The converter can abort, so a child runs `_convert`.
         if self.route == "export":
-            self._export(original, folder / self._file)
+            self._export(original, folder)
             return Saved()
-        # Only the SavedModel is written here. The converter can abort, so a child runs `_convert`.
         source, names = str(folder / "source"), _chosen_names(original)
         if original.subject.backend:
             interface = _through_export(original, source, names)
@@ -104,25 +110,29 @@ class TFLite(BuiltIn):
         return litert.load(content, flat_files.read_interface(folder), loading.method)
 
     def _convert(self, folder: Path) -> None:
-        converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "source"))
-        settings = self._settings(lambda: arrays.read(folder / "source" / "samples"))
-        for name, value in settings.pop("target_spec", {}).items():
-            setattr(converter.target_spec, name, value)
-        for name, value in settings.items():
-            setattr(converter, name, value)
+        source = folder / "source"
+        if not source.exists():
+            return  # A project's subclass has converted it while saving.
+        converter = tf.lite.TFLiteConverter.from_saved_model(str(source))
+        if self.route == "export":
+            _apply(_settings_of_export(source), converter)
+        _apply(self._settings(lambda: arrays.read(source / "samples")), converter)
         (folder / self._file).write_bytes(converter.convert())
-        shutil.rmtree(folder / "source")
+        shutil.rmtree(source)
 
-    def _export(self, original: Original, file: Path) -> None:
+    def _export(self, original: Original, folder: Path) -> None:
+        """Runs Keras's `export` up to its conversion, and keeps what that would have been given."""
         if self.quantize == "int8" and len(tree.flatten(original.inputs)[0]) > 1:
             raise UsageError('route="export" calibrates int8 only for a model with one input')
         subject: Any = original.subject
-        model = subject.exportable(original.inputs, original.signature)
-        settings = self._settings(lambda: _samples(original, ["input"]))
-        blame.call(model.export, str(file), format="litert", **settings)
+        model, source = subject.exportable(original.inputs, original.signature), folder / "source"
+        with _conversion_put_off(source):
+            blame.call(model.export, str(folder / self._file), format="litert")
+        if self.quantize == "int8":
+            arrays.write(source / "samples", _samples(original, ["input"]))
 
     def _settings(self, samples: Callable[[], list[Any]]) -> dict[str, Any]:
-        """The converter's attributes, as Keras's `export` takes them."""
+        """The converter's attributes that this format's options set."""
         settings: dict[str, Any] = {}
         target: dict[str, Any] = {}
         if self.quantize:
@@ -154,6 +164,45 @@ class TFLite(BuiltIn):
         # Agreement on the top class replaces the default tolerance, but not one that is given.
         rtol = self.rtol or ({"": 1.0} if self.top1 and not self.atol else {})
         return Acceptable(rtol, self.atol, self.top1, quantised=self.quantize is not None)
+
+
+def _apply(settings: dict[str, Any], converter: Any) -> None:
+    for name, value in settings.pop("target_spec", {}).items():
+        setattr(converter.target_spec, name, value)
+    for name, value in settings.items():
+        setattr(converter, name, value)
+
+
+@contextlib.contextmanager
+def _conversion_put_off(source: Path) -> Iterator[None]:
+    """In the block, a converter only leaves its SavedModel and its settings in `source`."""
+
+    def stand_in(save: Callable[[], Any]) -> Any:
+        def convert() -> bytes:
+            save()
+            ops = [one.name for one in converter.target_spec.supported_ops]
+            plain = {name: one for name, one in vars(converter).items() if isinstance(one, bool)}
+            (source / _OF_EXPORT).write_text(json.dumps([ops, plain]), encoding="utf-8")
+            return b""
+
+        converter = types.SimpleNamespace(target_spec=tf.lite.TargetSpec(), convert=convert)
+        return converter
+
+    def from_saved_model(folder: str, *args: Any, **kwargs: Any) -> Any:
+        return stand_in(lambda: shutil.copytree(folder, source))
+
+    def from_keras_model(model: Any) -> Any:
+        # Keras's first versions of this export left the saving to the converter.
+        return stand_in(lambda: model.export(str(source)))
+
+    makers = {"from_saved_model": from_saved_model, "from_keras_model": from_keras_model}
+    with mock.patch.multiple(tf.lite.TFLiteConverter, **makers):  # type: ignore[call-overload]
+        yield
+
+
+def _settings_of_export(source: Path) -> dict[str, Any]:
+    ops, plain = json.loads((source / _OF_EXPORT).read_bytes())
+    return {**plain, "target_spec": {"supported_ops": [tf.lite.OpsSet[name] for name in ops]}}
 
 
 def _through_export(original: Original, target: str, names: list[str] | None) -> Interface:

@@ -15,7 +15,7 @@ from typing import IO, Any, Callable
 from ..bundle.job import Job, Reply
 from ..bundle.outcome import Outcome
 from ..bundle.records import from_json, to_json
-from ..results import PluginError, SetupError, UsageError
+from ..results import PluginError
 from . import remote
 
 _STARTUP_SECONDS = 600.0
@@ -65,6 +65,8 @@ class Child:
         self._ended = False
         #: The outcome to report if the child dies now. None until it has begun the job.
         self.progress: Outcome | None = None
+        #: The variant of the inputs that it is trying, under a time limit of its own.
+        self.trying: str | None = None
         self._output = Tail(output)
         self._messages: queue.Queue[dict[str, Any]] = queue.Queue()
         threading.Thread(target=self._listen, args=(replies,), daemon=True).start()
@@ -88,7 +90,7 @@ class Child:
         return not self._ended
 
     def run(self, job: Job, setting: dict[str, Any], timeout: float) -> Reply:
-        self.progress = None
+        self.progress = self.trying = None
         if self._pid is None:
             self._pid = self._receive(time.monotonic() + _STARTUP_SECONDS, _STARTUP_SECONDS)["pid"]
         unsent = memoryview(json.dumps({"job": to_json(job), "setting": setting}).encode() + b"\n")
@@ -96,16 +98,21 @@ class Child:
         with contextlib.suppress(OSError, ValueError):
             while unsent:
                 unsent = unsent[self._jobs.write(unsent) :]
-        deadline = time.monotonic() + timeout
+        deadline = job_deadline = time.monotonic() + timeout
         while True:
             message = self._receive(deadline, timeout)
             if "reply" in message:
                 return from_json(Reply, json.loads(message["reply"]))
             if "misuse" in message:
-                raise (SetupError if message["of_setup"] else UsageError)(message["misuse"])
+                raise remote.MISUSES[message["kind"]](message["misuse"])
             if "fault" in message:
                 raise PluginError(f"in the fresh process:\n{message['fault']}")
-            self.progress = from_json(Outcome, message["progress"])
+            if "trying" in message:
+                self.trying, deadline = message["trying"], job_deadline
+                if self.trying:
+                    deadline = min(deadline, time.monotonic() + message["seconds"])
+            else:
+                self.progress = from_json(Outcome, message["progress"])
 
     def close(self) -> None:
         """Safe from any thread, and more than once."""

@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 from typing import Callable, ContextManager
 
+from ..bundle import locks
 from ..results import SetupError
 from .matrix import Entry
 
@@ -44,17 +45,20 @@ def ensure(entry: Entry) -> Path:
     if _uv_program() is None:
         remedy = 'pip install "pytest-tfcompat[uv]"'
         raise SetupError(f"the environment for {entry.name!r} is built with uv: {remedy}")
-    import filelock  # Not at the top: a child imports this module with a test's, and may lack it.
-
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(f"{folder}.lock"):
+        with locks.held(Path(f"{folder}.lock"), "is building that TensorFlow", _tell):
             if not _is_complete(folder):
                 _build(entry, folder)
     except OSError as error:
         problem = f"cannot write to {folder.parent}; set TFCOMPAT_CACHE"
         raise SetupError(f"{problem} ({error})") from None
     return folder
+
+
+def _tell(news: str) -> None:
+    with show_progress():
+        print(f"\ntfcompat: {news}", file=sys.stderr, flush=True)
 
 
 def _is_complete(folder: Path) -> bool:

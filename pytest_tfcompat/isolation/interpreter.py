@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..results import SetupError
+from .variables import needed as needed_variables
 
 # TensorFlow reads these once, on import, so a template is good for one set of values.
 _READ_ON_IMPORT = ("TF_USE_LEGACY_KERAS", "TF_ENABLE_ONEDNN_OPTS", "KERAS_BACKEND", "KERAS_HOME")
@@ -29,6 +30,8 @@ class Interpreter:
     use_gpu: bool = False
     #: For a single job with other variables, which must not replace the template of all the rest.
     is_one_off: bool = False
+    #: For a file that may hold anyone's code: it gets only the variables that it needs.
+    is_confined: bool = False
 
     @property
     def can_fork(self) -> bool:
@@ -51,12 +54,17 @@ class Interpreter:
             fixed["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
         else:
             fixed["CUDA_VISIBLE_DEVICES"] = "-1"
+            # JAX refuses to start if it is told to use a GPU that it cannot see.
+            fixed["JAX_PLATFORMS"] = "cpu"
         if self.label:
             fixed.update(dict.fromkeys(_OF_THIS_PYTHON))
         return {**fixed, **self.variables}
 
+    def _inherited(self) -> dict[str, str]:
+        return needed_variables() if self.is_confined else dict(os.environ)
+
     def environment(self) -> dict[str, str]:
-        merged = {**os.environ, **self.startup()}
+        merged = {**self._inherited(), **self.startup()}
         return {name: value for name, value in merged.items() if value is not None}
 
     def setting(self) -> dict[str, Any]:
@@ -64,7 +72,9 @@ class Interpreter:
         fixed = self.startup()
         path = [os.path.abspath(entry) for entry in sys.path]
         return {
-            "environment": {name: value for name, value in os.environ.items() if name not in fixed},
+            "environment": {
+                name: one for name, one in self._inherited().items() if name not in fixed
+            },
             "fixed": list(fixed),
             "folder": os.getcwd(),
             "path": _project_entries(path) if self.label else path,

@@ -1,7 +1,8 @@
 """The other side of the pipes: the template that forks, and the child that runs jobs.
 
-Messages are lines of JSON. A child sends `pid`, then for each job any number of `progress` and one
-of `reply`, `misuse` or `fault`. The template, which alone can wait for a forked child, adds `exit`.
+Messages are lines of JSON. A child sends `pid`, then for each job any number of `progress` and
+`trying`, and one of `reply`, `misuse` or `fault`. The template, which alone can wait for a forked
+child, adds `exit`.
 """
 
 from __future__ import annotations
@@ -26,7 +27,8 @@ from typing import Any, NoReturn
 from ..bundle.job import Job
 from ..bundle.records import from_json, to_json
 from ..errors import blame
-from ..results import SetupError, UsageError
+from ..results import SetupError, UsageError, UsesPatch
+from . import scratch
 
 #: Starts every message, since an interpreter's start-up may print to the same pipe.
 MARK = b"@tfcompat "
@@ -35,6 +37,13 @@ WARM, COLD = b"w", b"c"
 IN_CHILD = "TFCOMPAT_CHILD"
 #: The exit status of an interpreter that cannot import TensorFlow.
 NO_TENSORFLOW = 78
+
+#: The exceptions that the parent raises in turn. A subclass comes before its base.
+MISUSES: dict[str, type[UsageError]] = {
+    "patch": UsesPatch,
+    "setup": SetupError,
+    "usage": UsageError,
+}
 
 _PR_SET_PDEATHSIG = 1
 
@@ -170,12 +179,21 @@ def _answer(worker: Any, message: dict[str, Any], replies: int) -> dict[str, Any
     try:
         _adopt(message["setting"])
         job = from_json(Job, message["job"])
-        reply = worker.run(job, lambda outcome: _send(replies, {"progress": to_json(outcome)}))
+        with scratch.temporary_files_in(message["setting"]["scratch"]):
+            reply = worker.run_fresh(
+                job,
+                lambda outcome: _send(replies, {"progress": to_json(outcome)}),
+                lambda variant, seconds: _send(replies, {"trying": variant, "seconds": seconds}),
+            )
         return {"reply": json.dumps(to_json(reply))}
     except UsageError as error:
-        return {"misuse": str(error), "of_setup": isinstance(error, SetupError)}
+        return {"misuse": str(error), "kind": _kind_of(error)}
     except Exception as error:
         return {"fault": blame.plugin_error(error).args[0]}
+
+
+def _kind_of(error: UsageError) -> str:
+    return next(name for name, kind in MISUSES.items() if isinstance(error, kind))
 
 
 def _read_jobs(fd: int, jobs: queue.Queue[bytes]) -> NoReturn:

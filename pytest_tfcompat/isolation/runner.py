@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import shutil
+import tempfile
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
+from ..bundle.folder import writing_to
 from ..bundle.job import Job, Reply
 from ..bundle.manifest import Needs
 from ..bundle.outcome import Outcome
@@ -27,6 +30,8 @@ class Runner:
         self._template: Template | None = None
         self._imported = Needs.TENSORFLOW
         self._cpus = 1
+        #: For the children's temporary files. They are killed, and so remove none themselves.
+        self._scratch: str | None = None
         self._closed = False
         self._lock = threading.Lock()
         self._thread = ThreadPoolExecutor(1, "tfcompat")
@@ -34,7 +39,13 @@ class Runner:
 
     def submit(self, job: Job, is_large: bool = False) -> Future[Reply]:
         """The future gives the job's reply; if the process was lost, one that says how."""
-        return self._thread.submit(self._run, job, self.interpreter.setting(), is_large)
+        if self._scratch is None:
+            with writing_to("the temporary folder"):
+                self._scratch = tempfile.mkdtemp(prefix="tfcompat-scratch-")
+        setting = {**self.interpreter.setting(), "scratch": self._scratch}
+        return self._thread.submit(
+            self._run, replace(job, timeout=self._timeout), setting, is_large
+        )
 
     def prepare_next(self) -> None:
         """Forks the next check's child while the caller waits, and so has a core to spare."""
@@ -47,6 +58,8 @@ class Runner:
             if self._child:
                 self._child.close()
         self._thread.shutdown(wait=False)
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
         self.prepare_next()
 
     def _run(self, job: Job, setting: dict[str, Any], is_large: bool) -> Reply:
@@ -60,17 +73,19 @@ class Runner:
         except ChildLost as lost:
             if child.progress is None:
                 self._raise_for_early_loss(lost)
-            last = child.progress or Outcome("failed", job.first_stage)
-            output = f"last output:\n{lost.output}" if lost.output else ""
-            last = replace(last, crashed=lost.status is not None or None)
-            last = replace(last, headline=f"the fresh process {lost.how}", detail=output)
-            return Reply(last, seconds=time.perf_counter() - start)
+            if child.trying and lost.status is None:
+                return self._run(
+                    replace(job, endless=[*job.endless, child.trying]), setting, is_large
+                )
+            outcome = _outcome_of(lost, child.progress or Outcome("failed", job.first_stage))
+            outcome = replace(outcome, call=child.trying)
+            return Reply(outcome, endless=job.endless, seconds=time.perf_counter() - start)
         # Only the end of a process gives back all the memory that a large model took.
         if reply.outcome.passed and not (is_large and self._template):
             self._imported = _left_behind(needs, reply.outcome)
         if self._imported == Needs.PROJECT_CODE:
             child.close()
-        return reply
+        return replace(reply, endless=job.endless)
 
     def _raise_for_early_loss(self, lost: ChildLost) -> None:
         """A process that ends before it begins the job says nothing about the model."""
@@ -106,6 +121,12 @@ class Runner:
             return self._template.child(warm)
         except OSError as error:
             raise SetupError(f"cannot start {self.interpreter.python}: {error}") from None
+
+
+def _outcome_of(lost: ChildLost, progress: Outcome) -> Outcome:
+    output = f"last output:\n{lost.output}" if lost.output else ""
+    outcome = replace(progress, headline=f"the fresh process {lost.how}", detail=output)
+    return replace(outcome, hung=True) if lost.status is None else replace(outcome, crashed=True)
 
 
 def _left_behind(needs: Needs, outcome: Outcome) -> Needs:

@@ -14,7 +14,7 @@ from . import remote
 from .child import Child, ChildLost, Tail, describe_exit
 from .interpreter import Interpreter
 
-_templates: dict[tuple[str, str | None], Template] = {}
+_templates: dict[tuple[str, str | None, bool], Template] = {}
 _lock = threading.RLock()
 
 
@@ -86,7 +86,7 @@ class Template:
 def template_for(interpreter: Interpreter) -> Template:
     """Started on first use, and again if it died or TensorFlow would now start differently."""
     with _lock:
-        key = interpreter.python, interpreter.label
+        key = interpreter.python, interpreter.label, interpreter.is_confined
         template = _templates.get(key)
         if template and template.alive and template.startup == interpreter.startup():
             return template

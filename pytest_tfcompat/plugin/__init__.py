@@ -63,6 +63,15 @@ def _discover(config: pytest.Config) -> None:
         config.pluginmanager.register(ClassTests(config, discovery), "tfcompat-classes")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config: pytest.Config, specs: list[Any]) -> None:
+    chosen = config.stash[settings.KEY]
+    if chosen.update_baselines or chosen.replace_baselines:
+        from .baseline_folders import refuse_remote_workers
+
+        refuse_remote_workers(specs)
+
+
 def pytest_report_header(config: pytest.Config) -> str | None:
     with contained(config, "the header is missing"):
         return config.stash[settings.KEY].header()

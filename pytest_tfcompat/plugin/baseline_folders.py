@@ -30,6 +30,14 @@ def claim(item: pytest.Item, name: Any, claimed: list[Path]) -> tuple[Path, str]
     return folder, owner
 
 
+def refuse_remote_workers(specs: list[Any]) -> None:
+    """Such a worker runs in a copy of the checkout, where a new baseline would be lost."""
+    for spec in specs:
+        if not spec.popen or spec.chdir or spec.via:
+            problem = f"the worker {spec} would write baselines into its own copy of the project"
+            raise pytest.UsageError(f"{problem}: write them in a run with -n or without xdist")
+
+
 def advice_if_renamed(folder: Path, item: pytest.Item) -> str:
     """Recording anew would give up the old files, which are the point of a baseline."""
     collected = [(one.path, one.nodeid.partition("::")[2]) for one in item.session.items]

@@ -193,17 +193,24 @@ class RoundTrip(_Checker):
         def run() -> Iterable[Report]:
             claimed = ledger.of(self._item).baselines
             folder, owner = baseline_folders.claim(self._item, name, claimed)
-            update = self._settings.update_baselines
             if_missing = functools.partial(baseline_folders.advice_if_renamed, folder, self._item)
+            replaces = self._settings.replace_baselines
+            writes = replaces or (self._settings.update_baselines and baseline.is_missing(folder))
             for request in self._requests(arguments):
-                unchecked = roundtrip.without_gpu(request)
+                unchecked, parent = roundtrip.without_gpu(request), self._bundles()
                 if unchecked is not None:
                     yield unchecked
-                elif update:
-                    yield baseline.update(folder, owner, subject, inputs, request, self._bundles())
-                    update = False
+                elif writes:
+                    failure = baseline.failure_of(folder, subject, request, parent)
+                    report = baseline.write(
+                        folder, owner, subject, inputs, request, parent, replaces
+                    )
+                    if failure and report.ok:
+                        ledger.of(self._item).replaced[str(folder)] = failure
+                    writes = False
+                    yield report
                 else:
-                    yield baseline.check(folder, subject, request, self._bundles(), if_missing)
+                    yield baseline.check(folder, subject, request, parent, if_missing)
 
         return self._demand(self._gather(subject, run))
 
@@ -262,6 +269,8 @@ class RoundTrip(_Checker):
         merged = {**defaults, **given, "formats": formats}
         parsed = (parse(**{**merged, "device": one}) for one in self._devices(given.get("device")))
         required, lenient, named = chosen.require_gpu, self._lenient, given_among(given)
+        if chosen.allow_bytecode:
+            parsed = (replace(one, allow=[*one.allow, "bytecode"]) for one in parsed)
         budget = DEFAULT_EXPLAIN if chosen.explain is None else chosen.explain
         return [
             replace(one, require_gpu=required, lenient=lenient, explain=budget, given=named)

@@ -10,8 +10,8 @@ import pytest
 
 from ..bundle import records
 from ..checks.discovery import coverage, findings, verdicts
-from ..report.text import printable
 from ..results import UNCHECKED
+from ..text import printable
 from . import early_start, ledger, settings, unchecked
 from .discovery import OUTPUT, Discovery
 from .summary import ATTRIBUTE

@@ -15,7 +15,7 @@ import pytest
 
 from .. import internals
 from ..bundle import records
-from ..checks.discovery import patches
+from ..checks.discovery import circumstances, patches
 from ..checks.discovery.findings import Findings
 from ..checks.discovery.packages import Packages
 from ..checks.discovery.watch import Watcher
@@ -39,7 +39,13 @@ class Discovery:
         self._gaps: set[str] = set()
         self._seconds = self._last_remark = 0.0
         patches.listen(self._watcher)
-        config.add_cleanup(lambda: patches.listen(None))
+        #: pytest-timeout's settings for the running test, while its timer runs.
+        self._time_limit: Any = None
+        undo = contextlib.ExitStack()
+        undo.callback(patches.listen, None)
+        self._watcher.patches.watch_mock(undo)
+        _watch_monkeypatch(self._watcher.patches, undo)
+        config.add_cleanup(undo.close)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -48,18 +54,48 @@ class Discovery:
         if self._unknown:
             items.clear()
 
-    # Outermost, so that a test's time limit does not count the checks.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
         self._watcher.test, self._watcher.may_hold = item.nodeid, not _watches_objects(item.path)
         outcome = yield
         if outcome.excinfo is None:
-            with contained(self._config, "some classes were not checked"):
-                try:
-                    self._check_waiting()
-                except Exception as error:
-                    self._gaps.add(f"a fault of the plugin's ended some checks ({error!r})")
-                    raise
+            self._check_contained()  # What a fixture has used as it ended.
+
+    # Outermost, so that it runs before any fixture ends, and outside pytest's capture.
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, Any, None]:
+        if any(candidates.waiting for candidates in self._watcher.classes.values()):
+            with self._time_limit_lifted(item):
+                self._check_contained()
+        yield
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, settings: Any) -> None:
+        self._time_limit = settings
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_cancel_timer(self) -> None:
+        self._time_limit = None
+
+    @contextlib.contextmanager
+    def _time_limit_lifted(self, item: pytest.Item) -> Iterator[None]:
+        """The checks have a limit of their own. The test's starts anew for its teardown."""
+        limit, hook = self._time_limit, self._config.hook
+        if limit:
+            hook.pytest_timeout_cancel_timer(item=item)
+        try:
+            yield
+        finally:
+            if limit:
+                hook.pytest_timeout_set_timer(item=item, settings=limit)
+
+    def _check_contained(self) -> None:
+        with contained(self._config, "some classes were not checked"):
+            try:
+                self._check_waiting()
+            except Exception as error:
+                self._gaps.add(f"a fault of the plugin's ended some checks ({error!r})")
+                raise
 
     def pytest_sessionfinish(self) -> None:
         if hasattr(self._config, "workeroutput"):
@@ -84,7 +120,7 @@ class Discovery:
 
     @contextlib.contextmanager
     def _output_discarded(self) -> Iterator[None]:
-        """Between tests pytest captures nothing, and TensorFlow logs each input that it rejects."""
+        """Between a test's phases pytest captures nothing, and TensorFlow logs its errors."""
         capture: Any = self._config.pluginmanager.getplugin("capturemanager")
         if capture is None:
             yield
@@ -121,6 +157,27 @@ class Discovery:
             print(f"\n{line}", file=sys.stderr, flush=True)
         else:
             terminal.write("\n" + line + "\n", flush=True)
+
+
+def _watch_monkeypatch(known: circumstances.Patches, undo: contextlib.ExitStack) -> None:
+    set_attribute, set_item = pytest.MonkeyPatch.setattr, pytest.MonkeyPatch.setitem
+
+    @functools.wraps(set_attribute)
+    def setting_attribute(self: Any, target: Any, name: Any, *args: Any, **kwargs: Any) -> None:
+        __tracebackhide__ = True
+        with contextlib.suppress(Exception):  # pytest has the better error for a wrong target.
+            owner, attribute = target.rsplit(".", 1) if isinstance(target, str) else (target, name)
+            known.before_attribute(circumstances.resolved(owner), attribute)
+        set_attribute(self, target, name, *args, **kwargs)
+
+    @functools.wraps(set_item)
+    def setting_item(self: Any, dic: Any, name: Any, value: Any) -> None:
+        known.before_item(dic)
+        set_item(self, dic, name, value)
+
+    for name, watching in (("setattr", setting_attribute), ("setitem", setting_item)):
+        undo.callback(setattr, pytest.MonkeyPatch, name, getattr(pytest.MonkeyPatch, name))
+        setattr(pytest.MonkeyPatch, name, watching)
 
 
 @functools.lru_cache(maxsize=None)

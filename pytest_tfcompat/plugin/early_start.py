@@ -27,9 +27,11 @@ def before_import(collector: pytest.Collector) -> None:
 
 
 def after_collection(session: pytest.Session) -> None:
-    fixtures = (getattr(item, "fixturenames", ()) for item in session.items)
-    if _wanted(session.config) and any("tf_roundtrip" in names for names in fixtures):
-        _start()
+    if not _wanted(session.config):
+        return
+    checking = [it for it in session.items if "tf_roundtrip" in getattr(it, "fixturenames", ())]
+    for is_of_a_file in {type(item.parent).__name__ == "SavedModels" for item in checking}:
+        _start(is_of_a_file)
 
 
 def stop() -> None:
@@ -54,8 +56,8 @@ def _wanted(config: pytest.Config) -> bool:
     return runs_tests and chosen.isolation != "none" and not chosen.load_in
 
 
-def _start() -> None:
+def _start(is_confined: bool = False) -> None:
     from ..isolation.interpreter import Interpreter
     from ..isolation.runner import start_early
 
-    start_early(Interpreter())
+    start_early(Interpreter(is_confined=is_confined))

@@ -23,6 +23,8 @@ from .markers import parameter, uses_checks
 class Ledger:
     reports: list[Report] = dataclasses.field(default_factory=list)
     baselines: list[Path] = dataclasses.field(default_factory=list)
+    #: By folder: how each baseline failed that the test has replaced.
+    replaced: dict[str, str] = dataclasses.field(default_factory=dict)
     used_default_formats: bool = False
     #: The devices that a flag or a marker has given to the test's checks, all in the one test.
     listed_devices: set[str] = dataclasses.field(default_factory=set)
@@ -49,6 +51,7 @@ class Attachment:
     baselines: List[str]
     runtime: Optional[versions.Runtime]
     seconds: List[Dict[str, float]] = dataclasses.field(default_factory=list)
+    replaced: Dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 _KEY = pytest.StashKey[Ledger]()
@@ -72,7 +75,7 @@ def take_attachment(item: pytest.Item, is_last: bool) -> str:
             runtime = versions.runtime(None, with_keras=True)
     name, baselines = format and table.name_of(format), list(map(str, ledger.baselines))
     attachment = Attachment(
-        ledger.unsent, uses_checks(item), name, baselines, runtime, ledger.seconds
+        ledger.unsent, uses_checks(item), name, baselines, runtime, ledger.seconds, ledger.replaced
     )
     ledger.unsent, ledger.seconds = [], []
     if is_last:

@@ -9,6 +9,7 @@ from typing import Any, Iterator
 import pytest
 
 from ..formats import on_disk
+from ..text import printable
 from . import settings
 
 
@@ -17,7 +18,9 @@ class SavedModels(pytest.Collector):
         asked = self.config.stash[settings.KEY].formats or []
         for path in on_disk.models_under(self.path, "--tf-models"):
             name = path.name if path == self.path else path.relative_to(self.path).as_posix()
-            yield pytest.Function.from_parent(self, name=name, callobj=_test_of(path, asked))
+            yield pytest.Function.from_parent(
+                self, name=printable(name), callobj=_test_of(path, asked)
+            )
 
 
 def collectors(session: pytest.Session) -> Iterator[SavedModels]:

@@ -30,7 +30,9 @@ _OPTIONS: list[tuple[str, Any, str | None, str]] = [
     ("load-in", "linelist", "WHERE", "Load in another Python, environment or TensorFlow version."),
     ("models", "linelist", "PATH", "Make a test of each saved model under this path."),
     ("discover", "linelist", "PACKAGE", "Check the classes of this package that the tests use."),
-    ("update-baselines", None, None, "Write the baselines of the tests that run."),
+    ("update-baselines", None, None, "Write the baselines that are missing."),
+    ("replace-baselines", None, None, "Write the baselines anew, also those that fail."),
+    ("allow-bytecode", "bool", None, "Load a file whose Lambda layers hold Python bytecode."),
     ("report", "string", "FILE", "Write every result to this JSON file."),
 ]
 _INI_TYPES = {f"tf_{name.replace('-', '_')}": kind for name, kind, _, _ in _OPTIONS}
@@ -54,6 +56,8 @@ class Settings(NamedTuple):
     discover: list[str]
     discover_known: list[str]
     update_baselines: bool
+    replace_baselines: bool
+    allow_bytecode: bool
     report: Path | None
 
     def header(self) -> str:
@@ -125,6 +129,8 @@ def read(config: pytest.Config) -> Settings:
         discover=value("tf_discover", _packages) or [],
         discover_known=value("tf_discover_known", _classes) or [],
         update_baselines=bool(config.getoption("tf_update_baselines")),
+        replace_baselines=bool(config.getoption("tf_replace_baselines")),
+        allow_bytecode=bool(value("tf_allow_bytecode", lambda given, *_: given)),
         report=value("tf_report", _report_file),
         flags=frozenset(flags),
     )

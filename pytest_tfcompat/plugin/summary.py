@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from .. import internals
+from ..text import printable_lines
 from ..versions import Runtime
 from . import early_start, settings, unchecked
 from .own_faults import contained
@@ -31,6 +32,7 @@ class Summary:
         #: For each test: the time that the parts of each of its checks took.
         self._seconds: dict[str, list[dict[str, float]]] = {}
         self._baselines: set[str] = set()
+        self._replaced: dict[str, str] = {}
         self._runtime = Runtime()
         self._problem: str | None = None
         self._finished = self._deselected = False
@@ -70,6 +72,7 @@ class Summary:
             if attached.uses_checks:
                 self._formats[test.id] = attached.format
             self._baselines.update(attached.baselines)
+            self._replaced.update(attached.replaced)
             self._runtime = attached.runtime or self._runtime
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
@@ -86,12 +89,14 @@ class Summary:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         with contained(self._config, "the summary is missing"):
             lines = self._table() + self._unused_baselines()
+            for folder, failure in sorted(self._replaced.items()):
+                lines += [f"replaced a baseline that had failed: {folder}", f"  {failure}"]
             if self._settings.report:
                 lines.append(self._problem or f"report: {self._settings.report}")
             if lines:
                 terminalreporter.section("tfcompat")
             for line in lines:
-                terminalreporter.line(line)
+                terminalreporter.line(printable_lines(line))
 
     def _write_report(self, file: Path) -> str | None:
         """Returns the problem, if there is one."""

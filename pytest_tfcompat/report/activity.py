@@ -9,6 +9,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Callable, Iterator
 
+from ..text import printable
+
 #: The parts of a check that belong to no format.
 ORIGINAL, EXPLAINING = "original", "explaining"
 
@@ -42,7 +44,7 @@ def recorded(tell: Callable[[str], None] = _print) -> Iterator[Activity]:
 
 
 def tell(news: str) -> None:
-    _current.get(Activity()).tell(f"tfcompat: {news}")
+    _current.get(Activity()).tell(f"tfcompat: {printable(news)}")
 
 
 def begin(doing: str) -> None:

@@ -7,9 +7,10 @@ from collections import Counter
 from typing import Iterator, Mapping
 
 from ..results import UNCHECKED
+from ..text import printable
 from .activity import EXPLAINING, ORIGINAL
 from .runs import Entry
-from .text import printable, table
+from .text import table
 
 _WORDS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped", UNCHECKED: "NOT CHECKED"}
 # In lower case, it is a result that a passing test got from `.check`, or an error that it caught.

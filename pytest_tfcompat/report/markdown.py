@@ -5,8 +5,8 @@ from __future__ import annotations
 import html
 import re
 
+from ..text import printable
 from .matrix import Cell, Matrix
-from .text import printable
 
 
 def render(matrix: Matrix) -> str:

@@ -11,6 +11,7 @@ from ..findings import differences, kinds, verdicts
 from ..findings.differences import Difference, Place, Quantity, SmallestTolerance
 from ..findings.kinds import Finding
 from ..results import Notice
+from ..text import printable
 
 _MOST_NAMES = 8
 _MOST_DIFF_LINES = 24
@@ -246,8 +247,9 @@ _TEMPLATES: dict[type[Finding], str] = {
     kinds.RunsOnCpu: "{format} ran on the CPU: it takes no TensorFlow device",
     kinds.BaselineOutdated: (
         "the baseline holds no variants of its inputs, so those were not tried;"
-        " --tf-update-baselines adds them"
+        " --tf-replace-baselines adds them"
     ),
+    kinds.LoadedInPlace: "it was loaded in pytest's own process, which can hide a fault: {reason}",
     kinds.NotRegistered: "{cause}",
     kinds.StepFault: "{cause}",
 }
@@ -270,7 +272,18 @@ def _not_calibrated(found: kinds.NotCalibrated) -> str:
 def _setting_lost(found: kinds.SettingLost) -> str:
     owner = f"{found.owner} ({found.owner_class})" if found.owner else found.owner_class
     name = f"self.{found.argument}" if found.is_derived else found.argument
-    return f"after loading, {owner}: {name} was {found.expected} and is {found.seen}"
+    now = "another" if found.seen == found.expected else found.seen
+    return printable(f"after loading, {owner}: {name} was {found.expected} and is {now}")
+
+
+@sentence.register(kinds.EndlessVariant)
+def _endless_variant(found: kinds.EndlessVariant) -> str:
+    return f"the model gives no answer in time{on_call(found.call)}, so those were left out"
+
+
+@sentence.register(kinds.VariantEndsProcess)
+def _variant_ends_process(found: kinds.VariantEndsProcess) -> str:
+    return f"that happened{on_call(found.call)}"
 
 
 @sentence.register(kinds.OverflowsFarOut)

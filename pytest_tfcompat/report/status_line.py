@@ -8,8 +8,8 @@ import threading
 import time
 from typing import Iterator
 
+from ..text import printable
 from .activity import Activity
-from .text import printable
 
 _QUIET_SECONDS, _REDRAW_SECONDS = 3.0, 0.5
 # Down and up again first: on the screen's last line that scrolls, and would move a saved cursor.

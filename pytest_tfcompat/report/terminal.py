@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ..text import printable
 from .matrix import Matrix
-from .text import printable, table
+from .text import table
 
 
 def render(matrix: Matrix) -> str:

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
-
-def printable(text: str) -> str:
-    """One line, with nothing in it that a terminal would obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+from ..text import printable
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:

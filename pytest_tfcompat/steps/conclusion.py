@@ -37,7 +37,9 @@ def report(
         message = f"device: {bundle.manifest.strayed}"
         results.append(_beside_formats("device", "failed", message, request, "save"))
     of_all = [*findings, *_about_all(bundle, attempts, request)]
-    return concluded(results, of_all, request, warnings)
+    whole = concluded(results, of_all, request, warnings)
+    whole._lost_a_process = any(attempt.outcome.is_lost for attempt in attempts)
+    return whole
 
 
 def concluded(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 from dataclasses import dataclass, replace
 from typing import Callable
 
@@ -12,7 +13,8 @@ from ..bundle.folder import Bundle
 from ..bundle.job import Job, Reply
 from ..bundle.manifest import Artifact
 from ..bundle.outcome import Outcome
-from ..isolation import interpreter
+from ..errors import secrets
+from ..isolation import interpreter, variables
 from ..isolation.runner import Runner
 from ..report import activity
 from . import memory
@@ -53,22 +55,28 @@ class Dispatcher(contextlib.ExitStack):
         backend: str | None = None,
         reference_in: str | None = None,
         without_onednn: bool = False,
+        is_confined: bool = False,
     ) -> None:
-        """`backend` is Keras's, for the loads. By default they inherit this process's."""
+        """`backend` is Keras's, for the loads. By default they inherit this process's.
+
+        `is_confined` is for files that the check has not saved itself: see `Interpreter`.
+        """
         super().__init__()
+        self._is_confined = is_confined
         self._variables = {"KERAS_BACKEND": backend} if backend else {}
         self._without_onednn = without_onednn
         self._bundle, self._request = bundle, request
         #: What `submit` was given, as it is after conversion.
         self.artifacts: list[Artifact] = []
-        self._runners: dict[tuple[str | None, bool], Runner] = {}
+        self._runners: dict[tuple[str | None, bool, bool], Runner] = {}
         self._pending: list[tuple[Artifact, str | None, str, Callable[[], Reply]]] = []
+        self._settled: dict[tuple[str, str | None], Outcome] = {}
         self._interpreters = {name: interpreter.find(name) for name in request.load_in}
         if reference_in:
             self._interpreters[reference_in] = interpreter.find(reference_in, "reference_in")
-            self._runner(reference_in, request.device)
+            self._runner(reference_in, request.device, is_confined)
         for target in request.load_targets if request.isolation == "process" else ():
-            self._runner(target, request.load_device)
+            self._runner(target, request.load_device, is_confined)
 
     @property
     def forks(self) -> bool:
@@ -78,15 +86,32 @@ class Dispatcher(contextlib.ExitStack):
 
     def submit(self, artifact: Artifact, adjust: Adjust = lambda job: job) -> None:
         """Starts loading the artifact in each interpreter, after converting it if need be."""
-        if artifact.converts and artifact.outcome is None:
-            converted = self.start("convert", artifact, None, "cpu", lambda job: job)().outcome
-            failure = None if converted.passed else converted
-            artifact = replace(artifact, converts=False, outcome=failure)
+        artifact = self.converted(artifact)
         self.artifacts.append(artifact)
-        device = "cpu" if artifact.cpu_only else self._request.load_device
+        device = self._device_of(artifact)
         for target in self._request.load_targets:
-            wait = self.start("verify", artifact, target, device, adjust)
+            settled = self._settled.get((artifact.folder, target))
+            ready = replace(artifact, outcome=settled) if settled else artifact
+            wait = self.start("verify", ready, target, device, adjust)
             self._pending.append((artifact, target, device, wait))
+
+    def converted(self, artifact: Artifact) -> Artifact:
+        if not artifact.converts or artifact.outcome is not None:
+            return artifact
+        outcome = self.start("convert", artifact, None, "cpu", lambda job: job)().outcome
+        return replace(artifact, converts=False, outcome=None if outcome.passed else outcome)
+
+    def start_scout(self, artifact: Artifact) -> Callable[[], Reply]:
+        """See `scouting.py`. It runs in the first of the interpreters."""
+        target = self._request.load_targets[0]
+        return self.start("scout", artifact, target, self._device_of(artifact), lambda job: job)
+
+    def settle(self, artifact: Artifact, failure: Outcome) -> None:
+        """For an artifact whose scout was lost: it is not loaded there again."""
+        self._settled[artifact.folder, self._request.load_targets[0]] = failure
+
+    def _device_of(self, artifact: Artifact) -> str:
+        return "cpu" if artifact.cpu_only else self._request.load_device
 
     def attempts(self) -> list[Attempt]:
         """Waits for all, and lists them in the order in which the formats were asked for."""
@@ -115,7 +140,9 @@ class Dispatcher(contextlib.ExitStack):
         job = adjust(Job(task, folder, artifact, device, self._request.require_gpu, flavour))
         resume = self._bundle.manifest.resume
         cpus = max(options.cpus_needed(device), (resume and resume.replicas) or 1)
-        job = replace(job, allow=self._request.allow, cpus=cpus)
+        job = replace(
+            job, allow=self._request.allow, cpus=cpus, confinement=self._request.confinement
+        )
         # Another interpreter stands for a deployment, so it loads with whichever Keras it has.
         job = replace(job, keras_flavour=None) if target else job
         if self._request.isolation == "none":
@@ -123,23 +150,44 @@ class Dispatcher(contextlib.ExitStack):
 
             return functools.partial(_awaited, job, lambda: worker.run_in_place(job))
         is_large = memory.is_large(self._bundle.folder / artifact.folder)
-        future = self._runner(target, device).submit(job, is_large)
+        # A builder is the project's own code, and no file.
+        is_confined = self._is_confined and not artifact.builder
+        future = self._runner(target, device, is_confined).submit(job, is_large)
         return functools.partial(_awaited, job, future.result)
 
-    def _runner(self, target: str | None, device: str) -> Runner:
-        key = target, options.is_gpu(device)
+    def _runner(self, target: str | None, device: str, is_confined: bool) -> Runner:
+        use_gpu = options.is_gpu(device)
+        key = target, use_gpu, is_confined
         if key not in self._runners:
             chosen = interpreter.Interpreter() if target is None else self._interpreters[target]
-            variables = {**self._variables, **chosen.variables}
-            chosen = replace(chosen, use_gpu=key[1], variables=variables)
+            own = {**(_visible_gpus() if use_gpu else {}), **self._variables, **chosen.variables}
+            chosen = replace(chosen, use_gpu=use_gpu, variables=own, is_confined=is_confined)
             chosen = chosen.without_onednn() if self._without_onednn else chosen
             self._runners[key] = Runner(chosen, self._request.timeout)
             self.callback(self._runners[key].close)
         return self._runners[key]
 
 
+def _visible_gpus() -> dict[str, str]:
+    """A fresh process must not take a GPU that this one has hidden from TensorFlow."""
+    if "tensorflow" not in sys.modules:
+        return {}
+    from ..subjects import devices
+
+    visible = devices.visible_gpus()
+    return {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
+
+
 def _awaited(job: Job, reply_to_come: Callable[[], Reply]) -> Reply:
     activity.begin(f"{'converting to' if job.task == 'convert' else 'loading'} {job.artifact.name}")
     reply = reply_to_come()
     activity.spent(job.artifact.name, reply.seconds)
-    return reply
+    outcome = reply.outcome
+    if not (outcome.error or outcome.detail):
+        return reply
+    # The fresh process does not know the original's private strings.
+    detail, error = secrets.scrubbed(outcome.detail), secrets.scrubbed(outcome.error)
+    outcome = replace(outcome, detail=detail, error=error)
+    if job.artifact.copied:
+        outcome = outcome.with_remarks(*variables.advice(error))
+    return replace(reply, outcome=outcome)

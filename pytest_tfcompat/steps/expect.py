@@ -19,11 +19,11 @@ from ..findings.kinds import Finding
 from ..formats.base import Format
 from ..report import activity
 from ..results import UsageError
-from ..subjects import batches, devices, objects, output_names
+from ..subjects import batches, devices, output_names
 from ..subjects.arrange import ports_of
 from ..subjects.base import Subject
 from ..subjects.original import Original
-from . import noise, observe, resume, traits, unsaved_state
+from . import noise, observe, resume, traits, unsaved_state, variant_calls
 from .request import Request
 
 _TRIES_TO_VARY = 8
@@ -41,7 +41,6 @@ def write(
     original: Original,
     request: Request,
     bundle: Bundle,
-    with_noise: bool,
     with_traits: bool = False,
     dataset_targets: Any = None,
     sample_weight: Any = None,
@@ -50,11 +49,9 @@ def write(
     if request.trains:
         targets = dataset_targets if request.targets is True else request.targets
         resumed = resume.write(original, targets, sample_weight, bundle)
-        # The optimizer's new state must be saved too.
-        original.attributes = objects.Attributes(subject.parts())
-    known, original.variant_outputs = original.variant_outputs, {}
-    seen = observe.observe(subject, original.calls(), {} if resumed else known)
+    seen = observe.observe(subject, original.calls(), {})
     seen.write(bundle)
+    original.outputs = seen.outputs
     first, flavour = seen.outputs[FIRST], subject.keras_flavour()
     strayed = devices.strayed(request.named_device, subject.devices_used)
     compute_dtype = subject.compute_dtype(original.read, original.inputs)
@@ -65,8 +62,7 @@ def write(
     random = random or randomness.varying(call, first, declared, randomness.PATIENT_TRIES)
     repeatable = Tolerances(compute_dtype, exact=not devices.may_use_gpu())
     _refuse_undeclared_randomness(original, seen, random, repeatable)
-    original.start.restore()
-    original.findings += weaknesses(seen, random)
+    original.start.restore_contents()
     if with_traits:
         traits.write(subject, original.inputs, bundle)
     rtol, atol = tolerances(aliases, first, request)
@@ -100,8 +96,15 @@ def write(
         allow=request.allow or None,
     )
     bundle.write_manifest(manifest)
-    if with_noise:
-        noise.measure(original, bundle, Observation.read(bundle))
+
+
+def write_whole(original: Original, request: Request, bundle: Bundle, *from_dataset: Any) -> None:
+    """With variants and noise, for a model that no file is saved from first."""
+    write(original, request, bundle, False, *from_dataset)
+    variant_calls.record(original, bundle, variant_calls.candidates(original, request))
+    seen = Observation.read(bundle)
+    original.findings += weaknesses(seen, bundle.manifest.random)
+    noise.measure(original, bundle, seen)
 
 
 def needs_traits(subject: Subject, formats: list[Format]) -> bool:
@@ -145,7 +148,7 @@ def _refuse_undeclared_randomness(
     if not set(randomness.changed(first, seen.outputs[SECOND], tolerances)) - set(random):
         return
     # A stateful model also differs between calls, but repeats itself once its state is restored.
-    original.start.restore(variable for variable in original.start if not variable.is_seed)
+    _restore_all_but_seeds(original)
     again = original.subject.call(original.inputs)
     undeclared = [
         path for path in randomness.changed(first, again, tolerances) if path not in random
@@ -161,12 +164,17 @@ def refuse_rare_randomness(original: Original, request: Request, bundle: Bundle)
     declared = _paths(manifest.output_names, first, request.random_outputs, "random_outputs")
     repeatable = Tolerances(manifest.compute_dtype, exact=not devices.may_use_gpu())
     for _ in range(randomness.PATIENT_TRIES):
-        original.start.restore(variable for variable in original.start if not variable.is_seed)
+        _restore_all_but_seeds(original)
         changed = randomness.changed(first, original.subject.call(original.inputs), repeatable)
         undeclared = [path for path in changed if not any(covers(one, path) for one in declared)]
         if undeclared:
             raise UndeclaredRandomness(undeclared == [""] or sorted([*declared, *undeclared]))
-    original.start.restore()
+    original.start.restore_contents()
+
+
+def _restore_all_but_seeds(original: Original) -> None:
+    values = original.start.values
+    values.restore(variable for variable in values if not variable.is_seed)
 
 
 def weaknesses(seen: Observation, random: list[str]) -> list[Finding]:

@@ -20,8 +20,8 @@ from ..subjects import batches, layers, objects, tensors, tracing, training
 from ..subjects.base import Subject
 from ..subjects.keras_model import KerasModel
 from ..subjects.original import Original
+from ..subjects.snapshot import Snapshot, undone
 from ..subjects.variables import Variable, by_name
-from .traits import undone
 
 _FILE = "gradients"
 #: Gradients are long sums, so they get this many times the outputs' tolerance.
@@ -130,7 +130,9 @@ def _observe(
     named = by_name(one for one in subject.weights() or () if one.key in trained)
     # No seed gives two Keras versions the same dropout, so only batch norm is left in training.
     stilled = layers.intercepting(filter(_only_draws, subject.layers()), training.for_inference)
-    with undone(subject), training.pinned_randomness(subject, seed), tracing.eagerly(), stilled:
+    with undone(Snapshot.of(subject)), training.pinned_randomness(
+        subject, seed
+    ), tracing.eagerly(), stilled:
         subject.reset_recurrent_state()
         with tf.GradientTape() as tape:
             outputs = KerasModel(model).run(x, training=in_training)

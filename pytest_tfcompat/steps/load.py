@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 from ..bundle import references
 from ..bundle.folder import Bundle
@@ -15,7 +15,7 @@ from ..bundle.observation import FIRST, OTHER_BATCH, VARIANTS, NamedCall, Observ
 from ..bundle.outcome import Outcome
 from ..compare.pairing import Nesting
 from ..findings.kinds import InputsReordered
-from ..formats import built_in, registry
+from ..formats import built_in, bytecode, registry
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
 from ..formats.saved_model import SavedModel
@@ -36,17 +36,28 @@ def import_code(job: Job, base: Path) -> tuple[Format, Loading]:
     custom = {name: references.resolve(one, base) for name, one in artifact.custom_objects.items()}
     builder = references.resolve(artifact.builder, base) if artifact.builder else None
     format = registry.restore(artifact.format, base)
-    return format, Loading(job.keras_flavour, job.device, custom, builder)
+    loading = Loading(job.keras_flavour, job.device, custom, builder)
+    if artifact.copied:
+        loading = replace(loading, runs_bytecode=bytecode.ALLOWED in job.allow)
+    return format, loading
 
 
 class Loader:
     """Loads one artifact, as often as asked."""
 
     def __init__(
-        self, bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Progress
+        self,
+        bundle: Bundle,
+        job: Job,
+        format: Format,
+        loading: Loading,
+        progress: Progress,
+        more_calls: Iterable[NamedCall] = (),
     ) -> None:
+        """`more_calls` are those that the original has not answered yet."""
         self.bundle, self.job, self.format, self._progress = bundle, job, format, progress
         self.folder, self.expected = bundle.folder / job.artifact.folder, Observation.read(bundle)
+        self.expected = replace(self.expected, calls=[*self.expected.calls, *more_calls])
         self.terms = terms.for_format(bundle.manifest, job, format)
         self.loading = replace(
             loading,
@@ -125,6 +136,8 @@ def verify(
 
 def failed(format: Format, job: Job, error: Exception) -> Outcome:
     outcome = Outcome.raised("load", "loading failed", error)
+    if job.artifact.copied:
+        outcome = outcome.with_remarks(*bytecode.advice(outcome.error))
     known = evidence.of_process(job.keras_flavour) if format._loads_code else None
     return replace(outcome, evidence=known)
 

@@ -90,7 +90,7 @@ def of_model(
     first = expected.inputs_of(FIRST)
     held_to = terms.for_other_model(manifest, subject, rtol, atol, allow, _WHEN)
     try:
-        with prepare.prepared(subject, first, nudged=False, with_variants=False) as ready:
+        with prepare.prepared(subject, first, nudged=False) as ready:
             aliases = output_names.aliases(subject, ready.call(first))
             nest = Nesting(bool(manifest.is_flat), subject.is_flat, manifest.output_names, aliases)
             dtype = coarsest([manifest.compute_dtype, subject.compute_dtype(ready.read, [])])
@@ -98,7 +98,7 @@ def of_model(
             held_to = replace(held_to, tolerances=allowed, weights=False)
             held_to = replace(held_to, call_failed="calling the subject failed")
             outcome = Judge(subject, bundle, expected, held_to, nest=nest).outcome()
-            ready.start.restore()
+            ready.start.restore_contents()
             if outcome.passed and has_clients:
                 renamed = _of_names([*arrange.renamed(), *nest.renamed], has_same_clients)
                 outcome = outcome.then(Outcome.of([*renamed, *other_dtypes], allow))

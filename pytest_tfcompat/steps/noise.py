@@ -19,6 +19,7 @@ from ..compare.tolerances import Tolerances, is_float, scales
 from ..errors import blame
 from ..findings import kinds
 from ..formats.base import Format
+from ..report import activity
 from ..subjects import devices
 from ..subjects.inputs import with_values
 from ..subjects.original import Original
@@ -34,14 +35,24 @@ _FAR_OUT_ULPS, _FAR_OUT_SHARE = 256, 1 / 30
 
 def can_wait(original: Original, formats: list[Format], request: Request) -> bool:
     """Where the same kernels run on the same CPU, a sound file seldom needs the allowance."""
-    if not original.variant_outputs:  # It may keep state, and answer differently later.
+    if not original.is_steady:  # It may keep state, and answer differently later.
         return False
     on_gpu = devices.may_use_gpu() or options.is_gpu(request.load_device)
     alike = all(one._is_built_in and (one._exact or one._same_kernels) for one in formats)
     return alike and not (on_gpu or request.load_in)
 
 
-def assume_none(original: Original, bundle: Bundle) -> None:
+@activity.timed(activity.ORIGINAL, "measuring rounding noise")
+def measure_or_assume_none(original: Original, bundle: Bundle, is_needed: bool) -> None:
+    if not is_needed:
+        _assume_none(original, bundle)
+    elif kinds.ChangedBySaving() in original.findings:
+        measure_after_saving(original, bundle)
+    else:
+        measure(original, bundle, Observation.read(bundle))
+
+
+def _assume_none(original: Original, bundle: Bundle) -> None:
     """The strictest terms: what passes under them passes under the measured ones too."""
     variants: Any = {name: {} for name, _ in original.more_calls if name in VARIANTS}
     bundle.write_manifest(replace(bundle.manifest, variant_noise=variants))
@@ -135,7 +146,7 @@ def _of_call(
         blame.raise_unless_model_fault(error)
         return {}
     finally:
-        original.start.restore(small)
+        original.start.values.restore(small)
     noise = {}
     for path, leaf in tree.leaves(outputs):
         if others.get(path) is None or path in random:

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from typing import Any, Callable, Iterable, Iterator
 
 import numpy as np
 
 from ..bundle import tree
-from ..bundle.observation import VARIANTS, NamedCall
+from ..bundle.observation import OTHER_BATCH, NamedCall
 from ..bundle.outcome import Outcome
-from ..compare import randomness
-from ..compare.tolerances import Tolerances, is_float
+from ..compare.tolerances import is_float
 from ..errors import blame, messages
 from ..findings import kinds
 from ..formats import signatures
 from ..formats.saved_model import SavedModel
 from ..report import activity
 from ..results import UsageError
-from ..subjects import adapt, batches, devices, generate, in_place, inputs, nudge, objects, variants
+from ..subjects import adapt, batches, devices, generate, inputs, limits, nudge, privacy
 from ..subjects.base import Subject
 from ..subjects.flat import free_differing_axes, signature_of
 from ..subjects.original import Original
 from ..subjects.own_signature import OwnSignature
-from ..subjects.tables import Entries
+from ..subjects.snapshot import Snapshot
 from ..subjects.variables import Values, Variable
 from .request import Request, is_builder
 
@@ -76,52 +76,41 @@ def _adapted(model: Any, request: Request) -> Subject:
 
 @contextlib.contextmanager
 def prepared(
-    subject: Subject,
-    given: Any,
-    nudged: bool,
-    later_batches: Iterable[Any] = (),
-    with_variants: bool = True,
+    subject: Subject, given: Any, nudged: bool, later_batches: Iterable[Any] = ()
 ) -> Iterator[Original]:
     original = Original(subject)
+    privacy.guard(subject.model)
     original.had_recurrent_state = any(state.read().any() for state in subject.recurrent_state())
-    parts = subject.parts()
-    attributes, before = objects.Attributes(parts), Values(subject.variables(parts))
-    entries = Entries(parts)
-    unbuilt, known = subject.is_unbuilt(), {variable.key for variable in before}
-    try:
+    with Snapshot.of(subject) as before:
         with activity.timed(activity.ORIGINAL, "preparing the model"):
-            outputs = _first_call(original, given, before)
-            parts = subject.parts()
-            created = [
-                variable for variable in subject.variables(parts) if variable.key not in known
-            ]
-            if unbuilt or created:
-                # The call built the model, as the user's own first call would have. It stays built.
-                attributes = objects.Attributes(parts)
-                entries.keep_built(parts, lambda: _call_keeping_variables(original))
-            for variable in created:
-                before.add(variable)
-            if not all(variable.is_watched for variable in created):
-                # Reads of a frozen variable are seen only if it existed before the call.
-                outputs = _first_call(original, original.inputs, before)
+            outputs = _built_by_first_call(original, given, before)
             _reset_state(original, before)
             _find_other_batch(original)
             if nudged:
-                _nudge(original, before, outputs)
+                _nudge(original, before.values, outputs)
             _add_batches(original, later_batches)
-            if with_variants and not (original.state or subject.is_quantised):
-                _add_variants(original)
-            _find_later_state(original)
-        if attributes.changed() or in_place.any_among(parts):
-            original.variant_outputs = {}  # The order of its calls may matter to such a model.
+            find_later_state(original)
         # The calls above changed attributes of the model, and saving must not see that.
-        attributes.restore()
-        original.attributes = attributes
+        original.start = before.with_present_values(subject.parts())
+        original.start.restore()
         yield original
-    finally:
-        before.restore()
-        attributes.restore()
-        entries.restore()
+
+
+def _built_by_first_call(original: Original, given: Any, before: Snapshot) -> Any:
+    """Returns the outputs. A model that the call builds stays built, as after the user's own."""
+    subject = original.subject
+    was_unbuilt, known = subject.is_unbuilt(), {variable.key for variable in before.values}
+    outputs = _first_call(original, given, before.values)
+    parts = subject.parts()
+    created = [variable for variable in subject.variables(parts) if variable.key not in known]
+    if was_unbuilt or created:
+        before.keep_built(parts, lambda: _call_keeping_variables(original))
+    for variable in created:
+        before.values.add(variable)
+    if not all(variable.is_watched for variable in created):
+        # Reads of a frozen variable are seen only if it existed before the call.
+        outputs = _first_call(original, original.inputs, before.values)
+    return outputs
 
 
 def _first_call(original: Original, given: Any, before: Values) -> Any:
@@ -144,8 +133,14 @@ def _first_call(original: Original, given: Any, before: Values) -> Any:
     problem, cause = None, None
     for candidate in candidates:
         before.restore(subject.recurrent_state() if generated else ())
+        start = time.monotonic()
         try:
             outputs = _watched_call(subject, candidate, note, list(known.values()))
+        except limits.Endless as error:
+            if not generated:
+                raise
+            problem = problem or f"on generated inputs (pass some), {error}"
+            continue
         except Exception as error:
             blame.raise_unless_model_fault(error)
             devices.refuse_if_out_of_reach(error)
@@ -160,6 +155,7 @@ def _first_call(original: Original, given: Any, before: Values) -> Any:
             problem = problem or "the original model returns only NaN, which proves nothing"
         else:
             original.inputs, original.read = candidate, list(read.values())
+            original.first_call_seconds = time.monotonic() - start
             return outputs
     raise ProvesNothing(problem) from cause
 
@@ -183,14 +179,14 @@ def _watched_call(subject: Subject, values: Any, note: Any, known: list[Variable
         return subject.call(values)
 
 
-def _reset_state(original: Original, before: Values) -> None:
-    recurrent = original.subject.recurrent_state()
+def _reset_state(original: Original, before: Snapshot) -> None:
+    recurrent, values = original.subject.recurrent_state(), before.values
     keys = {variable.key for variable in recurrent}
-    written = [one for one in before if one.key not in keys and before.changed(one)]
-    before.restore(written)
+    written = [one for one in values if one.key not in keys and values.changed(one)]
+    values.restore(written)
     original.subject.reset_recurrent_state()
     original.state = [*recurrent, *written]
-    original.start = Values(before)
+    original.start.values = Values(values)
 
 
 def _find_other_batch(original: Original) -> None:
@@ -199,9 +195,10 @@ def _find_other_batch(original: Original) -> None:
     for remix in (True, False):
         candidate = batches.resized(original.inputs, declared, rows, remix)
         # If the original rejects this batch, its saved files need not accept it either.
-        with blame.ignoring_model_errors():
+        with contextlib.suppress(limits.Endless), blame.ignoring_model_errors():
             if candidate is not None:
-                original.call(candidate)
+                with limits.trying_variant(OTHER_BATCH, original.first_call_seconds):
+                    original.call(candidate)
                 original.other_batch = candidate
                 break
     else:
@@ -222,36 +219,13 @@ def _add_batches(original: Original, later_batches: Iterable[Any]) -> None:
         free_differing_axes(original.signature, values)
 
 
-def _add_variants(original: Original) -> None:
-    for variant in variants.of(original.inputs, original.signature):
-        with blame.ignoring_model_errors():
-            outputs = original.call(variant.inputs)
-            if not _count_non_finite(outputs):
-                original.more_calls.append(variant)
-                original.variant_outputs[variant.name] = outputs
-    if not _repeats_first_variant(original):
-        original.variant_outputs = {}
-
-
-def _repeats_first_variant(original: Original) -> bool:
-    """A later one may have changed state that no attribute shows, such as a table that grows."""
-    for name, outputs in list(original.variant_outputs.items())[:1]:
-        with blame.ignoring_model_errors():
-            again = original.call(dict(original.more_calls)[name])
-            return not randomness.changed(outputs, again, Tolerances())
-    return False
-
-
-def _find_later_state(original: Original) -> None:
-    """Some state changes only on other inputs, as a running maximum does."""
-    watched = original.start if original.more_calls else ()
-    written = [one for one in watched if original.start.changed(one)]
-    if written:
-        original.start.restore(written)
-        original.state += written
-        # A format may leave a variant out, and a model with state would then answer the next
-        # one differently.
-        original.more_calls = [one for one in original.more_calls if one.name not in VARIANTS]
+def find_later_state(original: Original) -> bool:
+    """Some state changes only on other inputs, as a running maximum does. True if it found any."""
+    values = original.start.values
+    written = [variable for variable in values if values.changed(variable)]
+    values.restore(written)
+    original.state += written
+    return bool(written)
 
 
 def _nudge(original: Original, before: Values, outputs: Any) -> None:
@@ -260,21 +234,21 @@ def _nudge(original: Original, before: Values, outputs: Any) -> None:
     chosen = {one.key: one for one in [*original.read, *trained] if one.is_float}
     for variable in original.state:
         chosen.pop(variable.key, None)
-    unsound = _count_non_finite(outputs)
+    unsound = count_non_finite(outputs)
 
     def is_sound() -> bool:
         with blame.ignoring_model_errors():
-            return _count_non_finite(original.call(original.inputs)) <= unsound
+            return count_non_finite(original.call(original.inputs)) <= unsound
         return False
 
     is_coarse = subject.compute_dtype(original.read, original.inputs) == "bfloat16"
     stuck = nudge.nudge(list(chosen.values()), before, is_sound, is_coarse)
     if stuck:
         original.findings.append(kinds.NotNudged([variable.name for variable in stuck]))
-    original.start = Values(before)
+    original.start.values = Values(before)
     if nudge.batch_norms(subject):
         _calibrate(original, is_sound)
-        original.start = Values(before)
+        original.start.values = Values(before)
 
 
 def _calibrate(original: Original, is_sound: Callable[[], bool]) -> None:
@@ -286,17 +260,17 @@ def _calibrate(original: Original, is_sound: Callable[[], bool]) -> None:
         values = batches.resized(values, original.declared(), rows)
     try:
         nudge.calibrate(original.subject, values)
-        original.start.restore(original.state)
+        original.start.values.restore(original.state)
         if is_sound():
             return
         problem = None
     except Exception as error:
         blame.raise_unless_model_fault(error)
         problem = messages.one_line(error)
-    original.start.restore()
+    original.start.values.restore()
     original.findings.append(kinds.NotCalibrated(problem))
 
 
-def _count_non_finite(outputs: Any) -> int:
+def count_non_finite(outputs: Any) -> int:
     floats = (array for array in tree.flatten(outputs)[0] if is_float(array.dtype))
     return sum(int((~np.isfinite(np.abs(array).astype(np.float64))).sum()) for array in floats)

@@ -53,7 +53,7 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
                 original = stack.enter_context(record)
             else:
                 original = stack.enter_context(prepare.prepared(subject, given, nudged=False))
-                expect.write(original, request, bundle, True, False, *batches[0][1:])
+                expect.write_whole(original, request, bundle, *batches[0][1:])
         except Exception as error:
             if isinstance(error, prepare.ProvesNothing) and given is not None:
                 wrong_inputs.refuse(subject, given, error)

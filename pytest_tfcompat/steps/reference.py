@@ -38,11 +38,10 @@ def recorded(
         # Inputs that suit the reference as they are must not be paired anew.
         if subject.is_flat or ports is not None:
             given, *later = map(arrange.nested, [given, *later])
-    with_variants = "variants" not in request.allow
-    with prepare.prepared(subject, given, False, later, with_variants) as original:
-        if with_variants and not original.state:
+    with prepare.prepared(subject, given, False, later) as original:
+        if "variants" not in request.allow and not original.state:
             _add_vocabulary(original)
-        expect.write(original, replace(request, targets=None), bundle, with_noise=True)
+        expect.write_whole(original, replace(request, targets=None), bundle)
         if request.trains:
             targets = targets if request.targets is True else request.targets
             gradients.write(original, targets, sample_weight, bundle)

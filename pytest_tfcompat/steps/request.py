@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Callable, Mapping, TypeVar, cast
 
 from .. import options
+from ..bundle.confinement import Confinement
 from ..findings import verdicts
 from ..formats import table
 from ..formats.base import Format
@@ -53,6 +54,8 @@ class Request:
     lenient: bool = False
     #: Seconds for the experiments after a failure.
     explain: float = DEFAULT_EXPLAIN
+    #: Only in discovery.
+    confinement: Confinement | None = None
     #: The options that the call itself gave, and no flag, marker or default.
     given: frozenset[str] = frozenset()
 
@@ -123,7 +126,7 @@ def parse(
         load_in=interpreters(load_in),
         isolation=options.isolation("process" if isolation is None else isolation),
         timeout=options.seconds(DEFAULT_TIMEOUT if timeout is None else timeout),
-        allow=options.finding_ids(allow, (*verdicts.IDS, *PARTS)),
+        allow=options.finding_ids(allow, (*verdicts.IDS, *PARTS, "bytecode")),
         batches=int(batches or 1),
         strict=bool(strict),
     )

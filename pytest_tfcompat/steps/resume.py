@@ -25,6 +25,7 @@ from ..results import UsageError
 from ..subjects import as_fit, devices, objects, tensors, training
 from ..subjects.base import Subject
 from ..subjects.original import Original
+from ..subjects.snapshot import Snapshot
 from ..subjects.variables import Values, by_name
 from .terms import Terms
 
@@ -47,13 +48,15 @@ def write(original: Original, targets: Any, sample_weight: Any, bundle: Bundle) 
         devices.refuse_if_out_of_reach(error)
         problem = messages.one_line(error)
         raise UsageError(f"the original model cannot train on these targets: {problem}") from None
-    original.start.restore(subject.recurrent_state())
-    original.start = Values([*original.start, *subject.variables(subject.parts())])
+    original.start.values.restore(subject.recurrent_state())
+    # The optimizer's new state must be saved too.
+    parts = subject.parts()
+    original.start = Snapshot(parts, [*original.start.values, *subject.variables(parts)])
     before = {name: variable.read() for name, variable in by_name(subject.weights() or ()).items()}
     first = _step(subject, batch)
-    original.start.restore()
+    original.start.restore_contents()
     second = _step(subject, batch)
-    original.start.restore()
+    original.start.restore_contents()
     steps = (first["weights"][name] - one for name, one in before.items() if is_float(one.dtype))
     moves = [np.abs(compare.widened(step)).max(initial=0.0) for step in steps]
     largest_move = float(np.nan_to_num(max(moves, default=0.0)))

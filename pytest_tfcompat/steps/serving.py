@@ -24,7 +24,7 @@ from ..formats.base import Format
 from ..formats.saved_model import Answers, SavedModel, signature_answers
 from ..report import sentences
 from ..results import UsageError
-from ..subjects import generate, graphs
+from ..subjects import generate, graphs, limits
 from ..subjects.arrange import Arrangement
 from ..subjects.base import Subject
 from ..subjects.keras_model import KerasModel
@@ -88,14 +88,21 @@ class Serving:
             return replace(outcome, served=True).with_remarks(*self._hints(outcome), ONLY_PYTHON)
         return outcome.with_findings(self._lost_names())
 
-    def _compared(self) -> Outcome:
+    def signature_and_calls(self) -> tuple[ServedSignature, list[NamedCall]]:
+        """The signature as Python runs it, and the bundle's calls that fit it."""
         manifest, signature = self.bundle.manifest, ServedSignature(self.loaded, self.key)
-        if self.is_further and graphs.touches_files(signature.graph):
-            return self._not_run(None)
         first = self.expected.inputs_of(FIRST)
         arrange = Arrangement(signature, first, manifest.input_ports, bool(manifest.is_flat))
         fitting = (call for call in self.expected.calls if arrange.fits(call.inputs))
-        calls = [NamedCall(name, arrange.nested(inputs)) for name, inputs in fitting]
+        return signature, [NamedCall(name, arrange.nested(inputs)) for name, inputs in fitting]
+
+    def _compared(self) -> Outcome:
+        signature, calls = self.signature_and_calls()
+        written = None if self.is_the_call else graphs.written_file(signature.graph)
+        if written:
+            return self._not_run(f"it writes {written}")
+        if self.is_further and graphs.touches_files(signature.graph):
+            return self._not_run(None)
         own = self.answers.get(self.key, Answers({}))
         if own.generated is not None:
             calls = [NamedCall(FIRST, own.generated)]
@@ -125,9 +132,12 @@ class Serving:
         # Loaded anew, since calls may have changed the state of the copy that Python has.
         signature = load_signature(self.folder, self.key)
         answers, problem = {}, None
+        timed = limits.TimedCalls(signature.call)
         for name, inputs in calls:
             try:
-                answers[name] = signature.call(inputs)
+                answers[name] = timed.answer(name, inputs)
+            except limits.Endless:
+                continue  # Python's own answer is the reference here, and there is none.
             except Exception as error:
                 headline = f"calling {self.key} failed{sentences.on_call(name)}"
                 failure = Outcome.raised("call", headline, error)

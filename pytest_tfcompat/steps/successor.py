@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping
@@ -15,7 +16,7 @@ from ..compare import interface
 from ..errors import blame, messages
 from ..findings import kinds
 from ..formats import signatures
-from ..subjects import graphs
+from ..subjects import graphs, limits
 from ..subjects.arrange import Arrangement
 from ..subjects.module import ServedSignature
 from ..subjects.variables import Variable, by_name
@@ -121,9 +122,10 @@ def _answered(signature: ServedSignature, bundle: Bundle) -> Iterator[tuple[Name
     # Only the model's own call is known to be steady on the variants.
     steady = (call for call in expected.calls if is_the_call or call.name not in VARIANTS)
     calls = [NamedCall(name, arrange.nested(one)) for name, one in steady if arrange.fits(one)]
+    timed = limits.TimedCalls(signature.call)
     for call in calls if FIRST in dict(calls) else serving.generated(signature):
-        with blame.ignoring_model_errors():
-            yield call, signature.call(call.inputs)
+        with contextlib.suppress(limits.Endless), blame.ignoring_model_errors():
+            yield call, timed.answer(*call)
 
 
 def _renamed(values: Any, names: Mapping[str, str]) -> Any:

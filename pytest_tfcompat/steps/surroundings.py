@@ -13,9 +13,10 @@ from typing import Iterator
 
 from .. import internals
 from ..bundle import references
+from ..errors import secrets
 from ..isolation.remote import IN_CHILD
 from ..results import UsageError
-from ..subjects import devices
+from ..subjects import devices, limits
 from ..subjects.globals import preserved
 from .request import TURN, Request
 
@@ -32,7 +33,8 @@ def leaving_no_trace(request: Request) -> Iterator[None]:
     internals.require()
     alive = references.kept_alive(request.isolation == "none")
     placed = devices.placed_on(request.device, is_named=request.named_device is not None)
-    with TURN, preserved(), quiet(), alive, placed:
+    limited = limits.in_callers_process(request.timeout)
+    with TURN, secrets.guarding(), preserved(), quiet(), alive, placed, limited:
         yield
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import replace
 from typing import Any, Callable, Iterator
 
@@ -15,11 +14,11 @@ from ..compare.tolerances import Allowance, Tolerances
 from ..errors import blame
 from ..findings.differences import Difference, OtherTrainable, Place, Quantity
 from ..findings.kinds import SettingLost
-from ..subjects import layers, objects, settings, tensors, tracing, training
+from ..subjects import layers, settings, tensors, tracing, training
 from ..subjects.base import Subject
-from ..subjects.in_place import contents_preserved
 from ..subjects.keras_model import KerasModel
-from ..subjects.variables import Values, Variable, by_name, watching
+from ..subjects.snapshot import Snapshot, undone
+from ..subjects.variables import Variable, by_name
 from .terms import Terms
 
 _FILE = "traits"
@@ -45,7 +44,7 @@ def lost_settings(
 ) -> list[SettingLost]:
     """The first change of each argument of a class, since a model can have a hundred of a layer."""
     saved = bundle.read(_FILE)["settings"]
-    found = list(settings.changes(saved, loaded.model, will_train))
+    found = settings.changes(saved, loaded.model, will_train)
     if load_again and any(change.is_derived for change in found):
         # An attribute that differs with each load was drawn or counted, and holds no argument.
         again = set(settings.changes(saved, load_again().model, will_train))
@@ -125,7 +124,7 @@ def _of_weights(subject: Subject) -> dict[str, tuple[bool, np.ndarray]]:
 
 def _training_call(subject: Subject, target: Any, inputs: Any, seed: int) -> dict[str, Any]:
     # Eagerly, since a trace keeps the seeds that it was made with.
-    with undone(subject), training.pinned_randomness(subject, seed), tracing.eagerly():
+    with undone(Snapshot.of(subject)), training.pinned_randomness(subject, seed), tracing.eagerly():
         subject.reset_recurrent_state()
         outputs = KerasModel(target).run(subject.arguments(inputs), training=True)
         masks = [internals.MASK.get(leaf) for _, leaf in tree.leaves(outputs) if leaf is not None]
@@ -134,15 +133,3 @@ def _training_call(subject: Subject, target: Any, inputs: Any, seed: int) -> dic
             losses = [tensors.to_array(loss).astype(np.float32).sum() for loss in target.losses]
             found["loss"] = np.array(sum(losses), np.float32)
         return tensors.to_plain(found, lambda leaf: tensors.to_array(tensors.converted(leaf)))
-
-
-@contextlib.contextmanager
-def undone(subject: Subject) -> Iterator[None]:
-    parts = subject.parts()
-    attributes, values = objects.Attributes(parts), Values(subject.variables(parts))
-    try:
-        with contents_preserved(parts), watching(values.add):
-            yield
-    finally:
-        values.restore()
-        attributes.restore()

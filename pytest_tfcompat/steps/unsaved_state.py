@@ -13,7 +13,7 @@ from ..findings.kinds import Finding
 from ..subjects import constructors, layers, objects, tensors, tracing
 from ..subjects.keras_model import KerasModel
 from ..subjects.original import Original
-from .traits import undone
+from ..subjects.snapshot import Snapshot, undone
 
 #: Two draws can agree by chance.
 _DRAWS = 8
@@ -34,7 +34,7 @@ def seeded_layer(original: Original) -> str | None:
     seeded = [layer for layer in subject.layers() if _was_given_a_seed(layer)]
     if not seeded:
         return None
-    with blame.ignoring_model_errors(), undone(subject), tracing.eagerly():
+    with blame.ignoring_model_errors(), undone(Snapshot.of(subject)), tracing.eagerly():
         with layers.intercepting(seeded, note_draws):
             KerasModel(subject.model).run(subject.arguments(original.inputs), training=True)
         return next(iter(drawing), None)

@@ -17,19 +17,21 @@ from .. import internals, versions
 from ..bundle import references
 from ..bundle.folder import Bundle, refuse_if_unwritable
 from ..bundle.job import Job, Reply
+from ..bundle.manifest import Needs
 from ..bundle.outcome import Outcome
 from ..errors import blame
 from ..formats import switches, table
 from ..results import PluginError
-from ..subjects import devices
+from ..subjects import devices, limits
 from ..subjects.globals import reseed
-from . import load, match, put_back, read_file
+from . import load, match, put_back, read_file, scout
+from .confinement import mocks, writes
 from .judge import Progress
 from .surroundings import quiet
 
 # Unusual seeds, one per task, so that a seeded initialiser cannot recreate a lost weight.
 _SEEDS = {"verify": 1_903_417_681, "read_file": 1_276_509_843, "convert": 1}
-_SEEDS["put_back"] = _SEEDS["verify"]
+_SEEDS["put_back"] = _SEEDS["scout"] = _SEEDS["verify"]
 
 
 def prime() -> None:
@@ -52,8 +54,21 @@ def warm_up() -> None:
     tf.function(lambda x: tf.matmul(x, x), autograph=False)(square).numpy()
 
 
-def run(job: Job, announce: Callable[[Outcome], None], fresh: bool = True) -> Reply:
-    """`announce` gets, before each stage, the outcome to report if the process dies in it."""
+def run_fresh(
+    job: Job, announce: Callable[[Outcome], None], trying: Callable[[str | None, float], None]
+) -> Reply:
+    """`announce` gets, before each stage, the outcome to report if the process dies in it.
+
+    `trying` gets the name and time limit of each variant that may not end: see `limits.py`.
+    """
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(limits.in_fresh_process(job.timeout, trying, job.endless))
+        if job.confinement:
+            stack.enter_context(writes.refused(job.confinement))
+        return _run_timed(job, announce, fresh=True)
+
+
+def _run_timed(job: Job, announce: Callable[[Outcome], None], fresh: bool) -> Reply:
     before_imports = versions.runtime(None, with_keras=False)
 
     def progress(stage: str) -> None:
@@ -70,7 +85,7 @@ def run(job: Job, announce: Callable[[Outcome], None], fresh: bool = True) -> Re
 
 def run_in_place(job: Job) -> Reply:
     with internals.EAGER_MODE.load()():
-        return run(job, lambda outcome: None, fresh=False)
+        return _run_timed(job, lambda outcome: None, fresh=False)
 
 
 def _run(job: Job, progress: Progress, fresh: bool) -> Reply:
@@ -95,10 +110,16 @@ def _run(job: Job, progress: Progress, fresh: bool) -> Reply:
     if missing:
         status = "failed" if job.require_gpu else "skipped"
         return Reply(Outcome(status, job.first_stage, f"{missing} to load on"))
-    with devices.placed_on(job.device), switches.turning_off(job.switched_off):
+    with contextlib.ExitStack() as stack:
+        if fresh and job.confinement and job.artifact.needs == Needs.PROJECT_CODE:
+            stack.enter_context(mocks.standing_in(job.confinement))
+        stack.enter_context(devices.placed_on(job.device))
+        stack.enter_context(switches.turning_off(job.switched_off))
         if job.task == "verify":
             verify = match.of_file if job.artifact.match else load.verify
             return Reply(verify(bundle, job, format, loading, progress))
+        if job.task == "scout":
+            return Reply(scout.run(bundle, job, format, loading, progress))
         if job.task == "put_back":
             proof = put_back.search(load.Loader(bundle, job, format, loading, progress))
             # No pass, so that the process is not used again.

@@ -47,7 +47,7 @@ def _contradict(subject: Subject, given: Any) -> bool:
 
 
 def _runs_on_generated_inputs(subject: Subject) -> bool:
-    with contextlib.suppress(UsageError), prepare.prepared(subject, None, False, (), False):
+    with contextlib.suppress(UsageError), prepare.prepared(subject, None, nudged=False):
         return True
     return False
 

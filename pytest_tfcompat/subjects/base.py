@@ -13,7 +13,7 @@ from ..bundle import tree
 from ..bundle.ports import Ports
 from ..compare.tolerances import coarsest
 from ..errors import blame
-from . import devices, objects, tensors
+from . import devices, limits, objects, tensors
 from .call import is_call
 from .flat import FlatTrace, Interface
 from .tracing import StandIns
@@ -94,9 +94,9 @@ class Subject:
     def apply(self, function: Any, inputs: Any) -> Any:
         """Calls a function with the inputs as its arguments."""
         if is_call(inputs):
-            return blame.call(function, *inputs.args, **inputs.kwargs)
+            return limits.call(function, *inputs.args, **inputs.kwargs)
         is_spread = self.spreads and type(inputs) is tuple
-        return blame.call(function, *(inputs if is_spread else [inputs]))
+        return limits.call(function, *(inputs if is_spread else [inputs]))
 
     def call(self, inputs: Any) -> Any:
         """Plain trees in and out."""

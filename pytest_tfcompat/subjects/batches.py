@@ -49,7 +49,9 @@ def _rows_of(leaf: Any, order: np.ndarray, rng: Any) -> Any:
             order = np.concatenate([np.empty(0, int), *spans])
         return tree.Ragged(_varied(leaf.values[order], rng), splits)
     if isinstance(leaf, tree.Sparse):
-        spans = [np.flatnonzero(leaf.indices[:, 0] == row) for row in order]
+        by_row = np.argsort(leaf.indices[:, 0], kind="stable")
+        starts = np.searchsorted(leaf.indices[by_row, 0], np.arange(leaf.shape[0] + 1))
+        spans = [by_row[starts[row] : starts[row + 1]] for row in order]
         picked = np.concatenate(spans)
         indices = leaf.indices[picked]
         indices[:, 0] = np.repeat(np.arange(len(order)), list(map(len, spans)))

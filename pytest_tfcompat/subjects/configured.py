@@ -12,9 +12,9 @@ import tensorflow as tf
 
 from .. import internals, versions
 from ..errors import blame
-from . import objects, tensors
+from . import limits, objects, tensors
 from .globals import reseed
-from .variables import Values
+from .snapshot import Snapshot
 
 _STEPS = (0, 1, 3, 10, 100, 1000, 10_000, 1_000_000)
 _MOST_CLASSES = 1000
@@ -44,22 +44,21 @@ def loaded(source: Any, text: str, custom_objects: Mapping[str, Any]) -> Any:
     known = {one.__name__: one for one in held if blame.is_project_code(one)}
     known = {**known, type(source).__name__: type(source), **custom_objects}
     with keras.utils.custom_object_scope(known):
-        return keras.utils.deserialize_keras_object(json.loads(text), custom_objects=known)
+        deserialize = keras.utils.deserialize_keras_object
+        return limits.call(deserialize, json.loads(text), custom_objects=known)
 
 
 def answer(source: Any, probe: Probe) -> Any:
     """None if the object does not take such inputs. Its state stays as it was."""
-    parts = objects.reachable(source)
-    attributes, values = objects.Attributes(parts), Values(objects.variables_of(parts))
-    try:
-        reseed(1)
-        return tensors.to_plain(probe(source))
-    except Exception as error:
-        blame.raise_interrupt_within(error)
-        return None
-    finally:
-        values.restore()
-        attributes.restore()
+    with Snapshot(objects.reachable(source)):
+        try:
+            reseed(1)
+            return tensors.to_plain(limits.call(probe, source))
+        except limits.Stopped:
+            raise
+        except Exception as error:
+            blame.raise_interrupt_within(error)
+            return None
 
 
 def probes(source: Any) -> Iterator[tuple[str, Probe]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import os
 from typing import Any, Iterable, Iterator
 
 import tensorflow as tf
@@ -11,7 +12,7 @@ import tensorflow as tf
 from .. import internals, options, versions
 from ..options import is_gpu
 from ..results import UsageError
-from . import backends
+from . import backends, tracing
 
 _config = tf.config.experimental
 #: Whether the work must run on the device of the present `placed_on`.
@@ -24,6 +25,21 @@ _PLUMBING |= {"PartitionedCall", "StatefulPartitionedCall", "VariableV2"}
 def has_gpu() -> bool:
     """If so, any check may use it: Keras picks cuDNN and XLA whatever the device scope says."""
     return bool(_config.get_visible_devices("GPU"))
+
+
+def visible_gpus() -> str | None:
+    """A value for `CUDA_VISIBLE_DEVICES`, if `set_visible_devices` has hidden some of the GPUs."""
+    physical, visible = _config.list_physical_devices("GPU"), _config.get_visible_devices("GPU")
+    places = [physical.index(gpu) for gpu in visible]
+    return narrowed(os.environ.get("CUDA_VISIBLE_DEVICES"), len(physical), places)
+
+
+def narrowed(listed: str | None, count: int, places: list[int]) -> str | None:
+    """TensorFlow numbers the `count` GPUs in the order that CUDA's variable has `listed`."""
+    if places == list(range(count)):
+        return None
+    names = [name.strip() for name in listed.split(",")] if listed else list(map(str, range(count)))
+    return ",".join(names[place] for place in places) or "-1"
 
 
 def may_use_gpu() -> bool:
@@ -81,6 +97,8 @@ def placed_on(device: str, is_named: bool = True) -> Iterator[None]:
             enabled = _config.tensor_float_32_execution_enabled()
             stack.callback(_config.enable_tensor_float_32_execution, enabled)
             _config.enable_tensor_float_32_execution(False)
+            if enabled:
+                stack.enter_context(tracing.compiling_anew())
         stack.enter_context(backends.full_precision())
         yield
 

@@ -106,7 +106,7 @@ def _model_of(original: Original, chosen: list[Tap], run: Callable[..., Any]) ->
     subject = _holding(original.subject, parts, lambda flat: unnest(run(nest(flat))))
     inputs = bare([array for tap in chosen for array in tap.arrays])
     signature = bare([spec for tap in chosen for spec in tap.specs])
-    shared = {name: getattr(original, name) for name in ("read", "state", "start", "attributes")}
+    shared = {name: getattr(original, name) for name in ("read", "state", "start")}
     return Original(subject, inputs, signature=signature, **shared)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable
+from typing import Any, Collection, Iterable, Iterator
 
 _SCATTERS = ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update")
 WRITING_OPS = {
@@ -19,6 +19,17 @@ WRITING_OPS = {
 READING_OPS = {"ReadVariableOp", "ResourceGather", "VarHandleOp", "Variable", "VariableV2"}
 VARIABLE_OPS = READING_OPS | WRITING_OPS
 TABLE_OPS = {"LookupTableFind", "LookupTableFindV2", "LookupTableSizeV2", "LookupTableExportV2"}
+SAVING_OPS = {"Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints"}
+_SUMMARIES = ("", "Audio", "Graph", "Histogram", "Image", "RawProto", "Scalar")
+#: The ops that write files. So does `tf.print`, if its stream starts with `PRINTS_TO_FILE`.
+FILE_OPS = {
+    *SAVING_OPS,
+    *(f"Write{kind}Summary" for kind in _SUMMARIES),
+    *("WriteFile", "CreateSummaryFileWriter", "CreateSummaryDbWriter", "ImportEvent"),
+    *("DatasetToTFRecord", "ExperimentalDatasetToTFRecord", "SaveDataset", "SaveDatasetV2"),
+    *("SnapshotDataset", "SnapshotDatasetV2"),
+}
+PRINTS_TO_FILE = "file://"
 
 
 def draws_randomly(graph_def: Any) -> bool:
@@ -35,19 +46,34 @@ def calls_python(graph_def: Any) -> bool:
 
 
 def touches_files(graph_def: Any) -> bool:
-    """Such a signature takes a path, and a generated one would leave a file behind."""
-    ops = {"Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "ReadFile", "WriteFile"}
-    return bool(ops & op_types(graph_def))
+    """Such a signature may take a path, and a generated one would read or leave a file."""
+    reading = {"Restore", "RestoreV2", "ReadFile"} & op_types(graph_def)
+    return bool(reading or written_file(graph_def))
+
+
+def written_file(graph_def: Any, ignoring: Collection[str] = ()) -> str | None:
+    """What the graph writes, in words, if it writes any file. `ignoring` has types of ops."""
+    for node in _nodes(graph_def):
+        if node.op == "PrintV2" and "output_stream" in node.attr:
+            stream = node.attr["output_stream"].s.decode(errors="replace")
+            if stream.startswith(PRINTS_TO_FILE):
+                return stream[len(PRINTS_TO_FILE) :]
+        elif node.op in FILE_OPS and node.op not in ignoring:
+            return f"a file, with the op {node.op}"
+    return None
 
 
 def op_types(graph_def: Any) -> set[str]:
+    return {node.op for node in _nodes(graph_def)}
+
+
+def _nodes(graph_def: Any) -> Iterator[Any]:
     """Of the graph and of the functions that it calls, but not of others in its library."""
     functions = {function.signature.name: function for function in graph_def.library.function}
-    found: set[str] = set()
     pending = list(graph_def.node)
     while pending:
         node = pending.pop()
-        found.add(node.op)
+        yield node
         called = [node.op]
         if functions and node.op != "Const":
             for value in node.attr.values():
@@ -55,4 +81,3 @@ def op_types(graph_def: Any) -> set[str]:
         for name in called:
             if name in functions:
                 pending += functions.pop(name).node_def
-    return found

@@ -17,7 +17,7 @@ from ..bundle import tree
 from ..bundle.ports import Ports, tensors_of
 from ..errors import blame
 from ..results import UsageError
-from . import backends, layer_adapter, layers
+from . import backends, layer_adapter, layers, limits
 from .base import Subject
 from .call import CallArguments, arguments, is_call, tensors_in
 from .flat import Interface
@@ -123,7 +123,7 @@ class KerasModel(Subject):
         mode = {"training": kwargs.get("training", False) if training is None else training}
         if is_call(inputs) and self.model.name == _AROUND_CALL:
             args, kwargs = (tensors_in(inputs),), {}
-        return blame.call(
+        return limits.call(
             self.model, *args, **{**kwargs, **(mode if self._takes_training() else {})}
         )
 

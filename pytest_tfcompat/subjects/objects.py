@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections import OrderedDict
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from .. import internals
 from .variables import Variable, is_variable
@@ -21,8 +21,11 @@ _BOOKKEEPING = {*internals.CALLED.names, *internals.LIST_SNAPSHOT.names}
 _WRAPPERS = (*internals.DICT_WRAPPER.names, *internals.TUPLE_WRAPPER.names)
 
 
-def reachable(root: Any) -> list[Any]:
-    """The containers, Keras objects, trackables and variables that attributes lead to."""
+def reachable(root: Any, stop_at: Callable[[Any], bool] = lambda part: False) -> list[Any]:
+    """The containers, Keras objects, trackables and variables that attributes lead to.
+
+    A part for which `stop_at` is true is listed, and not what it holds.
+    """
     found: dict[int, Any] = {}
     pending = [root]
     while pending:
@@ -37,7 +40,8 @@ def reachable(root: Any) -> list[Any]:
             found[id(item)] = item
         elif _is_part(kind) or isinstance(item, (dict, list, tuple, set)):
             found[id(item)] = item
-            pending.extend(reversed(contents(item)))
+            if not stop_at(item):
+                pending.extend(reversed(contents(item)))
     return list(found.values())
 
 
@@ -55,7 +59,7 @@ def is_a(candidate: Any, *class_names: str) -> bool:
 
 
 class Attributes:
-    """A snapshot of each object's attributes and items, which calls, saves and steps change."""
+    """Each object's attributes and items, which calls and saves change. A part of `Snapshot`."""
 
     def __init__(self, objects: list[Any]) -> None:
         self._held = [(one, _copy(one)) for item in objects for one in _containers(item)]
@@ -119,6 +123,8 @@ def _is_builtin_container(item: Any) -> bool:
 
 
 def contents(item: Any) -> list[Any]:
+    if type(item) in _CONTAINERS:
+        return list(item.values() if type(item) is dict else item)
     held = [value for name, value in _attributes(item).items() if name not in LEADS_OUT]
     if _is_builtin_container(item):
         held += item.values() if isinstance(item, dict) else item

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Mapping
 
 from ..bundle.observation import FIRST, OTHER_BATCH, SECOND, NamedCall
 from ..findings.kinds import Finding
 from .base import Subject
-from .objects import Attributes
-from .variables import Values, Variable
+from .snapshot import Snapshot
+from .variables import Variable
 
 
 @dataclass
@@ -22,8 +22,11 @@ class Original:
     other_batch: Any = None
     #: A dataset's later batches, and then the variants of the inputs that the model accepts.
     more_calls: list[NamedCall] = field(default_factory=list)
-    #: What it gave for those variants, if calling it again could give nothing else.
-    variant_outputs: dict[str, Any] = field(default_factory=dict)
+    #: By call: what it answered, once `steps/expect.py` has recorded that.
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether it took variants, and no call has changed what it answers.
+    is_steady: bool = False
+    first_call_seconds: float = 0.0
     #: The shapes and dtypes to trace with, as a tree of `Declared`.
     signature: Any = None
     findings: list[Finding] = field(default_factory=list)
@@ -32,10 +35,8 @@ class Original:
     #: The variables that a call reads, whoever holds them, and those that it changes.
     read: list[Variable] = field(default_factory=list)
     state: list[Variable] = field(default_factory=list)
-    #: The values that get saved. Every observation starts from them.
-    start: Values = field(default_factory=Values)
-    #: The model's attributes as the user left them.
-    attributes: Attributes = field(default_factory=lambda: Attributes([]))
+    #: What gets saved: the user's attributes, and the nudged weights. Each observation starts here.
+    start: Snapshot = field(default_factory=lambda: Snapshot([]))
 
     def declared(self) -> Any:
         return self.subject.declared() if self.asked is None else self.asked
@@ -48,7 +49,6 @@ class Original:
 
     def put_back(self) -> None:
         """Undoes what calls and saves did. A failed save can leave Keras 2's `call`s swapped."""
-        self.attributes.restore()
         self.start.restore()
         self.subject.forget_wrapper()
 
@@ -57,7 +57,7 @@ class Original:
         try:
             return self.subject.call(values)
         finally:
-            self.start.restore(self.state)
+            self.start.values.restore(self.state)
 
     def flattened(self) -> Any:
         return self.subject.flattened(self.inputs, self.signature)

@@ -12,7 +12,7 @@ from .. import internals
 from ..bundle import tree
 from ..errors import blame
 from ..results import UsageError
-from . import devices, layers, tensors
+from . import devices, layers, limits, tensors
 from .base import Subject
 from .flat import FlatGraph, Interface, numbered
 from .keras_model import KerasModel
@@ -87,7 +87,9 @@ class Session(Subject, FlatGraph):
         # The graphs are as large as their constants, so they are asked for only once.
         tracing = v1.RunOptions(output_partition_graphs=not self.devices_used)
         metadata = v1.RunMetadata()
-        outputs = self.session.run(fetches, feed, tracing, metadata)
+        with limits.of_one_call():
+            tracing.timeout_in_ms = limits.milliseconds_left()
+            outputs = self.session.run(fetches, feed, tracing, metadata)
         self.devices_used |= devices.of_graphs(metadata.partition_graphs)
         return tree.unflatten(layout, [tensors.to_array(one) for one in outputs])
 

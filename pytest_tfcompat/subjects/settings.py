@@ -6,19 +6,20 @@ Comparing `get_config()` would show nothing: a key that it leaves out is missing
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import enum
 import inspect
 from collections.abc import Mapping
-from typing import Any, Iterable, Iterator, NamedTuple
+from typing import Any, Collection, Iterable, Iterator, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from .. import internals
 from ..bundle import tree
-from ..errors import blame
+from ..errors import blame, secrets
 from ..findings.kinds import IdleSettingLost, SettingLost
-from . import constructors, layers, objects, readers
+from . import constructors, layers, objects, privacy, readers
 from .variables import Variable, is_variable
 
 _COMPILED_IN = ("Loss", "Metric", *internals.OPTIMIZER.names)
@@ -59,14 +60,37 @@ class Layer(NamedTuple):
 class Settings(NamedTuple):
     model: Layer
     compiled_in: list[Part]
+    #: See `privacy.py`. Both sides withhold by the original's, or equal values could differ.
+    public: list[str]
+
+
+#: While a model is described: `Settings.public`. None shows every string.
+_public: contextvars.ContextVar[Collection[str] | None] = contextvars.ContextVar("public")
+
+
+@contextlib.contextmanager
+def _showing(public: Iterable[str] | None) -> Iterator[None]:
+    token = _public.set(None if public is None else frozenset(public))
+    try:
+        yield
+    finally:
+        _public.reset(token)
 
 
 def of(model: Any) -> Settings:
-    return Settings(_layer(model), [part for part, _ in _compiled_in(model)])
+    public = privacy.public_strings(model)
+    with _showing(public):
+        return Settings(_layer(model), [part for part, _ in _compiled_in(model)], sorted(public))
 
 
-def changes(saved: Settings, model: Any, will_train: bool) -> Iterator[SettingLost]:
+def changes(saved: Settings, model: Any, will_train: bool) -> list[SettingLost]:
     """Without `will_train`, a setting that only training reads has no effect."""
+    # The first bundles of format version 2 withhold nothing.
+    with _showing(getattr(saved, "public", None)):
+        return list(_changes(saved, model, will_train))
+
+
+def _changes(saved: Settings, model: Any, will_train: bool) -> Iterator[SettingLost]:
     root, inside = model, layers.sublayers(model)
     if layers.is_model(model) and not saved.model.part.is_model and len(inside) == 1:
         root = inside[0]  # A single layer comes back inside a model.
@@ -80,7 +104,8 @@ def changes(saved: Settings, model: Any, will_train: bool) -> Iterator[SettingLo
 
 def of_one(saved: Any, loaded: Any) -> list[SettingLost]:
     """The changes between two losses, metrics or the like."""
-    return _in_part(_part(saved), loaded, [], will_train=True)
+    with _showing(privacy.public_strings(saved)):
+        return _in_part(_part(saved), loaded, [], will_train=True)
 
 
 def _compiled_in(model: Any) -> list[tuple[Part, Any]]:
@@ -148,6 +173,7 @@ def _in_part(saved: Part, source: Any, holders: list[Any], will_train: bool) -> 
 
 def _excerpts(before: str, now: str) -> tuple[str, str]:
     """Two long values are cut so that their first difference shows."""
+    before, now = secrets.without_digests(before), secrets.without_digests(now)
     differing = (place for place, (old, new) in enumerate(zip(before, now)) if old != new)
     shared = next(differing, min(len(before), len(now)))
     if shared >= _LONGEST_TEXT:
@@ -250,7 +276,7 @@ def _kept_in_dicts(source: Any) -> dict[str, Any]:
 
 
 def _arguments(source: Any) -> dict[str, str]:
-    return _texts(held_arguments(source))
+    return _texts(held_arguments(source), source)
 
 
 def _derived(source: Any) -> dict[str, str]:
@@ -264,43 +290,50 @@ def _attributes(source: Any, names: Iterable[str]) -> dict[str, str]:
         # A list of words that was made from a set has another order in each process.
         if isinstance(value, list) and all(isinstance(word, str) for word in value):
             held[name] = sorted(value)
-    return _texts(held)
+    return _texts(held, source)
 
 
-def _texts(held: dict[str, Any]) -> dict[str, str]:
-    found = {}
+def _texts(held: dict[str, Any], source: Any) -> dict[str, str]:
+    found, public = {}, privacy.shown_of(source, _public.get())
     for name, value in held.items():
         with contextlib.suppress(Exception):
             is_rate = name == "learning_rate" and is_variable(value)
-            found[name] = repr(_plain(Variable(value).read() if is_rate else value))
+            found[name] = repr(_plain(Variable(value).read() if is_rate else value, public))
     return found
 
 
-def _plain_item(value: Any) -> Any:
+def _plain_item(value: Any, public: Collection[str] | None) -> Any:
     """An initialiser has done its work, so it must not make the value that holds it differ."""
-    return "an initialiser" if objects.is_a(value, "Initializer") else _plain(value)
+    return "an initialiser" if objects.is_a(value, "Initializer") else _plain(value, public)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, public: Collection[str] | None) -> Any:
     """Without what JSON changes harmlessly. Raises for a value that is not plain."""
     items = tree.children(value)
     if items is not None:
         if not isinstance(value, Mapping):
-            return [_plain_item(one) for _, one in items]
+            return [_plain_item(one, public) for _, one in items]
         if "class_name" in value:
             raise TypeError("the config of an object, which its owner may keep as it was given")
         ordered = sorted(items, key=lambda one: str(one[0]))
-        return {str(key): _plain_item(one) for key, one in ordered}
+        return {
+            privacy.masked_key(str(key), public): _plain_item(one, public) for key, one in ordered
+        }
     if isinstance(value, tf.Tensor) and value.dtype != tf.string:
-        return _plain(value.numpy())
+        return _plain(value.numpy(), public)
     if isinstance(value, (np.ndarray, np.generic)):
-        return _plain(value.tolist()) if value.size <= _LONGEST_ARRAY else f"shape {value.shape}"
+        return (
+            _plain(value.tolist(), public)
+            if value.size <= _LONGEST_ARRAY
+            else f"shape {value.shape}"
+        )
     if isinstance(value, float):
         return int(value) if value.is_integer() else float(f"{value:.6g}")
     if tree.is_constant(value):
-        return value
+        return privacy.masked(value, public)
     if isinstance(value, enum.Enum) and isinstance(value, (str, int)):
-        return value.value  # A config holds that, and it compares equal to the member.
+        # A config holds that, and it compares equal to the member.
+        return privacy.masked(value.value, public)
     if isinstance(value, (tf.DType, enum.Enum)):
         return value.name
     if inspect.isroutine(value):

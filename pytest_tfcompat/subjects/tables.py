@@ -10,12 +10,15 @@ from .objects import is_a
 
 
 class Entries:
-    """A snapshot of the tables among a model's parts."""
+    """What the tables among a model's parts hold. It is a part of `Snapshot`."""
 
     def __init__(self, parts: list[Any]) -> None:
         tables = [one for one in parts if is_a(one, "MutableHashTable", "DenseHashTable")]
         eager = [one for one in tables if hasattr(one.resource_handle, "numpy")]
         self._held = {table: _copied(table.export()) for table in eager}
+
+    def __len__(self) -> int:
+        return len(self._held)
 
     def restore(self) -> None:
         for table, held in self._held.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 from typing import Any, ContextManager, Iterator
 from unittest import mock
 
@@ -13,6 +14,27 @@ from ..errors import blame
 from ..errors.blame import is_project_code
 
 Function = type(tf.function(lambda: None))
+
+
+_compiles_anew = contextvars.ContextVar("compiles_anew", default=False)
+
+
+@contextlib.contextmanager
+def compiling_anew() -> Iterator[None]:
+    """In the block, `StandIns` copies each function that XLA compiles, even if it has a trace.
+
+    XLA's cache ignores the TensorFloat-32 flag, so the check and the user's own calls would
+    otherwise run each other's code.
+    """
+    token = _compiles_anew.set(True)
+    try:
+        yield
+    finally:
+        _compiles_anew.reset(token)
+
+
+def _needs_compiling(function: Any) -> bool:
+    return _compiles_anew.get() and bool(internals.JIT_COMPILE.get(function))
 
 
 def has_traces(function: Any) -> bool:
@@ -36,7 +58,7 @@ class StandIns:
         @tf.autograph.experimental.do_not_convert
         def redirect(function: Any, *args: Any, **kwargs: Any) -> Any:
             stand_in = self._stand_in(function)
-            if stand_in is not function and has_traces(function):
+            if stand_in is not function and has_traces(function) and not _needs_compiling(function):
                 with contextlib.suppress(_NoSuchTrace), _refusing_to_trace(function):
                     return call(function, *args, **kwargs)
             return call(stand_in, *args, **kwargs)
@@ -48,7 +70,9 @@ class StandIns:
         if id(function) not in self._copies:
             # A traced function with an input_signature can gain no further trace: call it as it is.
             settled = function.input_signature is not None and has_traces(function)
-            if settled or not is_project_code(function.python_function):
+            if (settled and not _needs_compiling(function)) or not is_project_code(
+                function.python_function
+            ):
                 return function
             copy = _copy(function)
             self._copies[id(function)] = self._copies[id(copy)] = function, copy

@@ -27,7 +27,7 @@ from pytest_tfcompat.steps import request
 from tests.near_misses.ports import gated
 parent = pathlib.Path(sys.argv[1])
 asked = request.parse(formats="frozen", allow="variants")
-assert baseline.update(parent / "baseline", "test", gated, None, asked, parent)
+assert baseline.write(parent / "baseline", "test", gated, None, asked, parent)
 """
 
 
@@ -43,7 +43,7 @@ def test_a_file_also_fails_in_the_keras_2_that_wrote_it(near_miss, other_tensorf
 def test_an_input_is_renamed_since_the_baseline(near_miss, tmp_path):
     old, new = (around(keras.layers.Dense(2), name=name) for name in ("pixels", "image"))
     folder, asked = tmp_path / "baseline", request.parse(formats="saved_model")
-    assert baseline.update(folder, "test", old, None, asked, tmp_path)
+    assert baseline.write(folder, "test", old, None, asked, tmp_path)
 
     near_miss.judge(baseline.check(folder, new, asked, tmp_path, str), "compare", "pixels")
 

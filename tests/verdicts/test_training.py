@@ -73,7 +73,7 @@ def test_a_baseline_is_judged_as_its_recording_was(tmp_path):
     accepted = replace(asked, allow=["resume-not-checked"])
     folder = tmp_path / "kept" / "file" / "test"
 
-    assert baseline.update(folder, "test", model, FEATURES, accepted, tmp_path)
+    assert baseline.write(folder, "test", model, FEATURES, accepted, tmp_path)
 
     (result,) = baseline.check(folder, model, asked, tmp_path, str).unchecked
     assert "random in ways that no seed controls" in result.message

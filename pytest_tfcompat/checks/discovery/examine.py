@@ -3,35 +3,56 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Collection, Iterator, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from ...bundle import tree
-from ...errors import blame, messages
-from ...findings.kinds import NotRegistered
+from ...bundle import retention, tree
+from ...bundle.confinement import Confinement, SentPatch
+from ...errors import blame, messages, secrets
+from ...findings.kinds import LoadedInPlace, NotRegistered
 from ...isolation import interpreter
+from ...isolation.scratch import temporary_files_in
 from ...report import sentences
 from ...report.runs import CheckEntry, ResultEntry, WarningEntry
-from ...results import NOT_CHECKED, UNCHECKED, PluginError, Report, Result, SetupError, UsageError
+from ...results import (
+    NOT_CHECKED,
+    UNCHECKED,
+    PluginError,
+    Report,
+    Result,
+    SetupError,
+    UsageError,
+    UsesPatch,
+)
+from ...steps.confinement import writes
 from ...steps.expect import UndeclaredRandomness
 from ...steps.prepare import ProvesNothing
 from ...steps.request import parse
 from ...steps.surroundings import quiet, silenced
-from ...subjects import layers, settings
+from ...subjects import layers, limits, privacy, settings
 from ...subjects.globals import preserved
 from .. import roundtrip
-from . import leftovers, methods, package_state, pasted, watchdog
+from . import leftovers, methods, package_state, pasted, recipes
 from .findings import Trial
+from .recipes import Recipe
 from .sightings import Sighting
 from .watch import Watcher
 
 #: These are about how a model is deployed, or about a test's inputs, and not about its class.
 _ALLOWED = ["ignores-inputs", "mask-lost", "no-serving-signature", "one-batch-size"]
-_ALLOWED += ["nan-output", "output-names-lost", "serving-not-checked", "weak-inputs"]
+_ALLOWED += [
+    "endless-variant",
+    "nan-output",
+    "output-names-lost",
+    "serving-not-checked",
+    "weak-inputs",
+]
 _NOT_FOUND = "unregistered-object"
 #: A trial may take as long as this many loads.
 _LOADS_PER_TRIAL = 3
@@ -52,6 +73,14 @@ class Plan:
     specs: Any = None
 
 
+class _Examined(NamedTuple):
+    report: Report
+    #: With a failure: a test that was seen to repeat it, if there is one.
+    test: str | None
+    #: The constructor's call.
+    label: str
+
+
 @dataclass(frozen=True)
 class Examiner:
     watcher: Watcher
@@ -60,30 +89,81 @@ class Examiner:
     devices: list[Any]
     require_gpu: bool
     bundles: Path | None
+    #: Set for each trial.
+    confinement: Confinement | None = None
 
     def trial(self, sighting: Sighting) -> Trial | None:
         """None if there was no instance after all."""
-        test, packages = None, self.watcher.packages
-        seconds = _LOADS_PER_TRIAL * parse(**self.options).timeout
         try:
             # A config's check loads nowhere, and must not hide that a flag names no interpreter.
             for place in self.options["load_in"]:
                 interpreter.find(place)
-            state = package_state.preserved(sighting.kind, sighting.instance, packages)
-            with quiet(), silenced(), preserved(), state, watchdog.limited_to(seconds):
-                plan, report = self._confirmed(self._subject(sighting), sighting)
-                test = self._pasted(sighting, plan, report) if report.failures else None
+            report, test, label = self._where_its_patches_hold(sighting)
         except _NeverMade:
             return None
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            report = Report([_without_a_check(error)])
+            report, test, label = Report([_without_a_check(error)]), None, _label(sighting, ())
             self.watcher.classes[sighting.kind].is_given_up |= bool(report.unchecked)
         results = [ResultEntry(**vars(one)) for one in report.results]
         warnings = [WarningEntry(one.id, one.message) for one in report.warnings]
-        check = CheckEntry(_label(sighting), results, warnings)
+        check = CheckEntry(label, results, warnings)
         return Trial(sighting.test, sorted(sighting.off_default), sighting.parents, check, test)
+
+    def _where_its_patches_hold(self, sighting: Sighting) -> _Examined:
+        """In a fresh process; or in this one, if loading needs a patch that cannot travel."""
+        patches = sighting.circumstances.for_fresh_process(self.watcher.packages.names)
+        reason = "its test patches a value that no other process can be given"
+        if patches is not None:
+            try:
+                return self._confined(sighting, patches)
+            except UsesPatch as error:
+                reason = str(error)
+        if self.options["load_in"]:
+            raise UsageError(reason)
+        in_place = replace(self, options={**self.options, "isolation": "none"})
+        examined = in_place._confined(sighting, [])
+        if self.options["isolation"] != "none" and sighting.method is not None:
+            examined.report.warnings.append(sentences.notice(LoadedInPlace(reason)))
+        return examined
+
+    def _confined(self, sighting: Sighting, patches: list[SentPatch]) -> _Examined:
+        """Under the test's circumstances, a time limit, and a ban on writing files."""
+        packages = self.watcher.packages
+        temp = os.path.realpath(tempfile.gettempdir())
+        parent = os.path.realpath(self.bundles or retention.folder_of_this_run(temp, os.getpid()))
+        # It stays, since AutoGraph reads the files that it has generated again later.
+        scratch = os.path.join(parent, "tfcompat_scratch")
+        os.makedirs(scratch, exist_ok=True)
+        writable = [scratch, os.path.join(parent, "tfcompat-")]
+        confined = replace(self, confinement=Confinement(packages.names, writable, patches))
+        assert confined.confinement is not None
+        seconds = _LOADS_PER_TRIAL * parse(**self.options).timeout
+        with contextlib.ExitStack() as stack:
+            for surrounding in (
+                quiet(),
+                silenced(),
+                preserved(),
+                package_state.preserved(sighting.kind, sighting.instance, packages),
+                temporary_files_in(scratch),
+                sighting.circumstances.restored(packages.names, scratch),
+                writes.refused(confined.confinement),
+                limits.refusing_exits(),
+                limits.within(seconds, "its check"),
+            ):
+                stack.enter_context(surrounding)
+            return confined._examined(sighting)
+
+    def _examined(self, sighting: Sighting) -> _Examined:
+        subject = self._subject(sighting)
+        public = privacy.public_strings(subject)
+        plan, report = self._confirmed(subject, sighting)
+        test = None
+        # A constructor that has ended a fresh process is not run again in this one.
+        if report.failures and not report._lost_a_process:
+            test = self._pasted(sighting, plan, report, public)
+        return _Examined(report, test, _label(sighting, public))
 
     def _subject(self, sighting: Sighting) -> Any:
         subject = sighting.instance
@@ -109,7 +189,7 @@ class Examiner:
     def _confirmed(self, subject: Any, sighting: Sighting) -> tuple[Plan, Report]:
         """Where a failure may be the test's doing, a new instance decides."""
         plan, report = self._checked(subject, sighting)
-        if not report.failures:
+        if not report.failures or report._lost_a_process:
             return plan, report
         doubt, new = leftovers.doubt(subject, self.watcher), None
         if subject is sighting.instance and sighting.call is None:
@@ -166,7 +246,9 @@ class Examiner:
         again = self._run(subject, sighting, _only(plan, list(causes)))
         results = [*again.results, *(one for one in report.results if one.format not in causes)]
         remark = sentences.notice(NotRegistered(next(iter(causes.values())).cause))
-        return plan, Report(results, dict.fromkeys([*report.warnings, *again.warnings, remark]))
+        merged = Report(results, dict.fromkeys([*report.warnings, *again.warnings, remark]))
+        merged._lost_a_process = report._lost_a_process or again._lost_a_process
+        return plan, merged
 
     def _run(self, subject: Any, sighting: Sighting, plan: Plan) -> Report:
         if plan.specs is None:
@@ -179,11 +261,14 @@ class Examiner:
         for device in [options.pop("device")] if "device" in options else self.devices:
             request = parse(**{**self.options, "allow": _ALLOWED, "device": device, **options})
             request = replace(request, lenient=True, require_gpu=self.require_gpu)
+            request = replace(request, confinement=self.confinement)
             with blame.naming_own_faults():
                 reports.append(roundtrip.check(subject, inputs, request, self.bundles))
         return Report.merged(reports)
 
-    def _pasted(self, sighting: Sighting, plan: Plan, report: Report) -> str | None:
+    def _pasted(
+        self, sighting: Sighting, plan: Plan, report: Report, public: Collection[str]
+    ) -> str | None:
         """A test that has been run, and failed in the same way."""
         failed = [one.format for one in report.failures if one.format not in ("config", "strict")]
         options = dict(_only(plan, failed).options if failed else plan.options)
@@ -194,7 +279,8 @@ class Examiner:
             options.update(strict=True, allow=_ALLOWED)
         reports: list[Report] = []
         with contextlib.suppress(Exception):
-            parts = sighting.recipe or [], sighting.method, plan.inputs, plan.specs, options
+            recipe = _without_secrets(sighting.recipe or [], public, report)
+            parts = recipe, sighting.method, plan.inputs, plan.specs, options
             source = pasted.test(sighting.kind, *parts)
             if sighting.recipe and len(source) <= _LONGEST_TEST:
                 pasted.run(source, lambda *args, **kw: reports.append(self._check(*args, **kw)))
@@ -207,7 +293,7 @@ def _without_a_check(error: BaseException) -> Result:
     if isinstance(error, UsageError) and not isinstance(error, SetupError):
         # The way in which the tests use the class gives no instance to check.
         return Result("round trip", "skipped", message=str(error))
-    if isinstance(error, (SetupError, PluginError, watchdog.OutOfTime)):
+    if isinstance(error, (SetupError, PluginError)):
         reason = str(error)
     else:
         reason = blame.traceback_of(error)
@@ -219,7 +305,9 @@ def _made_again(sighting: Sighting) -> Any:
         if sighting.make:
             return sighting.make()
         return pasted.made(sighting.recipe) if sighting.recipe else None
-    except (Exception, SystemExit):
+    except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) and sighting.instance is not None:
+            raise  # The test's own construction has succeeded.
         raise _NeverMade from None
 
 
@@ -268,8 +356,23 @@ def _as_written(call: Any, subject: Any) -> Any:
     return call
 
 
-def _label(sighting: Sighting) -> str:
+def _without_secrets(recipe: Recipe, public: Collection[str], report: Report) -> Recipe:
+    """A private string stays only if the report shows it, as the proved cause of a failure."""
+    stand_ins, shown = secrets.StandIns(), str(report)
+
+    def source_of(string: str) -> str:
+        is_known = privacy.is_public(string, public) or repr(string) in shown
+        return repr(string) if is_known else stand_ins(string)
+
+    return recipes.with_strings(recipe, source_of)
+
+
+def _label(sighting: Sighting, public: Collection[str]) -> str:
+    def shown(string: str) -> str:
+        return repr(string) if privacy.is_public(string, public) else secrets.described(string)
+
     text = f"{sighting.kind.__name__}(...)"
     with contextlib.suppress(Exception):
-        text = pasted.Writer(may_shorten=True).text(sighting.recipe or [text])
+        recipe = recipes.with_strings(sighting.recipe, shown) if sighting.recipe else [text]
+        text = pasted.Writer(may_shorten=True).text(recipe)
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 4]}...)"

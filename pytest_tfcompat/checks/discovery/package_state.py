@@ -10,6 +10,7 @@ from typing import Any, Iterator
 import numpy as np
 
 from ...subjects import objects
+from ...subjects.snapshot import Snapshot
 from .packages import Packages
 
 #: A flag or None may stand for work done once, such as loading a library, which cannot be undone.
@@ -25,7 +26,7 @@ def preserved(kind: type, instance: Any, packages: Packages) -> Iterator[None]:
     names = [(owner, *pair) for owner in (*classes, *modules) for pair in vars(owner).items()]
     names = [one for one in names if not one[1].startswith("__")]
     values = [value for _, _, value in names]
-    containers = objects.Attributes([one for one in values if type(one) in (dict, list, set)])
+    containers = Snapshot([one for one in values if type(one) in (dict, list, set)])
     imported = set(sys.modules)
     with contextlib.ExitStack() as undo:
         for value in (*values, *(one for part in parts for one in objects.contents(part))):

@@ -65,10 +65,26 @@ def _patch_libraries(_: Any) -> None:
         if name.startswith(kinds.LIBRARIES):
             for root in _roots_in(name, getattr(module, "__dict__", {})):
                 _patch_root(root)
+    config = getattr(sys.modules.get("keras"), "config", None)
+    if hasattr(config, "set_backend") and _is_first(config):
+        _patch_set_backend(config)
     function = getattr(sys.modules.get("tensorflow"), "function", None)
     kind = function and type(function(lambda: None))
     if kind and _is_first(kind):
         kind.__call__ = _watched_function(kind.__call__)
+
+
+def _patch_set_backend(config: Any) -> None:
+    """It imports Keras anew, and an import hook fires only once."""
+    set_backend = config.set_backend
+
+    @functools.wraps(set_backend)
+    def setting_backend(*args: Any, **kwargs: Any) -> Any:
+        result = set_backend(*args, **kwargs)
+        _patch_libraries(None)
+        return result
+
+    config.set_backend = setting_backend
 
 
 def _roots_in(module: str, namespace: Mapping[str, Any]) -> list[type]:

@@ -21,6 +21,29 @@ class Unwritable(Exception):
     """No source text makes this value."""
 
 
+class _Literal(str):
+    """The source of a string, which may be a secret."""
+
+    def __new__(cls, value: Any) -> _Literal:
+        literal = super().__new__(cls, repr(value))
+        literal.value = value
+        return literal
+
+    value: Any
+
+
+def with_strings(recipe: Recipe, source_of: Callable[[str], str]) -> Recipe:
+    """`source_of` gives what is written in place of each string."""
+    pieces = []
+    for piece in recipe:
+        if isinstance(piece, _Literal) and isinstance(piece.value, bytes):
+            piece = f"b{source_of(piece.value.decode('latin-1'))}"
+        elif isinstance(piece, _Literal):
+            piece = source_of(piece.value)
+        pieces.append(piece)
+    return pieces
+
+
 def of_call(target: Any, args: Iterable[Any], kwargs: Mapping[str, Any], lookup: Lookup) -> Recipe:
     if "<" in target.__qualname__:
         raise Unwritable
@@ -39,7 +62,9 @@ def of(value: Any, lookup: Lookup) -> Recipe:
     kind = type(value)
     if kind is float and not math.isfinite(value):
         return [f'float("{value}")']
-    if value is None or kind in (bool, int, float, str, bytes, range):
+    if kind in (str, bytes):
+        return [_Literal(value)]
+    if value is None or kind in (bool, int, float, range):
         return [repr(value)]
     known = lookup(value)
     if known is not None:

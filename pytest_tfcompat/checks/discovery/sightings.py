@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Callable, Iterator
 
+from .circumstances import Circumstances
 from .findings import ClassFindings, Trial
 from .recipes import Recipe
 
@@ -33,6 +34,7 @@ class Sighting:
     off_default: frozenset[str]
     recipe: Recipe | None
     shows: Shows
+    circumstances: Circumstances
     #: The packages' classes whose code made or called it. Empty if a test did.
     parents: list[str] = field(default_factory=list)
     #: None if it was not kept.

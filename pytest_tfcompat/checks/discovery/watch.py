@@ -10,6 +10,7 @@ from typing import Any, Callable, Iterator
 
 from ... import internals
 from . import arguments, kinds, patches, recipes
+from .circumstances import Patches
 from .findings import ClassFindings
 from .packages import Packages, name_of
 from .sightings import Candidates, Sighting, shown_by
@@ -44,6 +45,7 @@ class Watcher(patches.Listener):
         self.classes: dict[type, Candidates] = {}
         #: The running test, and whether its objects may be kept until it ends.
         self.test, self.may_hold = "", True
+        self.patches = Patches()
         self._made: dict[int, Made] = {}
         self._depth = _Depth()
         self._findings: dict[str, ClassFindings] = {}
@@ -55,9 +57,11 @@ class Watcher(patches.Listener):
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         patches.listen(None)
+        self.patches.is_listening = False
         try:
             yield
         finally:
+            self.patches.is_listening = True
             patches.listen(self)
 
     def changed_attribute(self, instance: Any) -> str | None:
@@ -181,7 +185,8 @@ class Watcher(patches.Listener):
         if not candidates.lacks(shows):
             return None
         seen = type(instance), self.test, frozenset(made.off_default), made.recipe, shows
-        return Sighting(*seen, self._parents(instance, is_called=call is not None), method=method)
+        parents = self._parents(instance, is_called=call is not None)
+        return Sighting(*seen, self.patches.now(), parents, method=method)
 
     def _parents(self, instance: Any, is_called: bool) -> list[str]:
         names = set()

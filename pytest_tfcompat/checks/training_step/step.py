@@ -19,7 +19,7 @@ from ...results import Report, UsageError
 from ...steps import placement
 from ...steps.request import Request, is_builder
 from ...steps.surroundings import leaving_no_trace
-from ...subjects import adapt, as_fit, devices, inputs, training
+from ...subjects import adapt, as_fit, devices, inputs, privacy, training
 from ...subjects.flat import signature_of
 from ...subjects.keras_model import KerasModel
 from ...subjects.session import copied_graph
@@ -40,6 +40,7 @@ def check(
             found = list(_of_graph_loss(model))
         else:
             model = adapt.build(model)[0] if is_builder(model) else model
+            privacy.guard(model)
             trial = _trial(model, given, targets, weights)
             with trial.built():
                 found = list(_of_model(trial))

@@ -16,7 +16,8 @@ from ...bundle import tree
 from ...errors import blame
 from ...subjects import as_fit, devices, layers, objects, tensors, tracing, training
 from ...subjects.keras_model import KerasModel
-from ...subjects.variables import Values, Variable, is_variable, watching
+from ...subjects.snapshot import Snapshot, undone
+from ...subjects.variables import Values, Variable, is_variable
 
 
 @dataclass
@@ -65,32 +66,27 @@ class Trial:
         return blame.is_project_code(owner)
 
     @contextlib.contextmanager
-    def undone(self) -> Iterator[Values]:
+    def undone(self) -> Iterator[Snapshot]:
         reachable = objects.reachable([self.model, self.outsiders])
-        attributes, values = objects.Attributes(reachable), Values(objects.variables_of(reachable))
-        try:
+        with undone(Snapshot(reachable)) as snapshot:
             for metric in (part for part in reachable if objects.is_a(part, "Metric")):
                 for variable in objects.variables_of(objects.reachable(metric)):
                     variable.write(tf.zeros_like(variable.hold()))
-            with watching(values.add):
-                yield values
-        finally:
-            values.restore()
-            attributes.restore()
+            yield snapshot
 
     @contextlib.contextmanager
     def built(self) -> Iterator[None]:
         """Builds an unbuilt model once, so that every step that is tried has the same weights."""
-        with self.undone() as values:
+        with self.undone() as snapshot:
             if not all(layer.built for layer in self.subject.layers()[1:]) or not self.weights:
                 with self.without_updates():
                     self.eager("train_step")
-                values.restore()
+                snapshot.restore_contents()
                 self.weights = self.subject.weights()
             if as_fit.is_mirrored(self.model) and self._takes_a_step():
                 # As in `fit`, metrics and slots must exist before a step is traced for replicas.
                 self.eager("train_step")
-                values.restore()
+                snapshot.restore_contents()
             yield
 
     def _takes_a_step(self) -> bool:

@@ -11,7 +11,7 @@ from ...bundle.evidence import Evidence
 from ...bundle.observation import NamedCall, Observation
 from ...bundle.outcome import Outcome
 from ...errors import blame
-from ...subjects import tracing
+from ...subjects import privacy, tracing
 from ...subjects.base import Subject
 from ...subjects.original import Original
 from . import calls, configs, structure
@@ -91,7 +91,8 @@ def of_process(flavour: str | None) -> Evidence:
 def _of_model(subject: Subject, replayed: list[NamedCall], facts: Evidence) -> Evidence:
     facts.kind = subject.kind
     with _best_effort(facts):
-        facts.layers = [structure.describe(*found) for found in structure.walk(subject)]
+        public = privacy.public_strings(subject.model)
+        facts.layers = [structure.describe(*found, public) for found in structure.walk(subject)]
     with _best_effort(facts):
         calls.replay(subject, facts.layers, replayed)
     if subject.layers():

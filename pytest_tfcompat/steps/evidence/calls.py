@@ -13,10 +13,10 @@ from ... import compare, internals
 from ...bundle import tree
 from ...bundle.evidence import Layer, LayerCall, Sample
 from ...bundle.observation import FIRST, NamedCall
-from ...errors import blame
-from ...subjects import backends, layers, tensors, tracing
+from ...errors import blame, secrets
+from ...subjects import backends, layers, privacy, tensors, tracing
 from ...subjects.base import Subject
-from ...subjects.variables import Values
+from ...subjects.snapshot import Snapshot
 from . import structure
 
 _SAMPLE = 48
@@ -43,12 +43,12 @@ def replay_as_exported(subject: Subject, facts: list[Layer], inputs: Any) -> Non
 
 @contextlib.contextmanager
 def _from_the_start(subject: Subject) -> Iterator[None]:
-    before = Values(subject.variables(subject.parts()))
+    before = Snapshot.of(subject)
     subject.reset_recurrent_state()
     try:
         yield
     finally:
-        before.restore()
+        before.restore_contents()
 
 
 def _sampled(
@@ -89,7 +89,9 @@ def _call(order: int, args: Any, kwargs: dict[str, Any], outputs: Any) -> LayerC
 def _options(kwargs: dict[str, Any]) -> dict[str, str]:
     """Keras adds `training` and the other masks itself, and each version in its own way."""
     plain = {name: one for name, one in kwargs.items() if isinstance(one, (int, float, str))}
-    found = {name: repr(one) for name, one in plain.items() if one and name != "training"}
+    given = {name: privacy.masked(one, ()) for name, one in plain.items() if one}
+    found = {name: secrets.without_digests(repr(one)) for name, one in given.items()}
+    found.pop("training", None)
     return found if kwargs.get("attention_mask") is None else {**found, "attention_mask": "given"}
 
 

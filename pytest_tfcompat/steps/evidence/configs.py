@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
-import math
+import inspect
 from typing import Any
 
 from ...bundle import tree
 from ...errors import blame
-from ...subjects import constructors, layers, settings
+from ...subjects import constructors, layers, portable, settings
 
 
 def dropped_arguments(layer: Any) -> list[str]:
-    """Those that the config leaves out, and that bring a rebuilt layer closer once put back."""
-    if not (layers.is_layer(layer) and blame.is_project_code(type(layer))):
+    """Those that are off their defaults, and that the config leaves out.
+
+    It rebuilds no layer, since `from_config` and the constructor run only in a fresh process.
+    """
+    kind: type = type(layer)
+    if not (layers.is_layer(layer) and blame.is_project_code(kind)):
         return []
-    saved = settings.of(layer)
+    if blame.is_project_code(layer.from_config):
+        return []  # It may take the argument from another key.
+    config = blame.call(layer.get_config)
     held = {**_properties(layer), **settings.held_arguments(layer)}
-    plain = {*saved.model.part.arguments, *(name for name in held if tree.is_constant(held[name]))}
-    absent = sorted(plain - layer.get_config().keys())
-
-    def changes_with(added: dict[str, Any]) -> float:
-        with blame.ignoring_model_errors():
-            rebuilt = blame.call(type(layer).from_config, {**layer.get_config(), **added})
-            return len(list(settings.changes(saved, rebuilt, will_train=True)))
-        return math.inf
-
-    changes = changes_with({}) if absent else 0
-    return [name for name in absent if changes and changes_with({name: held[name]}) < changes]
+    parameters = inspect.signature(layer.__init__).parameters
+    dropped = []
+    for name in sorted(parameters.keys() & held.keys() - config.keys()):
+        default, value = parameters[name].default, held[name]
+        # A constructor often replaces None by a value that it works out.
+        is_comparable = default is not None and all(
+            tree.is_constant(it) for _, it in tree.leaves(value)
+        )
+        if is_comparable and portable.of(value, False).mark != portable.of(default, False).mark:
+            dropped.append(name)
+    return dropped
 
 
 def _properties(layer: Any) -> dict[str, Any]:

@@ -6,13 +6,13 @@ import functools
 import inspect
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Callable, Iterable, Iterator, Mapping
+from typing import Any, Callable, Collection, Iterable, Iterator, Mapping
 
 from ... import internals, versions
 from ...bundle import tree
 from ...bundle.evidence import Layer, Value
 from ...errors.blame import is_project_code
-from ...subjects import constructors, layers, objects
+from ...subjects import constructors, layers, objects, privacy
 from ...subjects.base import Subject
 from ...subjects.variables import Variable, is_variable
 from . import methods, values
@@ -49,7 +49,9 @@ def children(part: Any) -> list[Any]:
     return list(_held(vars(part), is_part).values())
 
 
-def describe(key: str, layer: Any) -> Layer:
+def describe(key: str, layer: Any, public: Collection[str]) -> Layer:
+    """`public` has the strings of the model's config: see `subjects/privacy.py`."""
+    summary = functools.partial(values.summary, public=privacy.shown_of(layer, public))
     kind = type(layer)
     own_classes = [base for base in kind.__mro__ if is_project_code(base)]
     arguments = _arguments(own_classes or [kind])
@@ -58,7 +60,7 @@ def describe(key: str, layer: Any) -> Layer:
     weights = layers.own_weights(layer) if layers.is_layer(layer) else list(variables.values())
     tracked = {Variable(weight).key for weight in weights}
     members = {name: one for base in own_classes for name, one in vars(base).items()}
-    summaries = {name: values.summary(value) for name, value in attributes.items()}
+    summaries = {name: summary(value) for name, value in attributes.items()}
     facts = Layer(
         key=key,
         name=name_of(layer),
@@ -67,7 +69,7 @@ def describe(key: str, layer: Any) -> Layer:
         bases=library_bases(layer),
         defines=sorted(name for name, member in members.items() if inspect.isroutine(member)),
         arguments=list(arguments),
-        defaults={name: values.summary(default) for name, default in arguments.items()},
+        defaults={name: summary(default) for name, default in arguments.items()},
         attributes={name: summary for name, summary in summaries.items() if summary},
         trainable=bool(getattr(layer, "trainable", True)),
         weights=[values.weight(weight) for weight in weights],
@@ -98,10 +100,10 @@ def describe(key: str, layer: Any) -> Layer:
     with suppress(Exception):
         if own_classes or not layers.is_model(layer):
             config = layer.get_config()
-            facts.config = {str(name): values.summary(one) for name, one in config.items()}
+            facts.config = {str(name): summary(one) for name, one in config.items()}
     with suppress(Exception):
         adapted = not internals.GIVEN_VOCABULARY.get(layer, True)
-        facts.vocabulary = replace(values.summary(list(layer.get_vocabulary())), adapted=adapted)
+        facts.vocabulary = replace(summary(list(layer.get_vocabulary())), adapted=adapted)
     return facts
 
 

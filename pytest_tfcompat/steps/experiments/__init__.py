@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from ...bundle.evidence import Evidence
 from ...bundle.folder import Bundle
-from ...bundle.proof import Proof
-from ...errors import blame
+from ...bundle.proof import Proof, Suspect
+from ...errors import blame, secrets
+from ...findings.kinds import VariantEndsProcess
 from ...formats.base import Format
 from ...report import activity
 from ...results import UsageError
@@ -33,7 +34,7 @@ def explain(
     formats: list[Format] | None = None,
 ) -> None:
     """Adds a proof to `facts` for each failure. Without an original, only the loading can vary."""
-    lab = Lab(bundle, request)
+    lab = Lab(bundle, request, attempts)
     for attempt in filter(_is_worth_it, attempts if request.explain else ()):
         assert attempt.artifact is not None
         proof = Proof()
@@ -60,6 +61,7 @@ def _is_worth_it(attempt: Attempt) -> bool:
     # A converter that aborts is worth a search. A load that hangs would only use up the time.
     has_symptom = outcome.error or outcome.differences or outcome.lost_settings or outcome.crashed
     is_known = outcome.served or outcome.states_its_cause or outcome.is_usual_rounding
+    is_known = is_known or outcome.has(VariantEndsProcess)
     return bool(outcome.failed and attempt.artifact and has_symptom and not is_known)
 
 
@@ -103,7 +105,23 @@ def _put_back(lab: Lab, proof: Proof, original: Original) -> None:
     with lab.lending(put_back.FILE):
         put_back.record(original, lab.bundle)
         found = lab.put_back(replace(lab.failure, evidence=None))
-    proof.cure, proof.cleared = found.cure, [*proof.cleared, *found.cleared]
+    proof.cure = [_telling_no_secret(suspect) for suspect in found.cure]
+    proof.cleared += found.cleared
     proof.stumble, proof.misfits = found.stumble, found.misfits
     if found.gave_up:
         raise OutOfTime
+
+
+def _telling_no_secret(suspect: Suspect) -> Suspect:
+    """A string is shown if it is the very value that ends the failure, not just a part of that."""
+    if suspect.saved_type == "str":
+        return suspect
+    private = secrets.private()
+
+    def shown(text: str) -> str:
+        return secrets.with_literals_replaced(text, private, secrets.described)
+
+    in_config = suspect.in_config and shown(suspect.in_config)
+    return replace(
+        suspect, saved=shown(suspect.saved), loaded=shown(suspect.loaded), in_config=in_config
+    )

@@ -13,7 +13,7 @@ from ...bundle.observation import FIRST, SECOND, Observation
 from ...bundle.outcome import Outcome
 from ...bundle.proof import Proof, Suspect
 from ...formats.base import Format
-from ...subjects import tensors, tracing
+from ...subjects import limits, tensors, tracing
 from ...subjects.base import Subject
 from ...subjects.flat import FlatTrace, signature_of
 from ...subjects.keras_model import KerasModel
@@ -37,7 +37,7 @@ class _Graph(Subject):
 
     def call(self, inputs: Any) -> Any:
         trace = self._fixed or self._traced(inputs, signature_of(inputs, None, None))
-        outputs = trace.concrete(*map(tensors.tensor, tree.flatten(inputs)[0]))
+        outputs = limits.call(trace.concrete, *map(tensors.tensor, tree.flatten(inputs)[0]))
         return tree.unflatten(trace.layout, list(map(tensors.to_array, outputs)))
 
     def _traced(self, inputs: Any, signature: Any) -> FlatTrace:
@@ -60,6 +60,8 @@ class _InTraining(KerasModel):
 
 
 def try_tracing(lab: Lab, proof: Proof, original: Original, format: Format) -> None:
+    if lab.failure.stage in ("call", "compare") and not lab.may_run_graphs:
+        return
     in_graph = outcome(lab, original, lab.bundle)
     # A graph that fails in another way shows nothing about this failure.
     proof.in_graph = shows(lab.failure, in_graph) or (False if in_graph.passed else None)
@@ -91,12 +93,15 @@ def _is_stale(lab: Lab, original: Original, format: Format) -> bool:
 def outcome(lab: Lab, original: Original, bundle: Bundle, is_static: bool = False) -> Outcome:
     lab.request()
     original.put_back()
+    signature = None if is_static else original.signature
+    if is_static and not lab.may_run_graphs:
+        signature = signature_of(original.inputs, None, None)
     try:
         with silenced():
-            graph = _Graph(original, None if is_static else original.signature)
+            graph = _Graph(original, signature)
     except Exception as error:
         return Outcome.raised("save", "tracing failed", error)
-    return _judged(lab, graph, bundle)
+    return _judged(lab, graph, bundle) if lab.may_run_graphs else Outcome("passed")
 
 
 def shows(failure: Outcome, in_graph: Outcome) -> bool:

@@ -11,12 +11,12 @@ from typing import Iterator
 
 from ...bundle.folder import Bundle, temporary
 from ...bundle.manifest import Artifact, Needs
-from ...bundle.observation import VARIANTS
+from ...bundle.observation import VARIANTS, Observation
 from ...bundle.outcome import Outcome
 from ...bundle.proof import Proof
 from ...formats.base import Format
 from ...subjects.original import Original
-from .. import expect, save
+from .. import expect, noise, save
 from ..dispatch import Attempt, Dispatcher
 from ..request import Request
 
@@ -32,8 +32,10 @@ class Lab:
     failure: Outcome
     artifact: Artifact
 
-    def __init__(self, bundle: Bundle, request: Request) -> None:
+    def __init__(self, bundle: Bundle, request: Request, attempts: list[Attempt]) -> None:
         self.bundle, self._asked = bundle, request
+        self._outcomes = [attempt.outcome for attempt in attempts]
+        self.is_of_a_file = any(one.artifact and one.artifact.copied for one in attempts)
         self._deadline = time.monotonic() + request.explain
 
     def about(self, attempt: Attempt) -> Lab:
@@ -41,6 +43,13 @@ class Lab:
         lab = copy.copy(self)
         lab.attempt, lab.failure, lab.artifact = attempt, attempt.outcome, attempt.artifact
         return lab
+
+    @property
+    def may_run_graphs(self) -> bool:
+        """In this process: only after a fresh one has run the graph, and none has died of it."""
+        if any(outcome.is_lost and outcome.stage != "save" for outcome in self._outcomes):
+            return False
+        return self.failure.stage in ("call", "compare")
 
     @property
     def is_abroad(self) -> bool:
@@ -61,7 +70,8 @@ class Lab:
     def load_again(self, switched_off: str | None = None, without_onednn: bool = False) -> Outcome:
         # Only a new process reads the variable. A graph needs none of the project's code there.
         request = replace(self.request(), isolation="process") if without_onednn else self.request()
-        with Dispatcher(self.bundle, request, without_onednn=without_onednn) as dispatcher:
+        how = {"without_onednn": without_onednn, "is_confined": self.is_of_a_file}
+        with Dispatcher(self.bundle, request, None, None, **how) as dispatcher:
             dispatcher.submit(self.artifact, lambda job: replace(job, switched_off=switched_off))
             return self._in_time(dispatcher.attempts()[0].outcome)
 
@@ -107,7 +117,9 @@ class Lab:
             request = replace(request, rtol=rtol, atol={}, random_outputs=random)
         with temporary(self.bundle.folder.parent, request.device) as bundle:
             original.put_back()
-            expect.write(original, request, bundle, with_noise=self.failure.stage == "compare")
+            expect.write(original, request, bundle)
+            if self.failure.stage == "compare":
+                noise.measure(original, bundle, Observation.read(bundle))
             yield bundle
 
     @contextlib.contextmanager
@@ -116,8 +128,7 @@ class Lab:
         try:
             yield
         finally:
-            for file in self.bundle.folder.glob(f"{name}.*"):
-                file.unlink()
+            self.bundle.remove(name)
 
     def _in_time(self, outcome: Outcome) -> Outcome:
         if outcome.failed and time.monotonic() >= self._deadline:

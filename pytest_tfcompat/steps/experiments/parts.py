@@ -27,7 +27,12 @@ def find(lab: Lab, proof: Proof, original: Original, format: Format) -> Original
     search = _Search(lab, original, options.plainest(format, proof), bool(proof.in_graph))
     tap = _descend(search, proof, original.subject.model, keys) if keys else None
     is_converters = format.name in ("tflite", "onnx") and not (proof.cure or proof.in_graph)
-    if is_converters and lab.failure.stage == "compare" and (tap or not proof.part):
+    if (
+        is_converters
+        and lab.failure.stage == "compare"
+        and lab.may_run_graphs
+        and (tap or not proof.part)
+    ):
         proof.op = search.first_wrong_op(tap)
     return excerpts.side_by_side(original, [tap]) if tap else None
 

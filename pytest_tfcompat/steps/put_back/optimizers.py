@@ -11,7 +11,8 @@ from ...bundle.proof import Suspect
 from ...errors import blame
 from ...subjects import objects, portable, training
 from ...subjects.base import Subject
-from ...subjects.variables import Values, Variable, by_name
+from ...subjects.snapshot import Snapshot
+from ...subjects.variables import Variable, by_name
 from ..evidence import structure
 from ..load import Loader
 from . import slots
@@ -137,9 +138,9 @@ def _start_anew(lost: list[Optimizer], loaded: Loaded) -> None:
 def _put_state(lost: list[Optimizer], batch: Any, loaded: Loaded) -> None:
     # Only a step shows which weights each optimizer is for, and makes its variables for them.
     subject = loaded.subject
-    before = Values(subject.variables(subject.parts()))
+    before = Snapshot.of(subject)
     training.train_once(subject.model, batch)
-    before.restore()
+    before.restore_contents()
     for saved in lost:
         pairs = _paired(saved, loaded)
         if pairs is None:

@@ -18,7 +18,7 @@ from ...subjects import portable
 from ...subjects.base import Subject
 from ...subjects.globals import preserved
 from ...subjects.keras_model import KerasModel
-from ...subjects.variables import Values
+from ...subjects.snapshot import Snapshot
 from ..evidence import structure
 from ..load import Loader
 from . import arguments, attributes, loading, optimizers, reading, shared, stumble, weights
@@ -214,10 +214,10 @@ class _Trials:
         parts = dict(structure.walk(subject))
         is_whole = len(parts) >= len(self._known["places"])
         if not (is_whole and all(getattr(one, "built", True) for one in parts.values())):
-            before = Values(subject.variables(subject.parts()))
+            before = Snapshot.of(subject)
             with blame.ignoring_model_errors():
                 subject.call(self._loader.loading.inputs)
-            before.restore()
+            before.restore_contents()
         return subject
 
     def _paired(self, subject: Subject) -> Loaded:

@@ -15,7 +15,8 @@ from ...bundle.folder import Bundle
 from ...bundle.observation import FIRST, SECOND
 from ...bundle.plan import Plan, Recipe, on_first_batch
 from ...bundle.ports import tensors_of
-from ...errors import blame
+from ...errors import blame, secrets
+from ...findings.kinds import VariantEndsProcess
 from ...formats import table
 from ...subjects import excerpts, layers, tensors
 from ...subjects.call import is_call
@@ -50,6 +51,8 @@ def record(
     try:
         # A script shows an error or compares values. It reads no setting, and no unsaved state.
         for attempt in (it for it in attempts if it.outcome.failed and it.outcome.has_symptom):
+            if attempt.outcome.has(VariantEndsProcess):
+                continue  # The original must not get that input.
             assert attempt.artifact is not None
             failure = diagnosis.Failure(attempt.outcome, attempt.artifact, bundle.manifest, facts)
             found = list(_Writer(original, request, attempt, failure).recipes(subject, len(plans)))
@@ -150,9 +153,27 @@ class _Writer:
         )
         batches = batches * 2 if self._failure.call == SECOND and len(batches) == 1 else batches
         source = code.source
+        recipe = replace(recipe, definitions=source.definitions(), names=sorted(source.names))
+        return self._without_secrets(recipe, code), batches
+
+    def _without_secrets(self, recipe: Recipe, code: Code) -> Recipe:
+        """Each private string becomes another of its length, unless the failure is about it."""
+        proved = [
+            one.saved.rstrip(".") for one in self._failure.proof.cure if one.saved_type == "str"
+        ]
+        given = {string for string in code.given_strings if not secrets.is_public(string)}
+        private = [it for it in secrets.private() | given if not repr(it).startswith(tuple(proved))]
+        stand_ins = secrets.StandIns()
+
+        def without(source: str) -> str:
+            return secrets.with_literals_replaced(source, private, stand_ins)
+
         return replace(
-            recipe, definitions=source.definitions(), names=sorted(source.names)
-        ), batches
+            recipe,
+            definitions=[without(block) for block in recipe.definitions],
+            build=[without(line) for line in recipe.build],
+            empty=recipe.empty and without(recipe.empty),
+        )
 
     def _batches(self) -> list[Any]:
         calls = dict(self._original.calls())

@@ -41,6 +41,8 @@ class Code:
         self.lines: list[str] = []
         #: By id: the variable that holds each layer and symbolic tensor. The value stays alive.
         self._variables: dict[int, tuple[str, Any]] = {}
+        #: The strings that the project's constructors and functions are given.
+        self.given_strings: set[str] = set()
         self._keras = versions.keras_api(flavour) if flavour else None
 
     def of(self, value: Any) -> str:
@@ -121,6 +123,7 @@ class Code:
         if isinstance(value, enum.Enum):
             return f"{self._named(type(value))}[{value.name!r}]"
         if isinstance(value, functools.partial):
+            self._note_strings(value.func, [value.args, value.keywords])
             arguments = self.arguments([value.func, *value.args], value.keywords)
             return f"{self.source.imported('functools', 'partial')}({arguments})"
         if portable.is_object(value):
@@ -155,7 +158,12 @@ class Code:
         if own_name(source) and ("name" in parameters or (takes_any and structure.is_part(source))):
             given["name"] = source.name
         kept = {name: one for name, one in given.items() if not _is_default(parameters, name, one)}
+        self._note_strings(kind, kept)
         return f"{self._named(kind)}({self.arguments((), kept)})"
+
+    def _note_strings(self, target: Any, arguments: Any) -> None:
+        if blame.is_project_code(target):
+            self.given_strings.update(it for _, it in tree.leaves(arguments) if isinstance(it, str))
 
     def _graph(self, model: Any) -> str:
         named = {"name": model.name} if own_name(model) else {}
