@@ -2,6 +2,9 @@
 
 import pytest
 
+from pytest_tfcompat.isolation.interpreter import Interpreter
+from pytest_tfcompat.subjects import devices
+
 from .conftest import PRELUDE
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.15")
@@ -223,3 +226,44 @@ def test_steps_run_in_the_models_strategy(project, devices):
     )
 
     project.run().assert_outcomes(passed=3)
+
+
+def test_a_function_that_xla_has_compiled_is_compiled_anew_without_tensor_float(project):
+    project.write(
+        """
+        from pytest_tfcompat.subjects import devices
+
+        def test_it(tf_roundtrip, monkeypatch):
+            monkeypatch.setattr(devices, "has_gpu", lambda: True)
+            traced_with = []
+
+            def call(x):
+                traced_with.append(tf.config.experimental.tensor_float_32_execution_enabled())
+                return x * 2.0
+
+            module = tf.Module()
+            module.call = tf.function(call, [tf.TensorSpec([None, 4])], jit_compile=True)
+            module.call(X)
+            tf_roundtrip.matches(module, module, X, method="call")
+            assert traced_with[0] is True
+            assert False in traced_with
+            assert module.call.experimental_get_tracing_count() == 1
+        """,
+        prelude=TWO_DEVICES,
+    )
+    project.run().assert_outcomes(passed=1)
+
+
+def test_jax_is_not_told_to_use_a_gpu_that_the_fresh_process_cannot_see(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
+
+    assert Interpreter().environment()["JAX_PLATFORMS"] == "cpu"
+    assert Interpreter(use_gpu=True).environment()["JAX_PLATFORMS"] == "cuda"
+
+
+@pytest.mark.parametrize(
+    ("listed", "places", "narrowed"),
+    [(None, [0, 1], None), (None, [1], "1"), ("4, 6", [1], "6"), ("4,6", [], "-1")],
+)
+def test_a_fresh_process_gets_only_the_gpus_that_are_visible(listed, places, narrowed):
+    assert devices.narrowed(listed, 2, places) == narrowed

@@ -47,7 +47,10 @@ class Frozen(BuiltIn):
             v1.import_graph_def(graph_def, name="")
         interface = flat_files.read_interface(folder) or flat_files.by_name(*_ends(graph))
         session = flat_files.new_session(graph, loading.device)
-        return flat_files.run_in_session(session, interface, loading.device)
+        model = flat_files.run_in_session(session, interface, loading.device)
+        # A TF1 graph keeps its saver, which no output depends on.
+        model.writes = graphs.written_file(graph_def, ignoring=graphs.SAVING_OPS)
+        return model
 
     def _too_large(self, original: Original) -> str | None:
         size = size_in_bytes([*original.read, *(original.subject.weights() or ())])

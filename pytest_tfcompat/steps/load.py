@@ -19,6 +19,7 @@ from ..formats import built_in, bytecode, registry
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
 from ..formats.saved_model import SavedModel
+from ..results import UsageError
 from ..subjects import adapt, as_fit
 from ..subjects.arrange import Arrangement
 from ..subjects.base import Subject
@@ -132,6 +133,14 @@ def verify(
     if not job.artifact.copied:
         outcome = outcome.then(_order_of_inputs(subject, manifest, inputs, format._renames))
     return outcome.then(server.outcome()) if server else outcome
+
+
+def refuse_if_it_writes(subject: Subject, job: Job) -> None:
+    """For a user's own file, whose call would write wherever its graph or a made-up input says."""
+    written = None if "writes-file" in job.allow else subject.written_file()
+    if written:
+        remedy = 'to run it all the same, pass allow=["writes-file"]'
+        raise UsageError(f"a call of the {subject.kind} writes {written}: {remedy}")
 
 
 def failed(format: Format, job: Job, error: Exception) -> Outcome:

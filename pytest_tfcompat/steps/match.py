@@ -54,6 +54,7 @@ def of_file(
             return successor.of_interface()
     first = expected.inputs_of(FIRST)
     subject = adapt.adapt_to_match(loaded, asked.method, first, manifest.input_ports)
+    load.refuse_if_it_writes(subject, job)
     progress("call")
     outcome = of_model(subject, bundle, job.rtol, job.atol, job.allow, asked.has_same_clients)
     held_to = terms.for_other_model(manifest, subject, job.rtol, job.atol, job.allow, _WHEN)

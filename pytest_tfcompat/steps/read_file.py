@@ -35,6 +35,7 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
         subject = adapt.adapt_to_match(loaded, asked.method, given, asked.ports)
     else:
         subject = adapt.adapt_file(loaded, asked.method, given)
+    load.refuse_if_it_writes(subject, job)
     formats = [registry.restore(one, bundle.folder) for one in asked.formats]
     request = parse(method=asked.method, targets=targets, device=job.device, allow=job.allow)
     request = replace(request, rtol=job.rtol, atol=job.atol, random_outputs=asked.random_outputs)

@@ -26,6 +26,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 #: The parts of the comparison that `allow=` can leave out.
 PARTS = ("serving", "training", "variants", "weights")
+#: What a user's own file may do only if `allow=` names it.
+RISKS = ("bytecode", "writes-file")
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,7 @@ def parse(
         load_in=interpreters(load_in),
         isolation=options.isolation("process" if isolation is None else isolation),
         timeout=options.seconds(DEFAULT_TIMEOUT if timeout is None else timeout),
-        allow=options.finding_ids(allow, (*verdicts.IDS, *PARTS, "bytecode")),
+        allow=options.finding_ids(allow, (*verdicts.IDS, *PARTS, *RISKS)),
         batches=int(batches or 1),
         strict=bool(strict),
     )

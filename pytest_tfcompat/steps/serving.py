@@ -59,6 +59,8 @@ class Serving:
     is_all_there_is: bool = False
     #: Whether it is another signature than the one that stands for the model.
     is_further: bool = False
+    #: Whether the call that the user has asked for writes a file, and so this signature may too.
+    call_writes: bool = False
 
     def alone(self) -> Outcome:
         """`outcome`, where nothing else is compared: a signature that never ran proves nothing."""
@@ -78,7 +80,9 @@ class Serving:
         done = {self.key} if "serve" in self.answers else {self.key, "serve"}
         for key in keys:
             if key not in done and outcome.passed:
-                other = replace(self, key=key, is_the_call=False, is_further=True)
+                other = replace(
+                    self, key=key, is_the_call=False, is_further=True, call_writes=False
+                )
                 outcome = outcome.then(other._of_one())
         return outcome
 
@@ -98,7 +102,7 @@ class Serving:
 
     def _compared(self) -> Outcome:
         signature, calls = self.signature_and_calls()
-        written = None if self.is_the_call else graphs.written_file(signature.graph)
+        written = None if self.call_writes else graphs.written_file(signature.graph)
         if written:
             return self._not_run(f"it writes {written}")
         if self.is_further and graphs.touches_files(signature.graph):
@@ -217,6 +221,7 @@ def of(
         key,
         answers=signature_answers(folder),
         is_the_call=is_default and not has_own,
+        call_writes=subject.written_file() is not None,
         is_all_there_is=has_own and not (has_call or manifest.signature),
     )
 

@@ -78,6 +78,10 @@ class Subject:
         """What the outputs are called besides their paths, in order. Empty if that is unknown."""
         return list(getattr(self.model, "output_names", None) or ())
 
+    def written_file(self) -> str | None:
+        """For a loaded graph: what its call writes, in words, if it writes a file."""
+        return None
+
     def is_unbuilt(self) -> bool:
         """Whether the next call will build it."""
         return False

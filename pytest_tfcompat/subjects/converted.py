@@ -36,6 +36,11 @@ class FlatModel(Subject):
         self.to_floats: dict[str, Callable[[Any], Any]] = {}
         #: What a client that passes its inputs by position must know. See `formats/litert.py`.
         self.by_position: list[str] | None = None
+        #: See `written_file`.
+        self.writes: str | None = None
+
+    def written_file(self) -> str | None:
+        return self.writes
 
     @property
     def is_flat(self) -> bool:

@@ -13,7 +13,7 @@ from ..bundle import tree
 from ..bundle.ports import Ports, tensors_of
 from ..errors import blame
 from ..results import UsageError
-from . import layers, objects, tensors
+from . import graphs, layers, objects, tensors
 from .base import PlainCallable, Subject
 from .call import is_call, tensors_in
 from .tensors import Declared
@@ -133,6 +133,14 @@ class Restored(PlainCallable):
     def has_function(self) -> bool:
         """Whether Python can call it otherwise than by a signature."""
         return self._function() is not None
+
+    def written_file(self) -> str | None:
+        function = self._signature() or self._function()
+        for trace in getattr(function, "concrete_functions", [function]):
+            written = hasattr(trace, "graph") and graphs.written_file(trace.graph.as_graph_def())
+            if written:
+                return written
+        return None
 
     def input_ports(self) -> Ports:
         signature = self._signature()

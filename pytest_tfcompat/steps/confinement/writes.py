@@ -90,10 +90,13 @@ class _Fence:
                 check = self.check_new_folder if event == "os.mkdir" else self.check_path
                 for place in places:
                     check(arguments[place])
-        elif event in _PROGRAMS and callers.is_called_by(self._packages):
-            # A package may ask git for its version as it is imported.
-            if not callers.is_importing():
-                self.refuse(f"runs {arguments[0]!r}, which may write any file")
+        elif event in _PROGRAMS:
+            self._check_program(arguments[0])
+
+    def _check_program(self, program: Any) -> None:
+        # A package may ask git for its version as it is imported.
+        if callers.is_called_by(self._packages) and not callers.is_importing():
+            self.refuse(f"runs {program!r}, which may write any file")
 
     def check_eager_op(self, *arguments: Any) -> None:
         """Versions differ in what comes before the op's type, and its inputs follow its name."""

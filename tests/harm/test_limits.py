@@ -1,0 +1,139 @@
+"""Made-up inputs and calls neither hang nor end the process that the check runs in."""
+
+import os
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from cases.support import NATIVE, registered
+from pytest_tfcompat import SessionModel, UsageError
+from pytest_tfcompat.formats import ONNX, TFLite
+
+from ..models import around, keras, mlp
+
+POSITIVE = np.array([[0.3, 0.6], [0.2, 0.9]], "float32")
+
+
+def doubled_until_one(x):
+    return tf.while_loop(lambda y: tf.reduce_min(y) < 1.0, lambda y: [y * 2.0], [x])[0]
+
+
+class Doublings(tf.Module):
+    def __init__(self, **options):
+        super().__init__()
+        self.serve = tf.function(doubled_until_one, [tf.TensorSpec([None, 2])], **options)
+
+
+def dropped(report):
+    return [warning.message for warning in report.warnings if warning.id == "endless-variant"]
+
+
+@pytest.mark.parametrize("isolation", ["process", "none"])
+def test_a_variant_that_never_ends_is_dropped_and_the_rest_are_tried(tf_roundtrip, isolation):
+    options = {"formats": "saved_model", "timeout": 8, "isolation": isolation}
+
+    report = tf_roundtrip(Doublings(), POSITIVE, method="serve", **options)
+
+    assert len(dropped(report)) == 3
+    assert "other signs" in dropped(report)[0]
+    assert not any("one row" in message for message in dropped(report))
+
+
+@pytest.mark.tf_requires(tf=">=2.6")
+def test_a_loop_that_xla_has_compiled_is_dropped_too(tf_roundtrip):
+    options = {"method": "serve", "formats": "saved_model", "timeout": 8}
+
+    assert dropped(tf_roundtrip(Doublings(jit_compile=True), POSITIVE, **options))
+
+
+def test_two_live_models_are_matched_without_the_endless_variants(tf_roundtrip):
+    report = tf_roundtrip.matches(Doublings(), Doublings(), POSITIVE, method="serve", timeout=2)
+
+    assert len(dropped(report)) == 3
+
+
+def test_a_file_is_checked_without_the_endless_variants(tf_roundtrip, tmp_path):
+    module = Doublings()
+    tf.compat.v2.saved_model.save(module, str(tmp_path / "model"), signatures=module.serve)
+
+    report = tf_roundtrip(tmp_path / "model", POSITIVE, formats="saved_model", timeout=8)
+
+    assert len(dropped(report)) == 3
+
+
+def test_a_session_is_cancelled(tf_roundtrip):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        x = tf.compat.v1.placeholder(tf.float32, [None, 2])
+        model = SessionModel(session, x, doubled_until_one(x))
+
+        report = tf_roundtrip(model, POSITIVE, formats="frozen", timeout=2, isolation="none")
+
+    assert len(dropped(report)) == 3
+
+
+def test_a_check_in_another_thread_is_cancelled_too(tf_roundtrip):
+    class Spins(keras.layers.Layer):
+        def call(self, x):
+            while tf.executing_eagerly() and np.min(x) < 0:
+                pass
+            return x * 2.0
+
+    reports = []
+
+    def check():
+        reports.append(tf_roundtrip.matches(Spins(), Spins(), POSITIVE, timeout=2))
+
+    thread = threading.Thread(target=check, daemon=True)
+    thread.start()
+    thread.join(120)
+
+    assert len(dropped(reports[0])) == 2
+
+
+@registered
+class InTraining(keras.layers.Layer):
+    def __init__(self, misdeed, **kwargs):
+        super().__init__(**kwargs)
+        self.misdeed = misdeed
+
+    def call(self, x, training=None):
+        if training is True and tf.executing_eagerly():
+            {"hang": time.sleep, "exit": sys.exit, "leave": os._exit}[self.misdeed](100)
+        return x
+
+    def get_config(self):
+        return {"name": self.name, "misdeed": self.misdeed}
+
+
+@pytest.mark.parametrize(
+    ("misdeed", "reason"),
+    [("hang", "took over 2 s"), ("exit", "tried to end"), ("leave", "tried to end")],
+)
+def test_a_call_that_only_the_original_gets_is_stopped(tf_roundtrip, misdeed, reason):
+    model = around(keras.layers.Dense(2), InTraining(misdeed))
+    weights = model.get_weights()
+
+    with pytest.raises(UsageError, match=reason):
+        tf_roundtrip(model, formats=NATIVE, timeout=2)
+
+    np.testing.assert_equal(model.get_weights(), weights)
+
+
+@pytest.mark.tf_requires(keras=">=3.13")
+@pytest.mark.parametrize("format", [TFLite, ONNX])
+def test_the_export_route_converts_in_a_fresh_process(tf_roundtrip, monkeypatch, format):
+    def converts_here(*args, **kwargs):
+        raise AssertionError("the converter ran in pytest's process")
+
+    if format is ONNX:
+        monkeypatch.setattr(
+            pytest.importorskip("tf2onnx.convert"), "process_tf_graph", converts_here
+        )
+    else:
+        monkeypatch.setattr("tensorflow.lite.python.convert.convert", converts_here)
+
+    assert tf_roundtrip(mlp(), formats=[format(route="export")])

@@ -1,0 +1,184 @@
+"""A string that a model keeps out of its config is neither printed nor stored."""
+
+import functools
+import hashlib
+import json
+import re
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+from cases.support import NATIVE, registered
+from pytest_tfcompat.__main__ import main
+from pytest_tfcompat.bundle.evidence import Evidence, Layer, Value
+from pytest_tfcompat.checks import baseline
+from pytest_tfcompat.steps import request
+
+from ..models import FEATURES, around, keras
+
+SECRET = "pw-" + "51c07e9d"
+
+
+class Client:
+    def __init__(self, key):
+        self.key = key
+
+
+@registered
+class Inner(keras.layers.Layer):
+    """Its config has the token, but no file ever holds that config."""
+
+    def __init__(self, token=None, **kwargs):
+        super().__init__(**kwargs)
+        self.token = token
+
+    def call(self, x):
+        return x
+
+    def get_config(self):
+        return {"name": self.name, "token": self.token}
+
+
+@registered
+class Private(keras.layers.Layer):
+    def __init__(self, factor=1.0, token=None, headers=None, mode="plain-mode", **kwargs):
+        super().__init__(**kwargs)
+        self.factor, self.mode = factor, mode
+        self._token, self.headers = token, headers
+        self.client, self.inner = Client(token), Inner(token)
+
+    def call(self, x):
+        return self.inner(x) * self.factor
+
+    def get_config(self):
+        return {"name": self.name, "mode": self.mode}
+
+
+def private_model(factor=1.0, token=SECRET):
+    layer = Private(factor, token, {"authorization": f"Bearer {token}"}, name="private")
+    return around(keras.layers.Dense(3), layer)
+
+
+def holders(folder, text=SECRET):
+    files = (file for file in Path(folder).rglob("*") if file.is_file())
+    return [file.name for file in files if text.encode() in file.read_bytes()]
+
+
+def bundle_of(failure):
+    return re.search(r"verify (\S+)", failure.message)[1]
+
+
+def test_a_warning_shows_its_name_and_length(tf_roundtrip):
+    report = tf_roundtrip(private_model(), formats=NATIVE)
+
+    assert "token was <a string of 11 characters> and is None" in str(report)
+    assert SECRET not in str(report)
+
+
+def test_a_failure_of_another_cause_leaves_it_out_of_message_bundle_and_script(
+    tf_roundtrip, capsys
+):
+    (failure,) = tf_roundtrip.check(private_model(3.0), formats=NATIVE).failures
+
+    assert "factor=3.0" in failure.message
+    assert SECRET not in failure.message
+    assert holders(bundle_of(failure)) == []
+    assert main(["repro", bundle_of(failure)]) == 0
+    script = capsys.readouterr().out
+    assert "factor=3.0" in script
+    assert SECRET not in script
+
+
+@registered
+class Chooses(keras.layers.Layer):
+    def __init__(self, how="first-way", **kwargs):
+        super().__init__(**kwargs)
+        self.how = how
+
+    def call(self, x):
+        return x if self.how == "first-way" else -x
+
+    def get_config(self):
+        return {"name": self.name}
+
+
+def test_a_string_is_shown_if_the_failure_is_proved_to_be_about_it(tf_roundtrip):
+    (failure,) = tf_roundtrip.check(around(Chooses("other-way")), formats=NATIVE).failures
+
+    assert failure.diagnosis.proved
+    assert "how='other-way'" in failure.message
+
+
+class Complains(tf.Module):
+    def __init__(self):
+        super().__init__()
+        self.token = SECRET
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 4])])
+    def __call__(self, x):
+        return x * 2.0
+
+    def _trackable_children(self, *args, **kwargs):
+        raise ValueError(f"the service refuses {self.token}")
+
+
+@pytest.mark.tf_requires(tf=">=2.10")
+def test_an_error_that_quotes_it_is_shown_without_it(tf_roundtrip):
+    (failure,) = tf_roundtrip.check(Complains(), FEATURES, formats="saved_model").failures
+
+    assert "the service refuses <a string of 11 characters>" in failure.message
+
+
+def test_a_baseline_holds_neither_it_nor_a_digest_nor_a_builders_argument(tmp_path):
+    builder, folder = functools.partial(private_model, token=SECRET), tmp_path / "baseline"
+    asked = request.parse(formats=[NATIVE, "weights"])
+
+    assert baseline.write(folder, "test", builder, None, asked, tmp_path)
+
+    digests = [hashlib.sha256(it.encode()).hexdigest()[:16] for it in (SECRET, repr(SECRET))]
+    assert [holders(folder, text) for text in (SECRET, *digests)] == [[], [], []]
+    assert "plain-mode" in (folder / "evidence.json").read_text()
+    assert baseline.check(folder, builder, asked, tmp_path, str)
+    assert main(["verify", str(folder), "--formats=weights"]) == 2
+
+
+def test_an_old_baseline_that_holds_it_does_not_show_it():
+    held = {"mode": Value("str", "'sum'", "1"), "_token": Value("str", repr(SECRET), "2")}
+    layer = Layer("", "head", "Head", True, [], [], [], held, True, [], {}, {}, [])
+    layer.config = {"mode": held["mode"]}
+
+    Evidence(layers=[layer]).forget_private_strings()
+
+    assert [value.text for value in layer.attributes.values()] == ["'sum'", "<withheld>"]
+
+
+@pytest.mark.tf_requires(tf=">=2.6")
+def test_discovery_leaves_it_out_of_its_report_and_pasted_test(project, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", SECRET)
+    library = """
+        @keras.utils.register_keras_serializable("shop")
+        class Head(keras.layers.Layer):
+            def __init__(self, factor=1.0, token=None, **kwargs):
+                super().__init__(**kwargs)
+                self.factor, self.token = factor, token
+
+            def call(self, x):
+                return x * self.factor
+
+            def get_config(self):
+                return {"name": self.name}
+    """
+    project.write(library, "shop.py")
+    project.write("""
+        import os, shop
+
+        def test_head():
+            shop.Head(3.0, os.environ["SHOP_TOKEN"])(np.ones((2, 4), "float32"))
+    """)
+
+    run = project.run("--tf-discover=shop", "--tf-formats=h5", "--tf-report=report.json")
+
+    run.stdout.fnmatch_lines(["*Head(3.0, <a string of 11 characters>)*", "*= Head(3.0, 'xxx*"])
+    assert SECRET not in run.stdout.str()
+    assert SECRET not in json.dumps(json.loads((project.path / "report.json").read_text()))
