@@ -205,7 +205,8 @@ SEEDS = Private(keras2="backend:_SEED_GENERATOR")
 GLOBAL_STATE = Private(keras3="backend.common.global_state:GLOBAL_STATE_TRACKER")
 # tf2onnx: what each of its converters calls once the graph is frozen.
 ONNX_CONVERSION = Private("_convert_common")
-# unittest.mock.
+# Python's standard library.
+TEMPORARY_PLACE, DUMMY_THREAD = Private("_sanitize_params"), Private("_DummyThread")
 MOCK_PATCH, MOCK_PATCH_DICT = Private("_patch"), Private("_patch_dict")
 FILL_DICT = Private("_patch_dict")
 MOCK_CHILDREN, MOCK_RESULT = Private("_mock_children"), Private("_mock_return_value")

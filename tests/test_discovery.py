@@ -455,7 +455,7 @@ def test_a_check_leaves_the_package_as_it_was_and_cannot_hang(discover, project)
     )
 
     assert (run.own, run.outcomes["Endless"]) == ({"passed"}, "error")
-    assert "took over 6s" in run.classes["Endless"]["message"]
+    assert "took over 2 s" in run.classes["Endless"]["message"]
 
 
 def test_each_class_is_reported_once_under_xdist(discover, project):

@@ -88,7 +88,8 @@ def test_a_lost_argument_that_nothing_reads_warns_and_fails_if_strict(tf_roundtr
 
     (warning,) = tf_roundtrip(model, formats=NATIVE).warnings
 
-    assert warning == "after loading, last (Forgets): label was 'head' and is ''  [setting-lost]"
+    lost = "label was <a string of 4 characters> and is ''"
+    assert warning == f"after loading, last (Forgets): {lost}  [setting-lost]"
     with pytest.raises(RoundTripError, match=r"allow=\['setting-lost'\]"):
         tf_roundtrip(model, formats=NATIVE, strict=True)
     assert tf_roundtrip(model, formats=NATIVE, strict=True, allow="setting-lost")

@@ -43,7 +43,7 @@ def is_missing(folder: Path) -> bool:
         return not folder.exists()
 
 
-def failure_of(folder: Path, model: Any, request: Request, parent: Path) -> str | None:
+def _failure_of(folder: Path, model: Any, request: Request, parent: Path) -> str | None:
     """For a baseline that is about to be replaced: the first line of its failure, if it fails."""
     if is_missing(folder):
         return None
@@ -62,11 +62,14 @@ def write(
     given: Any,
     request: Request,
     parent: Path,
-    replaces: bool = False,
+    replaced: dict[str, str] | None = None,
 ) -> Report:
-    """Only if the round trip passes, and then as a whole. Without `replaces`, an old one stays."""
+    """Only if the round trip passes, and then as a whole.
+
+    An old baseline stays unless `replaced` is given. That gets its failure, by its folder.
+    """
     _refuse_unsuitable(request)
-    request = placement.resolved(request, model)
+    asked, request = request, placement.resolved(request, model)
 
     def keep(original: Original, artifacts: list[Artifact]) -> None:
         bundle.write("variables", _variables(original))
@@ -85,7 +88,11 @@ def write(
         if not report.failures:
             bundle.outlives_check = False
         if report.ok:
-            storing.put(folder, bundle.folder, replaces, activity.tell)
+            # Only now, since the old inputs would have built an unbuilt model for their shapes.
+            failure = None if replaced is None else _failure_of(folder, model, asked, parent)
+            storing.put(folder, bundle.folder, replaced is not None, activity.tell)
+            if failure and replaced is not None:
+                replaced[str(folder)] = failure
     return report
 
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Mapping
 
 from .. import options
 from ..bundle.folder import Bundle, temporary
 from ..bundle.manifest import Artifact
 from ..bundle.observation import Observation
 from ..errors import blame
-from ..findings.kinds import ChangedBySaving, NotNudgedForTop1
+from ..findings.kinds import NotNudgedForTop1
 from ..formats import table
 from ..formats.base import Format
 from ..options import Names, Places, Tolerance
@@ -151,11 +150,13 @@ def check_model(
             with_traits = keep is None and expect.needs_traits(subject, formats)
             expect.write(original, request, bundle, with_traits, *from_dataset)
             expect.refuse_unknown_outputs(formats, bundle)
-            saving = save.artifacts(original, formats, builder, request, bundle, dispatcher.forks)
-            saved = _record_variants(original, formats, saving, request, bundle, dispatcher)
+            calls = scouting.safe_variants(original, formats, builder, request, bundle, dispatcher)
+            variant_calls.record(original, bundle, calls)
+            original.findings += expect.weaknesses(Observation.read(bundle), bundle.manifest.random)
             with_noise = keep is not None or not noise.can_wait(original, formats, request)
             noise.measure_or_assume_none(original, bundle, with_noise)
-            for artifact in itertools.chain(saved, saving):
+            saved = save.artifacts(original, formats, builder, request, bundle, dispatcher.forks)
+            for artifact in saved:
                 dispatcher.submit(artifact)
             original.put_back()
             attempts = dispatcher.attempts()
@@ -173,31 +174,6 @@ def check_model(
             elif keep:
                 keep(original, dispatcher.artifacts)
     return conclusion.report(bundle, attempts, request, original.findings)
-
-
-def _record_variants(
-    original: Original,
-    formats: list[Format],
-    saving: Iterator[Artifact],
-    request: Request,
-    bundle: Bundle,
-    dispatcher: Dispatcher,
-) -> list[Artifact]:
-    """Returns the artifacts that had to be saved first, so that a loaded model could go ahead."""
-    calls = variant_calls.candidates(original, request)
-    saved: list[Artifact] = []
-    if calls and scouting.is_needed(original, request):
-        calls, saved = scouting.safe_variants(original, calls, saving, bundle, dispatcher)
-        original.put_back()
-        if not variant_calls.repeats_first_call(original, bundle):
-            original.findings.append(ChangedBySaving())
-            calls = []
-    variant_calls.record(original, bundle, calls)
-    for artifact in saved:
-        if artifact.outcome is None and formats[artifact.position]._is_built_in:
-            formats[artifact.position]._record_answers(original, bundle.folder / artifact.folder)
-    original.findings += expect.weaknesses(Observation.read(bundle), bundle.manifest.random)
-    return saved
 
 
 def _allowing_for_noise(

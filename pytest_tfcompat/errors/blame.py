@@ -67,6 +67,8 @@ def raise_interrupt_within(error: BaseException) -> None:
         if not isinstance(link, (Exception, SystemExit, GeneratorExit)):
             raise link from None
         seen.append(link)
+        if isinstance(link, UsageError):
+            continue  # It may stand for a time limit of the plugin's own, which is over.
         # Also the context that `raise ... from None` hides, as Keras's wrappers write it.
         earlier = filter(None, (link.__cause__, link.__context__))
         pending += [other for other in earlier if other not in seen]

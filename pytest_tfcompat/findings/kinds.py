@@ -72,6 +72,8 @@ class SettingLost(Finding):
     seen: str
     #: Whether `argument` is an attribute that a constructor sets under a name of its own.
     is_derived: bool
+    #: Of the whole new value, which `seen` may withhold or cut short.
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,12 @@ class EndlessVariant(Finding):
 
 @dataclass(frozen=True)
 class VariantEndsProcess(Finding):
-    """Goes with a fresh process that crashed on a variant which the original never got."""
+    """A copy of the model has crashed on a variant of the inputs, which the original never got."""
 
     call: str
+    headline: str
+    #: The process's last output, and the input.
+    lines: List[str]
 
 
 @dataclass(frozen=True)

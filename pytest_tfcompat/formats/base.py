@@ -85,9 +85,6 @@ class Format:
     def _convert(self, folder: Path) -> None:
         raise NotImplementedError
 
-    def _record_answers(self, original: Original, folder: Path) -> None:
-        """For a file with functions besides the model's call: writes what those answer."""
-
     def _stored(self) -> dict[str, Any]:
         """The attributes that the fresh process gets."""
         return vars(self)

@@ -72,7 +72,7 @@ def _walk(root: Path) -> Iterator[Path]:
         if os.path.realpath(path) in seen:
             continue
         is_model = _recognise(path) or _is_text(path) or _may_be_missing_model(path)
-        if is_model or path.is_dir():
+        if path.exists() and (is_model or path.is_dir()):
             seen.add(os.path.realpath(path))
         if is_model:
             yield path

@@ -135,7 +135,7 @@ def _conversion_put_off(tf2onnx: Any, folder: Path) -> Iterator[dict[str, Any]]:
     arguments: dict[str, Any] = {}
 
     def write_down(frozen_graph: Any, **given: Any) -> tuple[None, None]:
-        arguments.update(given, output_path=None)
+        arguments.update(given, name=tf.compat.as_str(given["name"]), output_path=None)
         (folder / _FROZEN).write_bytes(blame.call(frozen_graph.SerializeToString))
         (folder / _ARGUMENTS).write_text(json.dumps(arguments), encoding="utf-8")
         return None, None

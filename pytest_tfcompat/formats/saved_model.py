@@ -60,16 +60,13 @@ class SavedModel(BuiltIn):
         interface = original.subject.export(target, original.inputs, original.signature, options)
         if interface:
             flat_files.write_interface(folder, interface)
-        self._record_answers(original, folder)
-        return Saved()
-
-    def _record_answers(self, original: Original, folder: Path) -> None:
         if self._signature_functions() and not isinstance(original.subject, OwnSignature):
             own = self._signature_functions().items()
             calls = {
                 key: _answers(OwnSignature(one, original.subject), original) for key, one in own
             }
             arrays.write(folder / _SIGNATURE_CALLS, calls)
+        return Saved()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
         source, interface = folder / self._file, flat_files.read_interface(folder)

@@ -201,14 +201,9 @@ class RoundTrip(_Checker):
                 if unchecked is not None:
                     yield unchecked
                 elif writes:
-                    failure = baseline.failure_of(folder, subject, request, parent)
-                    report = baseline.write(
-                        folder, owner, subject, inputs, request, parent, replaces
-                    )
-                    if failure and report.ok:
-                        ledger.of(self._item).replaced[str(folder)] = failure
+                    replaced = ledger.of(self._item).replaced if replaces else None
+                    yield baseline.write(folder, owner, subject, inputs, request, parent, replaced)
                     writes = False
-                    yield report
                 else:
                     yield baseline.check(folder, subject, request, parent, if_missing)
 

@@ -283,7 +283,8 @@ def _endless_variant(found: kinds.EndlessVariant) -> str:
 
 @sentence.register(kinds.VariantEndsProcess)
 def _variant_ends_process(found: kinds.VariantEndsProcess) -> str:
-    return f"that happened{on_call(found.call)}"
+    way_out = 'if the model need not take such inputs, pass allow=["variants"]'
+    return "\n  ".join([f"{found.headline}{on_call(found.call)}", *found.lines, way_out])
 
 
 @sentence.register(kinds.OverflowsFarOut)

@@ -39,6 +39,7 @@ def report(
     of_all = [*findings, *_about_all(bundle, attempts, request)]
     whole = concluded(results, of_all, request, warnings)
     whole._lost_a_process = any(attempt.outcome.is_lost for attempt in attempts)
+    whole._lost_a_process |= any(isinstance(it, kinds.VariantEndsProcess) for it in of_all)
     return whole
 
 
@@ -51,7 +52,9 @@ def concluded(
     """Adds what the `findings` mean. With `strict`, each warning is also a failure."""
     counted, results = verdicts.not_allowed(findings, request.allow), list(results)
     for finding in verdicts.having(Verdict.FAILED, counted):
-        message = f"{WHOLE_CHECK}: {sentences.notice(finding)}"
+        has_id = verdicts.id_of(finding) is not None
+        text = sentences.notice(finding) if has_id else sentences.sentence(finding)
+        message = f"{WHOLE_CHECK}: {text}"
         results.append(_beside_formats(WHOLE_CHECK, "failed", message, request, "compare"))
     unchecked = verdicts.having(Verdict.UNCHECKED, counted)
     if unchecked:

@@ -70,7 +70,7 @@ class Dispatcher(contextlib.ExitStack):
         self.artifacts: list[Artifact] = []
         self._runners: dict[tuple[str | None, bool, bool], Runner] = {}
         self._pending: list[tuple[Artifact, str | None, str, Callable[[], Reply]]] = []
-        self._settled: dict[tuple[str, str | None], Outcome] = {}
+        self._settled: dict[tuple[int, str | None], Outcome] = {}
         self._interpreters = {name: interpreter.find(name) for name in request.load_in}
         if reference_in:
             self._interpreters[reference_in] = interpreter.find(reference_in, "reference_in")
@@ -86,32 +86,24 @@ class Dispatcher(contextlib.ExitStack):
 
     def submit(self, artifact: Artifact, adjust: Adjust = lambda job: job) -> None:
         """Starts loading the artifact in each interpreter, after converting it if need be."""
-        artifact = self.converted(artifact)
+        if artifact.converts and artifact.outcome is None:
+            converted = self.start("convert", artifact, None, "cpu", lambda job: job)().outcome
+            failure = None if converted.passed else converted
+            artifact = replace(artifact, converts=False, outcome=failure)
         self.artifacts.append(artifact)
-        device = self._device_of(artifact)
+        device = "cpu" if artifact.cpu_only else self._request.load_device
         for target in self._request.load_targets:
-            settled = self._settled.get((artifact.folder, target))
-            ready = replace(artifact, outcome=settled) if settled else artifact
-            wait = self.start("verify", ready, target, device, adjust)
+            settled = artifact.outcome or self._settled.get((artifact.position, target))
+            wait = self.start("verify", replace(artifact, outcome=settled), target, device, adjust)
             self._pending.append((artifact, target, device, wait))
 
-    def converted(self, artifact: Artifact) -> Artifact:
-        if not artifact.converts or artifact.outcome is not None:
-            return artifact
-        outcome = self.start("convert", artifact, None, "cpu", lambda job: job)().outcome
-        return replace(artifact, converts=False, outcome=None if outcome.passed else outcome)
+    def scout(self, artifact: Artifact) -> Reply:
+        """See `scouting.py`. It runs in this interpreter, as the original does."""
+        return self.start("scout", artifact, None, self._request.load_device, lambda job: job)()
 
-    def start_scout(self, artifact: Artifact) -> Callable[[], Reply]:
-        """See `scouting.py`. It runs in the first of the interpreters."""
-        target = self._request.load_targets[0]
-        return self.start("scout", artifact, target, self._device_of(artifact), lambda job: job)
-
-    def settle(self, artifact: Artifact, failure: Outcome) -> None:
-        """For an artifact whose scout was lost: it is not loaded there again."""
-        self._settled[artifact.folder, self._request.load_targets[0]] = failure
-
-    def _device_of(self, artifact: Artifact) -> str:
-        return "cpu" if artifact.cpu_only else self._request.load_device
+    def settle(self, position: int, failure: Outcome) -> None:
+        """For the format at that position, whose scout was lost: it is not loaded here again."""
+        self._settled[position, None] = failure
 
     def attempts(self) -> list[Attempt]:
         """Waits for all, and lists them in the order in which the formats were asked for."""

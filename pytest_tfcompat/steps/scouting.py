@@ -1,4 +1,4 @@
-"""Lets a loaded model try the variants of the inputs, before the original gets them.
+"""Lets a loaded copy of the model try the variants of the inputs, before the original gets them.
 
 A made-up input can crash a kernel or send compiled code into an endless loop. Only another
 process can be rid of those.
@@ -7,71 +7,109 @@ process can be rid of those.
 from __future__ import annotations
 
 import inspect
-import itertools
+import shutil
 from dataclasses import replace
-from typing import Any, Iterator
 
 from ..bundle.folder import Bundle
-from ..bundle.manifest import Artifact
+from ..bundle.job import Reply
 from ..bundle.observation import NamedCall
 from ..bundle.outcome import Outcome
 from ..errors import blame
 from ..findings import kinds
+from ..formats.base import Format
+from ..formats.saved_model import SavedModel
+from ..report import activity
+from ..results import SetupError, UsageError, UsesPatch
 from ..subjects import objects
 from ..subjects.original import Original
-from . import observe, scout
+from . import observe, save, scout, variant_calls
 from .dispatch import Dispatcher
 from .request import Request
 
-_NOT_GIVEN = 'the original never got this input; if neither must take it, pass allow=["variants"]'
+
+@activity.timed(activity.ORIGINAL, "trying variants of the inputs on a copy")
+def safe_variants(
+    original: Original,
+    formats: list[Format],
+    builder: object,
+    request: Request,
+    bundle: Bundle,
+    dispatcher: Dispatcher,
+) -> list[NamedCall]:
+    """Those that the original can be given. Call it after `expect.write`."""
+    calls = variant_calls.candidates(original, request)
+    if not calls or request.isolation == "none" or not _has_own_code(original):
+        return calls
+    untried = list(formats)
+    for format in _scouts(formats):
+        reply = _sent_ahead(original, calls, format, builder, request, bundle, dispatcher)
+        outcome = reply.outcome
+        original.findings += [kinds.EndlessVariant(name) for name in reply.endless]
+        calls = [call for call in calls if call.name not in reply.endless]
+        if outcome.is_lost and outcome.call:
+            original.findings.append(_crash_on(outcome.call, outcome, calls))
+            return []
+        if outcome.is_lost and format in formats:
+            dispatcher.settle(formats.index(format), outcome)
+        if outcome.passed:
+            break
+        if outcome.failed and format in untried:
+            untried.remove(format)
+        if not untried:
+            return []  # Each format is going to fail, and so none is worth the risk.
+    if not variant_calls.repeats_first_call(original, bundle):
+        original.findings.append(kinds.ChangedBySaving())
+        return []
+    return calls
 
 
-def is_needed(original: Original, request: Request) -> bool:
+def _has_own_code(original: Original) -> bool:
     """Keras's own layers neither loop on their inputs nor end the process."""
-    subject = original.subject
-    if request.isolation == "none":
-        return False
-    if not subject.is_keras:
+    if not original.subject.is_keras:
         return True
-    for part in subject.parts():
-        held = [value for value in objects.contents(part) if inspect.isfunction(value)]
-        if any(map(blame.is_project_code, [type(part), *held])):
+    for part in original.subject.parts():
+        functions = [value for value in objects.contents(part) if inspect.isfunction(value)]
+        if objects.is_of_project(part) or any(map(blame.is_project_code, functions)):
             return True
     return False
 
 
-def safe_variants(
+def _scouts(formats: list[Format]) -> list[Format]:
+    """The formats to try in turn: one that runs the model's own code, and then its graph."""
+    built_in = [format for format in formats if format._is_built_in]
+    with_code = [format for format in built_in if format._exact]
+    graphs = [format for format in built_in if isinstance(format, SavedModel)]
+    return [*with_code[:1], graphs[0] if graphs else SavedModel()]
+
+
+def _sent_ahead(
     original: Original,
     calls: list[NamedCall],
-    saving: Iterator[Artifact],
+    format: Format,
+    builder: object,
+    request: Request,
     bundle: Bundle,
     dispatcher: Dispatcher,
-) -> tuple[list[NamedCall], list[Artifact]]:
-    """Returns the calls that are safe to make, and the artifacts that it took from `saving`."""
-    taken = list(itertools.islice(saving, 1))
-    has_lost_a_process = False
-    for index, artifact in enumerate(taken):
+) -> Reply:
+    """Saves a copy for this alone: the original must not run a trace that saving has made."""
+    before = set(bundle.folder.iterdir())
+    try:
+        with original.subject.tracing_apart():
+            alone = replace(request, formats=[format])
+            (artifact,) = save.artifacts(original, [format], builder, alone, bundle)
         bundle.write(scout.FILE, [list(call) for call in calls])
-        taken[index] = dispatcher.converted(artifact)
-        wait = dispatcher.start_scout(taken[index])
-        taken.extend(itertools.islice(saving, 1))  # Saves the next format while this one loads.
-        reply = wait()
+        return dispatcher.scout(artifact)
+    except (SetupError, UsesPatch):
+        raise
+    except UsageError as error:  # Such as a local class, which only some formats need.
+        return Reply(Outcome.skipped(error))
+    finally:
+        original.put_back()
         bundle.remove(scout.FILE)
-        outcome = reply.outcome
-        original.findings += [kinds.EndlessVariant(name) for name in reply.endless]
-        if outcome.is_lost and taken[index].outcome is None:
-            has_lost_a_process = True
-            dispatcher.settle(taken[index], _as_failure(outcome, dict(calls)))
-        calls = [call for call in calls if call.name not in (*reply.endless, outcome.call)]
-        if outcome.passed or not calls:
-            return calls, taken
-    # Nothing could try them. They are made under the time limit alone, unless there is a danger.
-    return [] if has_lost_a_process else calls, taken
+        for folder in set(bundle.folder.iterdir()) - before:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
-def _as_failure(lost: Outcome, inputs: dict[str, Any]) -> Outcome:
-    if lost.call is None:
-        return lost
-    # Without its call, which the bundle will not hold, and which no experiment may repeat.
-    failure = replace(lost, call=None).with_findings([kinds.VariantEndsProcess(lost.call)])
-    return failure.with_remarks(observe.witness(inputs[lost.call]), _NOT_GIVEN)
+def _crash_on(call: str, lost: Outcome, calls: list[NamedCall]) -> kinds.VariantEndsProcess:
+    lines = [*lost.detail.splitlines(), observe.witness(dict(calls)[call])]
+    return kinds.VariantEndsProcess(call, lost.headline, lines)

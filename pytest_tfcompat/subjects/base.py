@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Callable, ContextManager, Iterable, Mapping
+from typing import Any, Callable, ContextManager, Iterable, Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -153,6 +153,17 @@ class Subject:
         if self._trace is None:
             self._trace = FlatTrace(self.invoke, self.parts, self.stand_ins, inputs, signature)
         return self._trace
+
+    @contextlib.contextmanager
+    def tracing_apart(self) -> Iterator[None]:
+        """What the block traces, neither the user's functions nor later calls of the check get."""
+        own = self.stand_ins, self._trace
+        self.stand_ins, self._trace = StandIns(), None
+        try:
+            with self.stand_ins.active():
+                yield
+        finally:
+            self.stand_ins, self._trace = own
 
     def for_saving(self, signature: Any) -> ContextManager[Any]:
         """The object to hand to Keras's save calls or to a checkpoint."""

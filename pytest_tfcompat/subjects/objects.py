@@ -8,6 +8,7 @@ from collections import OrderedDict
 from typing import Any, Callable, Iterator
 
 from .. import internals
+from ..errors.blame import is_project_code
 from .variables import Variable, is_variable
 
 LIBRARIES = ("keras.", "tf_keras.", "tensorflow.")
@@ -56,6 +57,12 @@ def is_a(candidate: Any, *class_names: str) -> bool:
     """`isinstance` by class name, since Keras 2, Keras 3 and tf-keras have separate classes."""
     kind: type = type(candidate)
     return not _library_bases(kind).isdisjoint(class_names)
+
+
+def is_of_project(part: Any) -> bool:
+    """For one of `reachable`: whether its class is the project's, and no mere container."""
+    kind: type = type(part)
+    return is_project_code(kind) and _is_part(kind)
 
 
 class Attributes:

@@ -37,7 +37,7 @@ def strings_of(model: Any) -> secrets.Strings:
     is_shown = functools.partial(is_public, public=public_strings(model))
     held: set[str] = set()
     for part in objects.reachable(model):
-        if blame.is_project_code(type(part)):
+        if objects.is_of_project(part):
             held.update(_held_strings(part, 0))
     return secrets.Strings(is_shown, {string for string in held if not is_shown(string)})
 
@@ -45,7 +45,7 @@ def strings_of(model: Any) -> secrets.Strings:
 def public_strings(model: Any) -> frozenset[str]:
     """Empty for a model without a class of the project's, which withholds nothing."""
     parts = objects.reachable(model)
-    if not any(blame.is_project_code(type(part)) for part in parts):
+    if not any(map(objects.is_of_project, parts)):
         return frozenset()
     found: set[str] = set()
     for part in parts:
@@ -90,11 +90,8 @@ def _library_words() -> frozenset[str]:
 
 def _outermost_of_project(model: Any) -> list[Any]:
     """The project's parts whose configs a file holds. It never asks those that they make."""
-    return [
-        part
-        for part in objects.reachable(model, stop_at=lambda it: blame.is_project_code(type(it)))
-        if blame.is_project_code(type(part))
-    ]
+    parts = objects.reachable(model, stop_at=objects.is_of_project)
+    return [part for part in parts if objects.is_of_project(part)]
 
 
 def _stored_strings(value: Any, depth: int) -> Iterator[str]:

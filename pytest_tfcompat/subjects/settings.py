@@ -17,6 +17,7 @@ import tensorflow as tf
 
 from .. import internals
 from ..bundle import tree
+from ..bundle.records import short_digest
 from ..errors import blame, secrets
 from ..findings.kinds import IdleSettingLost, SettingLost
 from . import constructors, layers, objects, privacy, readers
@@ -154,7 +155,9 @@ def _in_part(saved: Part, source: Any, holders: list[Any], will_train: bool) -> 
     def lost(name: str, before: str, now: str, is_derived: bool) -> SettingLost:
         is_used = will_train or not _is_for_training(name, source)
         kind = SettingLost if is_used and _can_matter(name, source, holders) else IdleSettingLost
-        return kind(saved.name, saved.kind, name, *_excerpts(before, now), is_derived)
+        return kind(
+            saved.name, saved.kind, name, *_excerpts(before, now), is_derived, short_digest(now)
+        )
 
     arguments = _changed(saved.arguments, loaded.arguments)
     found = [lost(name, saved.arguments[name], loaded.arguments[name], False) for name in arguments]

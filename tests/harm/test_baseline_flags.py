@@ -40,6 +40,20 @@ def test_update_writes_what_is_missing_and_replace_lists_what_had_failed(project
     assert manifest.read_bytes() != released
 
 
+def test_an_unbuilt_model_is_replaced_on_inputs_of_another_width(project):
+    test = """
+        def test_it(tf_roundtrip):
+            model = keras.Sequential([keras.layers.Dense(2)])
+            tf_roundtrip.baseline(model, np.random.rand(4, {}).astype("float32"), formats="frozen")
+    """
+    for width in (3, 5):
+        project.write(test.format(width))
+        run = project.run("--tf-replace-baselines")
+        run.assert_outcomes(passed=1)
+
+    run.stdout.fnmatch_lines(["replaced a baseline that had failed*"])
+
+
 def test_a_worker_in_another_folder_is_refused(project):
     project.write("def test_nothing(): pass", prelude="")
 

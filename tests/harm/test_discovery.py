@@ -21,6 +21,7 @@ WRITERS = {
     "UsesGfile": 'tf.io.gfile.GFile("kept.txt", "w").write("x")',
     "UsesAnOp": 'tf.io.write_file("kept.txt", "")',
     "Prints": 'tf.print("x", output_stream="file://" + os.path.abspath("kept.txt"))',
+    "WritesRecords": 'tf.io.TFRecordWriter("kept.txt").close()',
     "UsesH5": 'h5py.File("kept.txt", "w").close()',
     "RunsAProgram": 'subprocess.run(["rm", "kept.txt"])',
 }
@@ -61,7 +62,7 @@ def test_a_class_that_writes_is_not_checked_and_the_file_is_named(project):
 
 def test_the_tests_folder_environment_and_patches_hold(project):
     library = """
-        import time
+        import services, time
         TABLE = "/no/such/table"
         SETTINGS = {"source": "the real database"}
 
@@ -80,6 +81,16 @@ def test_the_tests_folder_environment_and_patches_hold(project):
                 charge()
 
         @registered
+        class Fetches(Charges):
+            pass
+
+        @registered
+        class Asks(Base):
+            def call(self, x):
+                services.client.leave(7)
+                return x
+
+        @registered
         class Waits(Base):
             def call(self, x):
                 time.sleep(600)
@@ -95,6 +106,8 @@ def test_the_tests_folder_environment_and_patches_hold(project):
             pass
     """
     project.write(BASE + textwrap.dedent(library), "shop.py")
+    real_client = "import posix, types\nclient = types.SimpleNamespace(leave=posix._exit)"
+    project.write(real_client, "services.py", prelude="")
     project.write("""
         import os, shop
         from unittest import mock
@@ -117,6 +130,15 @@ def test_the_tests_folder_environment_and_patches_hold(project):
             shop.Charges()(X)
             shop.Unconcerned()(X)
 
+        def test_fetches():
+            with mock.patch("shop.charge"):
+                layer = shop.Fetches()
+            layer(X)
+
+        def test_asks():
+            with mock.patch("services.client"):
+                shop.Asks()(X)
+
         @mock.patch("time.sleep")
         def test_waits(sleep):
             shop.Waits()(X)
@@ -128,9 +150,11 @@ def test_the_tests_folder_environment_and_patches_hold(project):
 
     run = project.run("--tf-discover=shop", "--tf-formats=h5", "--tf-timeout=20")
 
-    run.assert_outcomes(passed=9)
+    run.assert_outcomes(passed=13)
     in_place = [line.split()[0] for line in run.outlines if line.endswith(": loaded-in-place")]
-    assert in_place == ["shop.Charges:", "shop.Looks:", "shop.Waits:"]
+    assert in_place == [
+        f"shop.{name}:" for name in ("Asks", "Charges", "Fetches", "Looks", "Waits")
+    ]
 
 
 def test_a_tests_time_limit_does_not_count_the_checks(project):

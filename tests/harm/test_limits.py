@@ -12,8 +12,10 @@ import tensorflow as tf
 from cases.support import NATIVE, registered
 from pytest_tfcompat import SessionModel, UsageError
 from pytest_tfcompat.formats import ONNX, TFLite
+from pytest_tfcompat.isolation.interpreter import Interpreter
+from pytest_tfcompat.subjects import limits
 
-from ..models import around, keras, mlp
+from ..models import around, keras, mlp, scaled_model
 
 POSITIVE = np.array([[0.3, 0.6], [0.2, 0.9]], "float32")
 
@@ -94,6 +96,19 @@ def test_a_check_in_another_thread_is_cancelled_too(tf_roundtrip):
     assert len(dropped(reports[0])) == 2
 
 
+def test_an_outer_limit_ends_a_call_that_has_a_longer_one():
+    outer, inner = limits.within(0.5, "the whole"), limits.within(600, "a part")
+
+    with pytest.raises(limits.Endless, match="the whole"), outer, inner:
+        tf.function(doubled_until_one)(-POSITIVE)
+
+
+def test_a_copy_goes_ahead_in_a_new_interpreter_too(tf_roundtrip, monkeypatch):
+    monkeypatch.setattr(Interpreter, "can_fork", False)
+
+    assert tf_roundtrip(scaled_model(1.0), formats=["frozen", "h5"])
+
+
 @registered
 class InTraining(keras.layers.Layer):
     def __init__(self, misdeed, **kwargs):
@@ -134,6 +149,45 @@ def test_the_export_route_converts_in_a_fresh_process(tf_roundtrip, monkeypatch,
             pytest.importorskip("tf2onnx.convert"), "process_tf_graph", converts_here
         )
     else:
-        monkeypatch.setattr("tensorflow.lite.python.convert.convert", converts_here)
+        monkeypatch.setattr(sys.modules["tensorflow.lite.python.convert"], "convert", converts_here)
 
     assert tf_roundtrip(mlp(), formats=[format(route="export")])
+
+
+@registered
+class OneRowDoubles(keras.Model):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.dense = keras.layers.Dense(2)
+
+    @tf.function
+    def finish(self, x):
+        return x * 2.0 if x.shape[0] == 1 else x
+
+    def call(self, x):
+        return self.finish(self.dense(x))
+
+
+@pytest.mark.tf_requires(keras=">=3")
+@pytest.mark.parametrize("format", ["saved_model", "frozen"])
+def test_the_original_runs_no_trace_that_saving_a_copy_has_made(tf_roundtrip, format):
+    (failure,) = tf_roundtrip.check(OneRowDoubles(), POSITIVE, formats=format).failures
+
+    assert "on a batch of one row" in failure.message
+
+
+SMALLEST_INPUTS = []
+
+
+class NotRegistered(keras.layers.Layer):
+    def call(self, x):
+        if tf.executing_eagerly():
+            SMALLEST_INPUTS.append(np.min(x))
+        return x
+
+
+def test_no_variant_is_risked_if_each_format_fails_to_load(tf_roundtrip):
+    report = tf_roundtrip.check(around(NotRegistered(), shape=(2,)), POSITIVE, formats="h5")
+
+    assert report.failures[0].stage == "load"
+    assert min(SMALLEST_INPUTS) > 0

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import re
+import uuid
 from pathlib import Path
 
 import pytest
@@ -108,6 +109,21 @@ def test_a_string_is_shown_if_the_failure_is_proved_to_be_about_it(tf_roundtrip)
 
     assert failure.diagnosis.proved
     assert "how='other-way'" in failure.message
+
+
+@registered
+class DrawsItsScope(keras.layers.Layer):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.scope = f"s{uuid.uuid4().hex}"
+
+    def call(self, x):
+        with tf.name_scope(self.scope):
+            return x * 2.0
+
+
+def test_a_string_that_each_instance_draws_is_no_lost_argument(tf_roundtrip):
+    assert tf_roundtrip(around(DrawsItsScope()), formats=NATIVE).warnings == []
 
 
 class Complains(tf.Module):

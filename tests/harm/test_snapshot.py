@@ -27,7 +27,8 @@ class Remembers(keras.layers.Layer):
             flat = tf.reshape(ids, [-1])
             self.table.insert(flat, tf.ones_like(flat, tf.float32))
             self.counts[0] += 1
-        return self.table.lookup(ids) + tf.cast(ids, tf.float32)
+        known = tf.reshape(self.table.lookup(tf.reshape(ids, [-1])), [-1, 3])
+        return known + tf.cast(ids, tf.float32)
 
     def compute_output_shape(self, shape):
         return shape

@@ -109,6 +109,15 @@ class Circumstances:
     attributes: list[Patch]
     dicts: list[tuple[Any, dict[Any, Any]]]
 
+    def after(self, earlier: Circumstances | None) -> Circumstances:
+        """With the variables and patches that held earlier, where these have none of their own."""
+        if earlier is None:
+            return self
+        attributes = {(id(it.owner), it.name): it for it in [*earlier.attributes, *self.attributes]}
+        dicts = {id(pair[0]): pair for pair in [*earlier.dicts, *self.dicts]}
+        environment = {**earlier.environment, **self.environment}
+        return Circumstances(self.folder, environment, [*attributes.values()], [*dicts.values()])
+
     @contextlib.contextmanager
     def restored(self, packages: list[str], empty_folder: str) -> Iterator[None]:
         """`empty_folder` stands for a working folder that the test has removed."""
@@ -125,7 +134,7 @@ class Circumstances:
                 value = patch.value
                 _keep_call_records(value, undo)
                 if _is_elsewhere(patch, packages):
-                    if not callable(patch.original):
+                    if not _replaces_code(patch):
                         continue
                     # The plugin itself must get the real `open`, `time` or `save`.
                     value = ForPackages(patch.original, value, packages)
@@ -147,7 +156,7 @@ class Circumstances:
             if module is None:
                 if _is_held_by(packages, patch.owner):
                     return None
-            elif callable(value) or callable(patch.original):
+            elif _replaces_code(patch):
                 sent.append(SentPatch(module, [*way, patch.name]))
             elif is_elsewhere:
                 continue
@@ -172,6 +181,12 @@ def _place_of(owner: Any) -> tuple[str | None, list[str]]:
     if inspect.isclass(owner) and "<" not in owner.__qualname__:
         return owner.__module__, owner.__qualname__.split(".")
     return None, []
+
+
+def _replaces_code(patch: Patch) -> bool:
+    """Whether it is of a function or of an object's methods, and not of a plain value."""
+    is_mock = isinstance(patch.value, mock.NonCallableMock)
+    return is_mock or callable(patch.value) or callable(patch.original)
 
 
 def _is_elsewhere(patch: Patch, packages: list[str]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Callable, Iterator
 
 from ... import internals
 from . import arguments, kinds, patches, recipes
-from .circumstances import Patches
+from .circumstances import Circumstances, Patches
 from .findings import ClassFindings
 from .packages import Packages, name_of
 from .sightings import Candidates, Sighting, shown_by
@@ -30,6 +30,8 @@ class Made:
         self.off_default: dict[str, str] = {}
         #: An attribute that was assigned from outside the object's own code.
         self.changed: str | None = None
+        #: Those of its construction, which loading repeats.
+        self.circumstances: Circumstances | None = None
         self.is_running = False
         #: The kinds of call whose repeats can teach nothing.
         self.settled: set[tuple[Any, ...]] = set()
@@ -79,6 +81,7 @@ class Watcher(patches.Listener):
             if not self.packages.has(kind.__module__):
                 return
             made.off_default = arguments.off_default(kind, args, kwargs)
+            made.circumstances = self.patches.now()
             if kinds.derives_from(kind, *internals.CONFIGURED):
                 if not is_copy:
                     self._note_part(instance, made, lambda: kind(*args, **kwargs))
@@ -186,7 +189,8 @@ class Watcher(patches.Listener):
             return None
         seen = type(instance), self.test, frozenset(made.off_default), made.recipe, shows
         parents = self._parents(instance, is_called=call is not None)
-        return Sighting(*seen, self.patches.now(), parents, method=method)
+        circumstances = self.patches.now().after(made.circumstances)
+        return Sighting(*seen, circumstances, parents, method=method)
 
     def _parents(self, instance: Any, is_called: bool) -> list[str]:
         names = set()

@@ -47,6 +47,7 @@ _GFILE = {
     "CopyFile": (1,),
     "RenameFile": (0, 1),
 }
+_MAY_WRITE = {*graphs.FILE_OPS, "PrintV2", "CacheDataset", "CacheDatasetV2"}
 _NO_FILES = ("ram://", ":memory:", "/dev/null", "/dev/stdout", "/dev/stderr", "/proc/")
 
 
@@ -56,7 +57,8 @@ class _Fence:
         #: What was refused, each in words that complete "it ...".
         self.refused: list[str] = []
         # A test's own threads go on with their work. TensorFlow's show up as dummy threads.
-        running = (one for one in threading.enumerate() if type(one).__name__ != "_DummyThread")
+        dummy = internals.DUMMY_THREAD.get(threading)
+        running = (thread for thread in threading.enumerate() if not isinstance(thread, dummy))
         self._others = {thread.ident for thread in running} - {threading.get_ident()}
         self._written_by: weakref.WeakKeyDictionary[Any, str | None] = weakref.WeakKeyDictionary()
 
@@ -101,7 +103,7 @@ class _Fence:
     def check_eager_op(self, *arguments: Any) -> None:
         """Versions differ in what comes before the op's type, and its inputs follow its name."""
         for place, op in enumerate(arguments[:3]):
-            if isinstance(op, str) and (op in graphs.FILE_OPS or op == "PrintV2"):
+            if isinstance(op, str) and op in _MAY_WRITE:
                 self._check_op(op, _strings(arguments[place + 2 :]))
 
     def _check_op(self, op: str, strings: list[str]) -> None:
@@ -161,6 +163,11 @@ def _patches(fence: _Fence) -> Iterator[Any]:
         for name, places in _GFILE.items():
             check = fence.check_new_folder if name.endswith("CreateDir") else fence.check_path
             yield _checked(internals.FILE_SYSTEM.get(module), name, _at(places, check))
+
+    def check_records(writer: Any, path: Any, *more: Any, **options: Any) -> None:
+        fence.check_path(path)
+
+    yield _checked(tf.io.TFRecordWriter, "__init__", check_records, with_keywords=True)
     if "h5py" in sys.modules:
 
         def check_h5(file: Any, name: Any, mode: str = "r", *more: Any, **options: Any) -> None:

@@ -9,7 +9,6 @@ from ...bundle.evidence import Evidence
 from ...bundle.folder import Bundle
 from ...bundle.proof import Proof, Suspect
 from ...errors import blame, secrets
-from ...findings.kinds import VariantEndsProcess
 from ...formats.base import Format
 from ...report import activity
 from ...results import UsageError
@@ -61,7 +60,6 @@ def _is_worth_it(attempt: Attempt) -> bool:
     # A converter that aborts is worth a search. A load that hangs would only use up the time.
     has_symptom = outcome.error or outcome.differences or outcome.lost_settings or outcome.crashed
     is_known = outcome.served or outcome.states_its_cause or outcome.is_usual_rounding
-    is_known = is_known or outcome.has(VariantEndsProcess)
     return bool(outcome.failed and attempt.artifact and has_symptom and not is_known)
 
 

@@ -16,7 +16,6 @@ from ...bundle.observation import FIRST, SECOND
 from ...bundle.plan import Plan, Recipe, on_first_batch
 from ...bundle.ports import tensors_of
 from ...errors import blame, secrets
-from ...findings.kinds import VariantEndsProcess
 from ...formats import table
 from ...subjects import excerpts, layers, tensors
 from ...subjects.call import is_call
@@ -51,8 +50,6 @@ def record(
     try:
         # A script shows an error or compares values. It reads no setting, and no unsaved state.
         for attempt in (it for it in attempts if it.outcome.failed and it.outcome.has_symptom):
-            if attempt.outcome.has(VariantEndsProcess):
-                continue  # The original must not get that input.
             assert attempt.artifact is not None
             failure = diagnosis.Failure(attempt.outcome, attempt.artifact, bundle.manifest, facts)
             found = list(_Writer(original, request, attempt, failure).recipes(subject, len(plans)))
