@@ -28,11 +28,18 @@ def names_in_file(file: Path) -> set[str]:
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             return names_in_config(archive.read("config.json"))
+    attributes = _h5_attributes(file)
+    configs = (attributes.get(key, "null") for key in ("model_config", "training_config"))
+    return names_in_config(*configs)
+
+
+def _h5_attributes(file: Path) -> dict[str, Any]:
     import h5py
 
-    with h5py.File(file, "r") as h5:
-        configs = (h5.attrs.get(key, "null") for key in ("model_config", "training_config"))
-        return names_in_config(*configs)
+    # Through a stream, which HDF5 does not lock: a process that was being started while Keras
+    # wrote the file may still hold the writer's lock.
+    with file.open("rb") as stream, h5py.File(stream, "r") as h5:
+        return dict(h5.attrs)
 
 
 def keras_that_wrote(file: Path) -> str:
@@ -43,10 +50,7 @@ def keras_that_wrote(file: Path) -> str:
         with zipfile.ZipFile(file) as archive:
             facts = json.loads(archive.read("metadata.json"))
     else:
-        import h5py
-
-        with h5py.File(file, "r") as h5:
-            facts = dict(h5.attrs)
+        facts = _h5_attributes(file)
     version = facts.get("keras_version", "")
     return version.decode() if isinstance(version, bytes) else str(version)
 
