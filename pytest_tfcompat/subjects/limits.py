@@ -28,9 +28,9 @@ from ..results import SetupError
 _SLOWEST_VARIANT = 20
 #: It always gets this share of the timeout, up to these seconds.
 _SHARE_OF_TIMEOUT, _LEAST_PATIENCE = 0.25, 15.0
-_SECONDS_BETWEEN_INTERRUPTS = 2.0
+_SECONDS_BETWEEN_INTERRUPTS = 0.5
 #: Not SIGALRM, which pytest-timeout uses. Windows has neither.
-_SIGNAL = getattr(signal, "SIGURG", None)
+_SIGNAL = getattr(signal, "SIGVTALRM", None)
 
 
 class Stopped(SetupError):
@@ -162,6 +162,8 @@ class _Limit:
     def end(self) -> None:
         with self._lock:
             self._over.set()
+            if self.has_expired and _takes_signals(self._thread):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
     @property
     def is_due(self) -> bool:
@@ -184,6 +186,9 @@ class _Limit:
         if _takes_signals(self._thread):
             # Only a signal also ends a wait, such as `time.sleep`.
             signal.pthread_kill(self._thread.ident or 0, _SIGNAL or 0)
+            # This thread tends to get its turn at the same point of a loop, where C code may
+            # drop the exception each time. The system's timer fires at any point.
+            signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS_BETWEEN_INTERRUPTS / 2)
         else:
             thread = ctypes.c_ulong(self._thread.ident or 0)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Expired))
@@ -234,16 +239,16 @@ def _interruptible() -> Iterator[None]:
             return execute(op, num_outputs, inputs, attrs, ctx, name)
         return cancellable(op, num_outputs, inputs, attrs, ctx, _watch.manager[0], name)
 
-    def on_signal(*_: Any) -> None:
-        if any(limit.is_due for limit in _watch.limits):
-            raise _Expired
-
-    with contextlib.ExitStack() as undo:
-        undo.enter_context(mock.patch.object(module, internals.EXECUTE.names[0], run))
-        if _SIGNAL and _takes_signals(threading.current_thread()):
-            previous = signal.signal(_SIGNAL, on_signal)
-            undo.callback(signal.signal, _SIGNAL, previous or signal.SIG_DFL)
+    if _SIGNAL and _takes_signals(threading.current_thread()):
+        # The handler stays, since a signal that came late would otherwise end the process.
+        signal.signal(_SIGNAL, _on_signal)
+    with mock.patch.object(module, internals.EXECUTE.names[0], run):
         yield
+
+
+def _on_signal(*_: Any) -> None:
+    if any(limit.is_due for limit in _watch.limits):
+        raise _Expired
 
 
 @contextlib.contextmanager

@@ -77,10 +77,24 @@ def test_a_session_is_cancelled(tf_roundtrip):
     assert len(dropped(report)) == 3
 
 
+class SpinsInNumpy(keras.layers.Layer):
+    def call(self, x):
+        while np.min(x) < 0:
+            pass
+        return x * 2.0
+
+
+def test_a_python_loop_is_ended_though_c_code_drops_some_interrupts(tf_roundtrip):
+    report = tf_roundtrip.matches(SpinsInNumpy(), SpinsInNumpy(), POSITIVE, timeout=2)
+
+    assert len(dropped(report)) == 2
+
+
 def test_a_check_in_another_thread_is_cancelled_too(tf_roundtrip):
     class Spins(keras.layers.Layer):
         def call(self, x):
-            while tf.executing_eagerly() and np.min(x) < 0:
+            smallest = np.min(x)
+            while smallest < 0:
                 pass
             return x * 2.0
 
@@ -91,7 +105,7 @@ def test_a_check_in_another_thread_is_cancelled_too(tf_roundtrip):
 
     thread = threading.Thread(target=check, daemon=True)
     thread.start()
-    thread.join(120)
+    thread.join(40)
 
     assert len(dropped(reports[0])) == 2
 
