@@ -59,7 +59,10 @@ def _checked(source: Any, request: Request) -> tuple[Result, list[Finding]]:
         return Result(FORMAT, "passed", message=f"{FORMAT}: ok"), counted
     lines = [f"{name} differs after loading", *filter(None, [witness])]
     lines += map(sentences.sentence, changes)
-    lost = [change.argument for change in changes if not change.is_derived]
+    # An argument that nothing reads may be left out on purpose, as a token is.
+    harmful = verdicts.having(Verdict.FAILED, changes)
+    named = [change for change in changes if change in harmful] or changes
+    lost = [change.argument for change in named if not change.is_derived]
     found = _dropped(source, lost or _not_stored(source))
     way_out = [] if witness else [wording.way_to_allow(["setting-lost"])]
     return _failed("compare", lines, found, way_out), []

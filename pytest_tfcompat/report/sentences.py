@@ -278,7 +278,7 @@ def _setting_lost(found: kinds.SettingLost) -> str:
 
 @sentence.register(kinds.EndlessVariant)
 def _endless_variant(found: kinds.EndlessVariant) -> str:
-    return f"the model gives no answer in time{on_call(found.call)}, so those were left out"
+    return f"the model gives no answer in time{on_call(found.call)}, so that call was left out"
 
 
 @sentence.register(kinds.VariantEndsProcess)

@@ -195,12 +195,15 @@ def _find_other_batch(original: Original) -> None:
     for remix in (True, False):
         candidate = batches.resized(original.inputs, declared, rows, remix)
         # If the original rejects this batch, its saved files need not accept it either.
-        with contextlib.suppress(limits.Endless), blame.ignoring_model_errors():
-            if candidate is not None:
-                with limits.trying_variant(OTHER_BATCH, original.first_call_seconds):
-                    original.call(candidate)
-                original.other_batch = candidate
-                break
+        try:
+            with blame.ignoring_model_errors():
+                if candidate is not None:
+                    with limits.trying_variant(OTHER_BATCH, original.first_call_seconds):
+                        original.call(candidate)
+                    original.other_batch = candidate
+                    break
+        except limits.Endless:
+            original.findings.append(kinds.EndlessVariant(OTHER_BATCH))
     else:
         original.findings.append(kinds.OneBatchSize())
     original.signature = signature_of(original.inputs, declared, original.other_batch)

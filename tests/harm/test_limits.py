@@ -67,6 +67,20 @@ def test_a_file_is_checked_without_the_endless_variants(tf_roundtrip, tmp_path):
     assert len(dropped(report)) == 3
 
 
+class FoursOnly(tf.Module):
+    @tf.function(input_signature=[tf.TensorSpec([None, 2])])
+    def __call__(self, x):
+        return tf.while_loop(lambda y: tf.shape(y)[0] % 4 > 0, lambda y: [-y], [x])[0]
+
+
+def test_another_batch_size_that_never_ends_is_named_as_such(tf_roundtrip):
+    four_rows = np.tile(POSITIVE, (2, 1))
+
+    report = tf_roundtrip(FoursOnly(), four_rows, formats="frozen", timeout=4, allow="variants")
+
+    assert "with another batch size" in dropped(report)[0]
+
+
 def test_a_session_is_cancelled(tf_roundtrip):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         x = tf.compat.v1.placeholder(tf.float32, [None, 2])

@@ -126,6 +126,22 @@ def test_a_string_that_each_instance_draws_is_no_lost_argument(tf_roundtrip):
     assert tf_roundtrip(around(DrawsItsScope()), formats=NATIVE).warnings == []
 
 
+class WeightedLoss(keras.losses.Loss):
+    def __init__(self, weight=1.0, api_key=None, **kwargs):
+        super().__init__(**kwargs)
+        self.weight, self.api_key = weight, api_key
+
+    def call(self, y_true, y_pred):
+        return self.weight * tf.reduce_mean(tf.abs(y_pred - tf.cast(y_true, y_pred.dtype)))
+
+
+def test_the_fix_for_a_loss_does_not_ask_to_store_a_key_that_nothing_reads(tf_roundtrip):
+    (failure,) = tf_roundtrip.check(WeightedLoss(3.0, SECRET)).failures
+
+    assert failure.diagnosis.cause.endswith("leaves out the constructor argument 'weight'")
+    assert SECRET not in failure.message
+
+
 class Complains(tf.Module):
     def __init__(self):
         super().__init__()
