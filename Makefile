@@ -8,13 +8,16 @@ KERAS_2 = $(shell $(BIN)/python -c "from pytest_tfcompat.isolation import interp
 PYENV_ROOT ?= $(HOME)/.pyenv
 export PATH := $(PATH)$(shell printf ':%s' "$(PYENV_ROOT)"/versions/*/bin)
 
-.PHONY: cases test lint examples matrix sweep census mutants causes benchmark docs
+.PHONY: cases test unit lint examples matrix verdicts sweep census mutants causes benchmark docs
 
 cases: .venv/ready
 	$(PYTEST) cases
 
 test: .venv/ready
 	$(PYTEST) tests
+
+unit: .venv/ready
+	$(BIN)/pytest tests/unit
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -31,31 +34,35 @@ examples: .venv/ready
 matrix: .venv/ready
 	$(BIN)/tox $(TOX)
 
+verdicts: .venv/ready
+	$(BIN)/tox -e tf2.15,tf2.22 -- cases tests/studies/test_mutants.py
+	$(BIN)/python -m studies.verdicts $(RECORD:%=--record) build/reports/tf2.15.json build/reports/tf2.22.json
+
 sweep: .venv/ready
 	$(BIN)/tox -e tf2.15-sweep,tf2.22-sweep,tf2.15-libraries,tf2.22-libraries
-	$(BIN)/python -m scripts.sweep_page
+	$(BIN)/python -m studies.sweep.page
 
 census: .venv/ready
-	$(BIN)/python -m census
-	$(BIN)/python -m scripts.census_page
+	$(BIN)/python -m studies.census
+	$(BIN)/python -m studies.census.page
 
 mutants: .venv/ready
-	$(PYTEST) mutants
-	$(BIN)/python -m scripts.mutants_page
+	$(PYTEST) studies/mutants
+	$(BIN)/python -m studies.mutants.page
 
 causes: .venv/ready
-	$(BIN)/python -m scripts.causes_page
+	$(BIN)/python -m studies.causes
 
 benchmark: .venv/ready
-	$(BIN)/python -m benchmarks
-	$(BIN)/python -m benchmarks.watching
-	$(BIN)/python -m benchmarks.explaining
+	$(BIN)/python -m studies.benchmarks
+	$(BIN)/python -m studies.benchmarks.watching
+	$(BIN)/python -m studies.benchmarks.explaining
 
 # Needs the reports of a whole `make matrix`.
 docs: .venv/ready
-	$(BIN)/python -m scripts.failures_page
-	$(BIN)/python -m scripts.compatibility_page
-	$(BIN)/python -m scripts.naive_page
+	$(BIN)/python -m studies.failures
+	$(BIN)/python -m studies.compatibility.page
+	$(BIN)/python -m studies.hand_written
 
 .venv/ready: pyproject.toml pytest_tfcompat/isolation/matrix.ini
 	$(PYTHON) -m venv .venv

@@ -4,24 +4,34 @@ import os
 import shutil
 import subprocess
 import warnings
+from pathlib import Path
 
 import pytest
-import tensorflow as tf
 
-from cases.support import BARE_NAMES
 from pytest_tfcompat import PluginWarning
 from pytest_tfcompat.isolation import matrix
 
 pytest_plugins = ["pytester"]
 
-if not tf.executing_eagerly():
-    # TensorFlow 1.15. Tests of graph mode open a graph of their own.
-    tf.compat.v1.enable_v2_behavior()
+UNIT_TESTS = Path(__file__).parent / "tests" / "unit"
+
+
+def pytest_collectstart(collector):
+    """Runs before a test file is imported. The unit tests run without TensorFlow."""
+    if not collector.path.match("test_*.py") or UNIT_TESTS in collector.path.parents:
+        return
+    import tensorflow as tf
+
+    if not tf.executing_eagerly():
+        # TensorFlow 1.15. Tests of graph mode open a graph of their own.
+        tf.compat.v1.enable_v2_behavior()
 
 
 @pytest.fixture(autouse=True)
 def _keras_globals():
     """Broken models set the global policy and register names, as training scripts do."""
+    import tensorflow as tf
+
     registry = tf.keras.utils.get_custom_objects()
     registered = dict(registry)
     yield
@@ -35,6 +45,10 @@ def _keras_globals():
 @pytest.fixture(autouse=True)
 def _own_bare_names(request, _keras_globals):
     """On TensorFlow 1.15, another file's class of the same name must not be loaded instead."""
+    import tensorflow as tf
+
+    from cases.support import BARE_NAMES
+
     registry, own = tf.keras.utils.get_custom_objects(), request.module.__name__
     for module, names in BARE_NAMES.items():
         if own.startswith("cases.") and module.startswith("tests."):

@@ -28,14 +28,14 @@ if TYPE_CHECKING:
         UsageError,
     )
     from .subjects.call import Call
-    from .subjects.session_model import SessionModel
+    from .subjects.kinds.session_model import SessionModel
 
 # Imported on first use, so that a run that checks no model pays nothing. The rest are in results.
 _HOMES = {
     "Call": "subjects.call",
     "Format": "formats.base",
     "RoundTrip": "plugin.checkers",
-    "SessionModel": "subjects.session_model",
+    "SessionModel": "subjects.kinds.session_model",
     "TrainStep": "plugin.checkers",
     "assert_roundtrip": "checks.roundtrip",
 }

@@ -3,11 +3,17 @@
 import collections
 
 import numpy as np
-import tensorflow as tf
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from pytest_tfcompat.bundle import tree
+
+try:
+    from ml_dtypes import bfloat16 as BFLOAT16
+except ImportError:  # Old TensorFlows define the type themselves.
+    import tensorflow as tf
+
+    BFLOAT16 = tf.bfloat16.as_numpy_dtype
 
 Pair = collections.namedtuple("Pair", "left right")
 DTYPES = [
@@ -43,7 +49,7 @@ def _sparse(values):
 
 
 shapes = hnp.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=3)
-bfloat16 = hnp.arrays("float32", shapes).map(lambda array: array.astype(tf.bfloat16.as_numpy_dtype))
+bfloat16 = hnp.arrays("float32", shapes).map(lambda array: array.astype(BFLOAT16))
 strings = st.lists(st.binary(max_size=6), max_size=4).map(_strings)
 vectors = hnp.arrays(st.sampled_from(DTYPES), st.integers(0, 4)) | strings
 leaves = st.one_of(

@@ -6,16 +6,17 @@ import re
 
 import pytest
 
-from pytest_tfcompat.checks.training_step.findings import IDS
-from pytest_tfcompat.diagnosis.catalogue import ENTRIES
-from pytest_tfcompat.diagnosis.rules import MODULES
+from pytest_tfcompat.explain.diagnosis.catalogue import ENTRIES
+from pytest_tfcompat.explain.diagnosis.rules import MODULES
 from pytest_tfcompat.findings import verdicts
 from pytest_tfcompat.isolation import matrix
-from scripts import failures_page, pages
+from pytest_tfcompat.train_step.findings import IDS
+from studies import failures, pages
 
 PAGES = [
     pages.ROOT / "README.md",
     pages.ROOT / "CHANGELOG.md",
+    pages.ROOT / "CONTRIBUTING.md",
     *sorted(pages.ROOT.glob("docs/*.md")),
 ]
 MYPROJECT = """
@@ -49,7 +50,7 @@ def test_links_lead_to_files(page):
 
 
 def test_every_cause_is_proved_by_a_case():
-    assert [id for id in ENTRIES if not failures_page.cases_of(id)] == []
+    assert [id for id in ENTRIES if not failures.cases_of(id)] == []
 
 
 def test_every_rule_has_its_place_in_the_order():
@@ -66,7 +67,7 @@ def test_every_rule_has_its_place_in_the_order():
 def test_the_page_of_failures_is_up_to_date():
     written = (pages.ROOT / "docs/failures.md").read_text("utf-8")
 
-    assert written == pages.with_generated("failures.md", failures_page.text())
+    assert written == pages.with_generated("failures.md", failures.text())
 
 
 @pytest.mark.parametrize(("page", "ids"), [("verdicts.md", verdicts.IDS), ("training.md", IDS)])

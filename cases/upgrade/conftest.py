@@ -3,8 +3,8 @@
 import pytest
 
 from pytest_tfcompat.checks import baseline
+from pytest_tfcompat.pipeline import request
 from pytest_tfcompat.plugin import baseline_folders
-from pytest_tfcompat.steps import request
 
 
 @pytest.fixture

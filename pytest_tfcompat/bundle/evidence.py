@@ -1,4 +1,7 @@
-"""Facts about a model, for diagnosis. `steps/evidence` gathers them; baselines store their keys."""
+"""Facts about a model, for diagnosis.
+
+`subjects/description/evidence` gathers them, and baselines store their keys.
+"""
 
 from __future__ import annotations
 

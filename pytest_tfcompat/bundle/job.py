@@ -31,7 +31,7 @@ class FileRequest:
 
 @dataclass(frozen=True)
 class Job:
-    #: verify, scout, convert, read_file, put_back or script: see `steps/worker.py`.
+    #: verify, scout, convert, read_file, put_back or script: see `worker.py`.
     task: str
     bundle: str
     artifact: Artifact

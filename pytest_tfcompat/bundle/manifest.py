@@ -121,7 +121,7 @@ class Manifest:
     atol: Dict[str, float] = field(default_factory=dict)
     #: `noise` for each variant of the inputs. One that is too unstable to judge by has none.
     variant_noise: Optional[Dict[str, Dict[str, float]]] = optional()
-    #: Whether the bundle holds what `steps/traits.py` observed.
+    #: Whether the bundle holds what `probes/traits.py` observed.
     traits: Optional[bool] = optional()
     #: Whether an output carries a Keras mask.
     masked: Optional[bool] = optional()
@@ -134,7 +134,7 @@ class Manifest:
     #: `Request.allow`, so that the `verify` command judges as the test did.
     allow: Optional[List[str]] = field(default=None, metadata={"key": "left_out", "optional": True})
     resume: Optional[Resume] = optional()
-    #: Whether the bundle holds what `steps/gradients.py` observed.
+    #: Whether the bundle holds what `probes/gradients.py` observed.
     gradients: Optional[bool] = optional()
     artifacts: List[Artifact] = field(default_factory=list)
     #: For a baseline: True, and the id of the test that owns it.

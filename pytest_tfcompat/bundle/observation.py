@@ -8,7 +8,7 @@ from typing import Any, Mapping, NamedTuple
 from .folder import Bundle
 
 FIRST, SECOND, OTHER_BATCH = "first", "second", "other_batch"
-#: Calls with inputs that the plugin derived, not the user: see `subjects/variants.py`.
+#: Calls with inputs that the plugin derived, not the user: see `subjects/inputs/variants.py`.
 SIGNED, PADDED, UNKNOWN_WORDS = "signed", "padded", "unknown_words"
 PIXELS, LARGE = "pixels", "large"
 #: The variants that lie far outside the given inputs, with how many times as large they are.

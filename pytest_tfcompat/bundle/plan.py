@@ -1,4 +1,4 @@
-"""What the `repro` command needs of a failure. `steps/recipe` writes it while the model lives."""
+"""What the `repro` command needs of a failure. `codegen/recipe` writes it while the model lives."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the experiments after a failure showed. `steps/experiments` runs them."""
+"""What the experiments after a failure showed. `explain/experiments` runs them."""
 
 from __future__ import annotations
 

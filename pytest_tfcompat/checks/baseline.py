@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable
 
-from .. import compare, diagnosis, versions
+from .. import compare, versions
 from ..bundle import storing
 from ..bundle.evidence import Evidence
 from ..bundle.folder import Bundle, temporary
@@ -17,20 +17,23 @@ from ..bundle.observation import FIRST, Observation
 from ..bundle.outcome import Outcome
 from ..bundle.ports import tensors_of
 from ..compare import pairing
+from ..explain import diagnosis
 from ..formats import registry, table
 from ..formats.built_in import Saved
+from ..pipeline import expect, placement, prepare, save
+from ..pipeline.dispatch import Attempt, Dispatcher
+from ..pipeline.request import Request, is_path
+from ..pipeline.surroundings import leaving_no_trace
+from ..probes import terms
+from ..probes.judge import Judge
 from ..report import activity
 from ..results import Report, UsageError
-from ..steps import conclusion, evidence, expect, placement, prepare, save, terms
-from ..steps.dispatch import Attempt, Dispatcher
-from ..steps.judge import Judge
-from ..steps.request import Request, is_path
-from ..steps.surroundings import leaving_no_trace
 from ..subjects import objects, output_names
 from ..subjects.base import Subject
+from ..subjects.description import evidence
 from ..subjects.original import Original
 from ..subjects.variables import Variable, by_name
-from . import file_baseline, roundtrip, saved_file, todays_export
+from . import conclusion, file_baseline, roundtrip, saved_file, todays_export
 
 __tracebackhide__ = True
 

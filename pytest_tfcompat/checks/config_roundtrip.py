@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from typing import Any, Iterable, Iterator
 
-from .. import compare, diagnosis
+from .. import compare
 from ..compare.tolerances import Tolerances
 from ..errors import blame, messages
+from ..explain import diagnosis, wording
 from ..findings import verdicts
 from ..findings.kinds import Finding, SettingLost
 from ..findings.verdicts import Verdict
+from ..pipeline.request import Request
+from ..pipeline.surroundings import leaving_no_trace
 from ..report import sentences
 from ..results import Diagnosis, Report, Result, UsageError
-from ..steps import conclusion, wording
-from ..steps.request import Request
-from ..steps.surroundings import leaving_no_trace
-from ..subjects import configured, constructors, privacy, settings
+from ..subjects.description import constructors, privacy, settings
+from ..subjects.kinds import configured
+from . import conclusion
 
 FORMAT = "config"
 #: The options that have an effect on it, or ask for nothing that it does not do.

@@ -12,12 +12,12 @@ from ..bundle.folder import Bundle, temporary, writing_to
 from ..bundle.manifest import Artifact, Manifest
 from ..bundle.observation import FIRST, Observation
 from ..formats import registry
+from ..pipeline import expect, reference, user_files
+from ..pipeline.dispatch import Attempt, Dispatcher
+from ..pipeline.request import Request, is_path
+from ..pipeline.surroundings import leaving_no_trace
 from ..results import Report
-from ..steps import conclusion, expect, reference, user_files
-from ..steps.dispatch import Attempt, Dispatcher
-from ..steps.request import Request, is_path
-from ..steps.surroundings import leaving_no_trace
-from . import match
+from . import conclusion, match
 
 __tracebackhide__ = True
 
@@ -71,7 +71,7 @@ def _with_todays_code(artifact: Artifact, request: Request, bundle: Bundle) -> A
     given = None if artifact.copied else request.format_object(artifact.name)
     format = given or registry.restore(artifact.format, bundle.folder)
     artifact = replace(artifact, format=registry.store(format))
-    file = bundle.folder / artifact.folder / format._file
+    file = bundle.folder / artifact.folder / format._facts.file
     return user_files.with_code(artifact, format, file, request)
 
 

@@ -14,15 +14,17 @@ from ..bundle.manifest import Artifact, Match
 from ..bundle.outcome import Outcome
 from ..bundle.ports import Ports
 from ..formats import table
+from ..pipeline import match, placement, prepare, reference, save, user_files
+from ..pipeline.dispatch import Attempt, Dispatcher
+from ..pipeline.request import Request, interpreters, is_builder, is_path
+from ..pipeline.surroundings import leaving_no_trace
 from ..results import NOT_CHECKED, UNCHECKED, Report, UsageError
-from ..steps import conclusion, evidence, match, placement, prepare, reference, save, user_files
-from ..steps.dispatch import Attempt, Dispatcher
-from ..steps.request import Request, interpreters, is_builder, is_path
-from ..steps.surroundings import leaving_no_trace
-from ..subjects import adapt, inputs
-from ..subjects.arrange import ports_of
+from ..subjects import inputs
 from ..subjects.base import Subject
-from . import roundtrip
+from ..subjects.description import evidence
+from ..subjects.inputs.arrange import ports_of
+from ..subjects.kinds import adapt
+from . import conclusion, roundtrip
 
 __tracebackhide__ = True
 #: The formats of the results: the comparison, and a reference that could not be run.

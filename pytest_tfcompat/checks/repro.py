@@ -19,14 +19,14 @@ from ..bundle.manifest import Needs
 from ..bundle.outcome import Outcome
 from ..bundle.plan import Plan
 from ..bundle.ports import tensors_of
+from ..codegen import script as scripts
+from ..codegen.script import Draft
 from ..formats import table
 from ..isolation import interpreter
 from ..isolation.runner import Runner
+from ..pipeline.request import DEFAULT_TIMEOUT
 from ..report import activity
 from ..results import UsageError
-from ..steps import script as scripts
-from ..steps.request import DEFAULT_TIMEOUT
-from ..steps.script import Draft
 
 _MOST_SHRINKS = 12
 _IMPORT = re.compile(r"(import|from) \S+.*")

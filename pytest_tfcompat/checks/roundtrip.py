@@ -1,4 +1,4 @@
-"""The round trip of a live model: prepare, expect, save, dispatch, and word the result."""
+"""The round trip of a live model: the way in, and the function that runs its steps."""
 
 from __future__ import annotations
 
@@ -10,33 +10,29 @@ from typing import Any, Callable, Mapping
 from .. import options
 from ..bundle.folder import Bundle, temporary
 from ..bundle.manifest import Artifact
-from ..bundle.observation import Observation
+from ..codegen import recipe
 from ..errors import blame
-from ..findings.kinds import NotNudgedForTop1
+from ..explain import experiments
 from ..formats import table
-from ..formats.base import Format
 from ..options import Names, Places, Tolerance
-from ..results import Report, RoundTripError, RoundTripWarning, UsageError
-from ..steps import (
-    conclusion,
-    evidence,
+from ..pipeline import (
     expect,
-    experiments,
-    memory,
-    noise,
     placement,
     prepare,
-    recipe,
+    record,
     save,
-    scouting,
-    variant_calls,
+    verify,
 )
-from ..steps.dispatch import Attempt, Dispatcher
-from ..steps.request import Request, given_among, is_path, options_among, parse, refusing_unknown
-from ..steps.surroundings import leaving_no_trace
-from ..subjects import configured, devices, graphs, inputs
+from ..pipeline.dispatch import Attempt, Dispatcher
+from ..pipeline.request import Request, given_among, is_path, options_among, parse, refusing_unknown
+from ..pipeline.surroundings import leaving_no_trace
+from ..pipeline.trip import Trip
+from ..results import Report, RoundTripError, RoundTripWarning, UsageError
+from ..subjects import devices, graphs, inputs
+from ..subjects.description import evidence
+from ..subjects.kinds import configured
 from ..subjects.original import Original
-from . import config_roundtrip, saved_file
+from . import conclusion, config_roundtrip, saved_file
 
 __tracebackhide__ = True
 
@@ -111,15 +107,11 @@ def _refuse_idle_builder(request: Request) -> None:
 
 def _by_weights(request: Request) -> list[Request]:
     """`top1` is judged on the user's own weights, while the other formats need them moved."""
-    with_top1 = [chosen for chosen in request.formats or () if _has_top1(chosen)]
-    others = [chosen for chosen in request.formats or () if not _has_top1(chosen)]
+    with_top1 = [chosen for chosen in request.formats or () if record.has_top1(chosen)]
+    others = [chosen for chosen in request.formats or () if not record.has_top1(chosen)]
     if not (with_top1 and others):
         return [request]
     return [replace(request, formats=others), replace(request, formats=with_top1, targets=None)]
-
-
-def _has_top1(chosen: str | Format) -> bool:
-    return isinstance(chosen, Format) and chosen._acceptable().top1 is not None
 
 
 def check_model(
@@ -129,7 +121,10 @@ def check_model(
     request: Request,
     keep: Callable[[Original, list[Artifact]], None] | None = None,
 ) -> Report:
-    """`keep` is called if nothing failed, while the model is still as it was saved."""
+    """The round trip that `pipeline/__init__.py` draws.
+
+    `keep` makes a baseline. It is called if nothing failed, while the model is as it was saved.
+    """
     with leaving_no_trace(request), Dispatcher(bundle, request) as dispatcher:
         subject, given, builder = prepare.built(model, given, request)
         formats = save.formats_for(subject, request)
@@ -137,62 +132,29 @@ def check_model(
         if refused:
             attempts = [Attempt(name, outcome, request.load_device) for name, outcome in refused]
             return conclusion.report(bundle, attempts, request)
-        has_weights = bool(subject.weights())
-        memory.warn_if_short(subject, formats)
-        (given, *from_dataset), *later = inputs.unpack_batches(given, request.batches)
-        batches = [batch[0] for batch in later]
-        nudged = request.nudge and not any(map(_has_top1, formats))
-        with prepare.prepared(subject, given, nudged, batches) as original:
-            if request.nudge and not nudged and not all(map(_has_top1, formats)):
-                original.findings.append(NotNudgedForTop1())
-            if not has_weights:  # The first call may have made them.
-                memory.warn_if_short(subject, formats)
-            with_traits = keep is None and expect.needs_traits(subject, formats)
-            expect.write(original, request, bundle, with_traits, *from_dataset)
-            expect.refuse_unknown_outputs(formats, bundle)
-            calls = scouting.safe_variants(original, formats, builder, request, bundle, dispatcher)
-            variant_calls.record(original, bundle, calls)
-            original.findings += expect.weaknesses(Observation.read(bundle), bundle.manifest.random)
-            with_noise = keep is not None or not noise.can_wait(original, formats, request)
-            noise.measure_or_assume_none(original, bundle, with_noise)
-            saved = save.artifacts(original, formats, builder, request, bundle, dispatcher.forks)
-            for artifact in saved:
-                dispatcher.submit(artifact)
-            original.put_back()
-            attempts = dispatcher.attempts()
-            if not with_noise and any(noise.is_needed_after(one.outcome) for one in attempts):
-                attempts = _allowing_for_noise(attempts, formats, original, bundle, dispatcher)
+
+        trip = Trip(request, formats, builder, bundle, dispatcher, is_baseline=keep is not None)
+        with record.nudged(subject, given, trip) as original:
+            record.observe(original, trip)
+            verify.save_and_submit(original, trip)
+            attempts = verify.attempts(original, trip)
             if any(attempt.outcome.failed for attempt in attempts):
-                load_failed = any(attempt.outcome.stage == "load" for attempt in attempts)
-                facts = evidence.of_original(original, load_failed)
-                differs = any(attempt.outcome.stage == "compare" for attempt in attempts)
-                if differs and graphs.any_draws(facts.op_types or ()):
-                    expect.refuse_rare_randomness(original, request, bundle)
-                experiments.explain(attempts, facts, bundle, request, original, formats)
-                recipe.record(attempts, facts, bundle, original, request, model)
-                bundle.seal(facts, dispatcher.artifacts)
+                _explain(attempts, original, trip, model)
             elif keep:
                 keep(original, dispatcher.artifacts)
     return conclusion.report(bundle, attempts, request, original.findings)
 
 
-def _allowing_for_noise(
-    attempts: list[Attempt],
-    formats: list[Format],
-    original: Original,
-    bundle: Bundle,
-    dispatcher: Dispatcher,
-) -> list[Attempt]:
-    """Measures the noise, and verifies again each format whose terms that loosens."""
-    assumed = bundle.manifest
-    noise.measure_after_saving(original, bundle)
-    original.put_back()
-
-    def was_too_strict(attempt: Attempt) -> bool:
-        is_exact = attempt.artifact is None or formats[attempt.artifact.position]._exact
-        return not is_exact and noise.may_excuse(attempt.outcome, assumed, bundle.manifest)
-
-    return [dispatcher.again(one) if was_too_strict(one) else one for one in attempts]
+def _explain(attempts: list[Attempt], original: Original, trip: Trip, model: Any) -> None:
+    """Leaves in the bundle what the diagnosis and the `repro` command need of the live model."""
+    bundle, request = trip.bundle, trip.request
+    stages = {attempt.outcome.stage for attempt in attempts}
+    facts = evidence.of_original(original, "load" in stages)
+    if "compare" in stages and graphs.any_draws(facts.op_types or ()):
+        expect.refuse_rare_randomness(original, request, bundle)
+    experiments.explain(attempts, facts, bundle, request, original, trip.formats)
+    recipe.record(attempts, facts, bundle, original, request, model)
+    bundle.seal(facts, trip.dispatcher.artifacts)
 
 
 def without_gpu(request: Request) -> Report | None:

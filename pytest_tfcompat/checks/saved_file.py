@@ -9,13 +9,15 @@ from ..bundle.evidence import Evidence
 from ..bundle.folder import Bundle
 from ..bundle.job import FileRequest
 from ..bundle.manifest import Artifact
+from ..explain import experiments
 from ..formats import registry, table
+from ..pipeline import user_files
+from ..pipeline.dispatch import Attempt, Dispatcher
+from ..pipeline.request import Request
+from ..pipeline.surroundings import leaving_no_trace
 from ..results import Report, UsageError
-from ..steps import conclusion, experiments, user_files
-from ..steps.dispatch import Attempt, Dispatcher
-from ..steps.request import Request
-from ..steps.surroundings import leaving_no_trace
 from ..subjects import inputs
+from . import conclusion
 
 
 def check(

@@ -10,11 +10,11 @@ from .. import options
 from ..bundle.folder import Bundle
 from ..bundle.manifest import Artifact, Needs
 from ..formats import table
+from ..pipeline.dispatch import Dispatcher
+from ..pipeline.request import parse
 from ..report import activity
 from ..results import Report
-from ..steps import conclusion
-from ..steps.dispatch import Dispatcher
-from ..steps.request import parse
+from . import conclusion
 
 
 def check(

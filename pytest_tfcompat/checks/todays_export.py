@@ -19,11 +19,11 @@ from ..bundle.ports import tensors_of
 from ..compare.interface import Tensor
 from ..formats import registry, signatures
 from ..formats.saved_model import SavedModel
+from ..pipeline import prepare, save
+from ..pipeline.request import Request
+from ..probes.successor import Successor
+from ..probes.terms import Terms
 from ..results import UsageError
-from ..steps import prepare, save
-from ..steps.request import Request
-from ..steps.successor import Successor
-from ..steps.terms import Terms
 from ..subjects import output_names
 from ..subjects.base import Subject
 from ..subjects.flat import free_differing_axes
@@ -47,7 +47,10 @@ def judge(
         return Outcome("passed")
     restored: Any = registry.restore(old.format, bundle.folder)
     format: Any = request.format_object(old.name) or restored._without_lost_options()
-    source, expected = bundle.folder / old.folder / SavedModel._file, Observation.read(bundle)
+    source, expected = (
+        bundle.folder / old.folder / SavedModel()._facts.file,
+        Observation.read(bundle),
+    )
     for inputs in (expected.inputs_of(FIRST), None):
         with contextlib.ExitStack() as stack:
             try:
@@ -63,7 +66,7 @@ def judge(
             (new,) = save.artifacts(today, [format], None, asked, scratch)
             if new.outcome is not None:
                 return replace(new.outcome, headline="exporting today's model failed")
-            target = scratch.folder / new.folder / SavedModel._file
+            target = scratch.folder / new.folder / SavedModel()._facts.file
             is_generated = _chosen_by_keras(subject, bundle, target)
             successor = Successor(source, target, "the baseline", is_generated)
             outcome = successor.of_interface()

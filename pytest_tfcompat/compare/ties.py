@@ -1,6 +1,6 @@
 """Values of an output that rounding decides, such as the argmax of two scores that are equal.
 
-`steps/ties.py` has the original answer many times, with such choices made either way. A loaded
+`pipeline/ties.py` has the original answer many times, with such choices made either way. A loaded
 model may give any of those answers.
 """
 

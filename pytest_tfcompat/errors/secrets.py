@@ -1,6 +1,6 @@
 """Keeps a string that a model holds outside its config out of what a check prints and stores.
 
-Such a string may be a token or a password. `subjects/privacy.py` says which a model has.
+Such a string may be a token or a password. `subjects/description/privacy.py` finds them.
 """
 
 from __future__ import annotations

@@ -4,5 +4,5 @@ A step never decides whether what it saw fails, and never words it. It yields a 
 `verdicts.py` says what that kind means for the check, and `report/sentences.py` words it.
 
 To add a kind: write its class in `differences.py` or `kinds.py`, give it a row in `verdicts.py`,
-and register its sentence. `tests/verdicts/test_table.py` fails until all three agree.
+and register its sentence. `tests/unit/test_verdict_table.py` fails until all three agree.
 """

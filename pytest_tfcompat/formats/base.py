@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, NamedTuple
 
@@ -20,6 +21,36 @@ class Acceptable(NamedTuple):
     top1: float | None = None
     #: A quantised file holds only for the inputs that it was made for, and has one scale an output.
     quantised: bool = False
+
+
+@dataclass(frozen=True)
+class FormatFacts:
+    """What a check must know of a format. The defaults suit one that nothing is known of."""
+
+    #: The name of the model's file or folder. A user's own file is copied to it.
+    file: str = ""
+    #: The file, within the artifact's folder, whose texts may be paths: see `formats/paths.py`.
+    file_with_paths: str = ""
+    #: Whether the loaded model runs the same ops as the original.
+    exact: bool = False
+    #: Whether it runs TensorFlow's own kernels, and so must agree on any input.
+    same_kernels: bool = False
+    #: Whether its file describes a whole Keras model, and not just weights or a graph.
+    holds_config: bool = False
+    #: Whether loading runs Keras, and the model's own classes.
+    loads_code: bool = True
+    #: Whether its runtime runs only on the CPU.
+    cpu_only: bool = False
+    #: Whether it can be made from Keras's export, the only graph that other backends give.
+    takes_export: bool = False
+    #: Whether `_convert` finishes the file. That runs in a child, since a converter can abort.
+    converts: bool = False
+    #: Whether `load` converts what a project's format has left unconverted.
+    converts_on_load: bool = False
+    #: Whether the loaded model has the converter's names and nesting, not the original's.
+    renames: bool = False
+    #: About how many copies of the weights a check of this format adds to memory, at its peak.
+    copies: int = 4
 
 
 class Format:
@@ -41,26 +72,9 @@ class Format:
 
     # The rest is private: what the pipeline asks of the built-in formats.
 
-    #: Whether the loaded model runs the same ops as the original.
-    _exact = False
-    #: Whether it runs TensorFlow's own kernels, and so must agree on any input.
-    _same_kernels = False
-    #: Whether its file describes a whole Keras model, and not just weights or a graph.
-    _holds_config = False
-    #: Whether loading runs Keras, and the model's own classes.
-    _loads_code = True
-    #: Whether its runtime runs only on the CPU.
-    _cpu_only = False
-    #: Whether `_convert` finishes the file. That runs in a child, since a converter can abort.
-    _converts = False
-    #: Whether the loaded model has the converter's names and nesting, not the original's.
-    _renames = False
-    #: About how many copies of the weights a check of this format adds to memory, at its peak.
-    _copies = 4
-    #: The name of the model's file or folder. A user's own file is copied to it.
-    _file = ""
-    #: The file, within the artifact's folder, whose texts may be paths: see `formats/paths.py`.
-    _file_with_paths = ""
+    @property
+    def _facts(self) -> FormatFacts:
+        return FormatFacts()
 
     @property
     def _is_built_in(self) -> bool:

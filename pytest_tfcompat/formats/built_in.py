@@ -16,8 +16,9 @@ from typing import Any, Callable
 from .. import versions
 from ..errors import blame
 from ..results import SetupError, UsageError
-from ..subjects import adapt, layer_adapter
+from ..subjects import layer_adapter
 from ..subjects.base import Subject
+from ..subjects.kinds import adapt
 from ..subjects.original import Original
 from . import bytecode
 from .base import Format, is_built_in
@@ -80,11 +81,6 @@ _loading: contextvars.ContextVar[Loading] = contextvars.ContextVar("loading")
 class BuiltIn(Format):
     """Subclasses define `_save_with` and `_load_with`."""
 
-    #: Whether it can be made from Keras's export, the only graph that other backends give.
-    _takes_export = False
-    #: Whether `load` converts what a project's format has left unconverted.
-    _converts_on_load = False
-
     def __new__(cls, *args: Any, **kwargs: Any) -> BuiltIn:
         """Sets each option to its default, since a bundle holds only those that its writer had."""
         format = super().__new__(cls)
@@ -99,7 +95,7 @@ class BuiltIn(Format):
         raise NotImplementedError
 
     def _inapplicable(self, subject: Subject) -> str | None:
-        if subject.backend and not self._takes_export:
+        if subject.backend and not self._facts.takes_export:
             return not_on(subject.backend)
         if subject.backend == "torch" and not importlib.util.find_spec("torch_xla"):
             return "Keras exports a model of its torch backend only with torch_xla installed"
@@ -129,7 +125,7 @@ class BuiltIn(Format):
         if reason:
             blame.raise_model_fault(TypeError(f"{type(self).__name__}: {reason}"))
         answers.append(self._save_with(saving, Path(folder)))
-        if self._converts and not self._converts_on_load:
+        if self._facts.converts and not self._facts.converts_on_load:
             self._convert(Path(folder))  # The project's format may go on to change the file.
 
     def load(self, folder: Path) -> Any:

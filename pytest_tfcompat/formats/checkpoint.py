@@ -9,10 +9,12 @@ from typing import Any
 import tensorflow as tf
 
 from ..bundle import tree
-from ..subjects import adapt, devices, tensors
+from ..subjects import devices, tensors
 from ..subjects.base import Subject
-from ..subjects.session_model import SessionModel
+from ..subjects.kinds import adapt
+from ..subjects.kinds.session_model import SessionModel
 from . import flat_files, rebuild
+from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving, not_on
 
 v1 = tf.compat.v1
@@ -23,7 +25,10 @@ class Checkpoint(BuiltIn):
     """A training checkpoint, restored into a model that the code builds again."""
 
     name = "checkpoint"
-    _exact = True
+
+    @property
+    def _facts(self) -> FormatFacts:
+        return FormatFacts(exact=True)
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original = saving.original

@@ -11,8 +11,8 @@ import tensorflow as tf
 from .. import options
 from ..bundle import records
 from ..subjects import devices
-from ..subjects.converted import FlatModel
 from ..subjects.flat import Interface
+from ..subjects.kinds.converted import FlatModel
 from . import switches
 
 v1 = tf.compat.v1

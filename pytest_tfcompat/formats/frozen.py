@@ -13,6 +13,7 @@ from ..subjects.objects import is_a
 from ..subjects.original import Original
 from ..subjects.variables import size_in_bytes
 from . import flat_files
+from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 
 v1 = tf.compat.v1
@@ -23,19 +24,25 @@ class Frozen(BuiltIn):
     """A `.pb` file, run alone in an empty graph."""
 
     name = "frozen"
-    _loads_code = False
-    _same_kernels = True
-    _copies = 14
-    _file = _file_with_paths = "model.pb"
+
+    @property
+    def _facts(self) -> FormatFacts:
+        return FormatFacts(
+            file="model.pb",
+            file_with_paths="model.pb",
+            same_kernels=True,
+            loads_code=False,
+            copies=14,
+        )
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         graph_def, interface = saving.original.flattened().frozen()
-        (folder / self._file).write_bytes(blame.call(graph_def.SerializeToString))
+        (folder / self._facts.file).write_bytes(blame.call(graph_def.SerializeToString))
         flat_files.write_interface(folder, interface)
         return Saved()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
-        graph_def = blame.call(v1.GraphDef.FromString, (folder / self._file).read_bytes())
+        graph_def = blame.call(v1.GraphDef.FromString, (folder / self._facts.file).read_bytes())
         left = sorted(graphs.op_types(graph_def) & graphs.VARIABLE_OPS)
         if left:
             blame.raise_model_fault(

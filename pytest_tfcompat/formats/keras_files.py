@@ -14,16 +14,15 @@ from ..results import UsageError
 from ..subjects import objects
 from ..subjects.base import Subject
 from . import code
+from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 
 
 class KerasFile(BuiltIn):
-    _exact = _holds_config = True
-
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         with saving.original.subject.for_saving(saving.original.signature) as model:
-            self._write(model, folder / self._file)
-        return Saved(code.names_in_file(folder / self._file))
+            self._write(model, folder / self._facts.file)
+        return Saved(code.names_in_file(folder / self._facts.file))
 
     def _write(self, model: Any, file: Path) -> None:
         blame.call(model.save, str(file))
@@ -32,7 +31,9 @@ class KerasFile(BuiltIn):
         load_model = loading.keras.models.load_model
         has_safe_mode = "safe_mode" in inspect.signature(load_model).parameters
         safe = {"safe_mode": not loading.runs_bytecode} if has_safe_mode else {}
-        return load_model(str(folder / self._file), custom_objects=loading.known_objects, **safe)
+        return load_model(
+            str(folder / self._facts.file), custom_objects=loading.known_objects, **safe
+        )
 
     def _inapplicable(self, subject: Subject) -> str | None:
         return needs_keras(subject)
@@ -49,12 +50,10 @@ class KerasArchive(KerasFile):
         self.zipped = bool(zipped)
 
     @property
-    def _file(self) -> str:  # type: ignore[override]
-        return "model.keras" if self.zipped else "model"
-
-    @property
-    def _file_with_paths(self) -> str:  # type: ignore[override]
-        return "model.keras" if self.zipped else "model/config.json"
+    def _facts(self) -> FormatFacts:
+        if self.zipped:
+            return FormatFacts("model.keras", "model.keras", exact=True, holds_config=True)
+        return FormatFacts("model", "model/config.json", exact=True, holds_config=True)
 
     def _write(self, model: Any, file: Path) -> None:
         blame.call(model.save, str(file), **({} if self.zipped else {"zipped": False}))
@@ -64,8 +63,8 @@ class KerasArchive(KerasFile):
         if not (objects.is_a(layer, "FeatureSpace") and versions.is_keras_3(layer) and self.zipped):
             return super()._save_with(saving, folder)
         # The one layer that Keras saves by itself. Keras 3 builds no model around it.
-        layer.save(str(folder / self._file))
-        return Saved(code.names_in_file(folder / self._file))
+        layer.save(str(folder / self._facts.file))
+        return Saved(code.names_in_file(folder / self._facts.file))
 
     def _inapplicable(self, subject: Subject) -> str | None:
         if not versions.has_keras_archive():
@@ -82,7 +81,10 @@ class H5(KerasFile):
     """The legacy whole-model `.h5` file."""
 
     name = "h5"
-    _file = _file_with_paths = "model.h5"
+
+    @property
+    def _facts(self) -> FormatFacts:
+        return FormatFacts("model.h5", "model.h5", exact=True, holds_config=True)
 
 
 def needs_keras(subject: Subject) -> str | None:

@@ -14,8 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..results import UsageError
-from ..subjects.converted import FlatModel
 from ..subjects.flat import Interface
+from ..subjects.kinds.converted import FlatModel
 from . import flat_files, switches
 from .built_in import CannotCheck
 

@@ -17,11 +17,12 @@ from .. import internals
 from ..errors import blame
 from ..results import SetupError
 from ..subjects.base import Subject
-from ..subjects.converted import FlatModel
 from ..subjects.flat import Interface
-from ..subjects.keras_model import KerasModel
+from ..subjects.kinds.converted import FlatModel
+from ..subjects.kinds.keras_model import KerasModel
 from ..subjects.original import Original
 from . import flat_files, switches
+from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, parse_route
 
 _INSTALL = 'pip install "pytest-tfcompat[onnx]"'
@@ -39,22 +40,25 @@ class ONNX(BuiltIn):
     """
 
     name = "onnx"
-    _copies = 60
-    _loads_code = False
-    _cpu_only = _converts = True
-    _file = "model.onnx"
 
     def __init__(self, *, opset: int | None = None, route: str | None = None) -> None:
         self.opset, self.route = opset, parse_route(route, "ONNX")
 
     @property
-    def _renames(self) -> bool:  # type: ignore[override]
-        return self.route == "export"
+    def _facts(self) -> FormatFacts:
+        return FormatFacts(
+            file="model.onnx",
+            loads_code=False,
+            cpu_only=True,
+            converts=True,
+            renames=self.route == "export",
+            copies=60,
+        )
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         """Only freezes the model. A child runs `_convert`, since a converter can crash."""
         convert, original = _imported("tf2onnx.convert"), saving.original
-        file = str(folder / self._file)
+        file = str(folder / self._facts.file)
         with _conversion_put_off(convert, folder) as arguments:
             if self.route == "export":
                 self._export(original, file)
@@ -87,13 +91,16 @@ class ONNX(BuiltIn):
         if not graph.exists():
             return  # A project's subclass has converted it while saving.
         convert = internals.ONNX_CONVERSION.get(_imported("tf2onnx.convert"))
-        arguments = {**json.loads(stored.read_bytes()), "output_path": str(folder / self._file)}
+        arguments = {
+            **json.loads(stored.read_bytes()),
+            "output_path": str(folder / self._facts.file),
+        }
         blame.call(convert, tf.compat.v1.GraphDef.FromString(graph.read_bytes()), **arguments)
         graph.unlink()
         stored.unlink()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
-        runtime, file = _imported("onnxruntime"), str(folder / self._file)
+        runtime, file = _imported("onnxruntime"), str(folder / self._facts.file)
         options = runtime.SessionOptions()
         if switches.is_off(switches.OPTIMISATION):
             options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL

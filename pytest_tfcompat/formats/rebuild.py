@@ -10,9 +10,10 @@ from typing import Any
 from .. import versions
 from ..errors import blame, messages
 from ..results import UsageError
-from ..subjects import adapt, layers
+from ..subjects import layers
 from ..subjects.flat import free_differing_axes, signature_of
-from ..subjects.keras_model import KerasModel
+from ..subjects.kinds import adapt
+from ..subjects.kinds.keras_model import KerasModel
 from . import code
 from .built_in import Loading, Saved, Saving
 

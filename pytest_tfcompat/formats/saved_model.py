@@ -16,11 +16,12 @@ from ..compare import randomness
 from ..errors import blame
 from ..results import UsageError
 from ..subjects import graphs, limits
-from ..subjects.arrange import Arrangement, ports_of
 from ..subjects.flat import Interface
+from ..subjects.inputs.arrange import Arrangement, ports_of
+from ..subjects.kinds.own_signature import OwnSignature
 from ..subjects.original import Original
-from ..subjects.own_signature import OwnSignature
 from . import flat_files, signatures
+from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 
 #: In a bundle, stands for an option that is no JSON value. Loading needs none of those.
@@ -41,10 +42,16 @@ class SavedModel(BuiltIn):
     """
 
     name = "saved_model"
-    _loads_code = False
-    _same_kernels = _takes_export = True
-    _file = "model"
-    _file_with_paths = "model/saved_model.pb"
+
+    @property
+    def _facts(self) -> FormatFacts:
+        return FormatFacts(
+            file="model",
+            file_with_paths="model/saved_model.pb",
+            same_kernels=True,
+            loads_code=False,
+            takes_export=True,
+        )
 
     def __init__(self, **options: Any) -> None:
         for name in options.keys() - set(_OPTIONS):
@@ -55,7 +62,7 @@ class SavedModel(BuiltIn):
         self._options = options
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
-        original, target = saving.original, str(folder / self._file)
+        original, target = saving.original, str(folder / self._facts.file)
         options = self._usable_options(original)
         interface = original.subject.export(target, original.inputs, original.signature, options)
         if interface:
@@ -69,7 +76,7 @@ class SavedModel(BuiltIn):
         return Saved()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
-        source, interface = folder / self._file, flat_files.read_interface(folder)
+        source, interface = folder / self._facts.file, flat_files.read_interface(folder)
         if interface is None:
             return tf.compat.v2.saved_model.load(str(source))
         session, by_key = signatures.open_session(source, loading.device)

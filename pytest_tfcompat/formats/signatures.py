@@ -12,8 +12,8 @@ from ..bundle import tree
 from ..compare.interface import Signature, Tensor
 from ..errors import blame
 from ..subjects import devices, tensors
-from ..subjects.converted import FlatModel
 from ..subjects.flat import Interface
+from ..subjects.kinds.converted import FlatModel
 from . import flat_files
 
 v1 = tf.compat.v1

@@ -23,13 +23,14 @@ from ..bundle.observation import VARIANTS
 from ..bundle.ports import has_counter
 from ..errors import blame
 from ..results import UsageError
-from ..subjects import adapt, batches
-from ..subjects.arrange import ports_of
 from ..subjects.base import Subject
 from ..subjects.flat import Interface
+from ..subjects.inputs import batches
+from ..subjects.inputs.arrange import ports_of
+from ..subjects.kinds import adapt
 from ..subjects.original import Original
 from . import flat_files, litert
-from .base import Acceptable
+from .base import Acceptable, FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, not_on, parse_route
 
 _QUANTIZATIONS = ("dynamic", "float16", "int8")
@@ -48,11 +49,6 @@ class TFLite(BuiltIn):
     """
 
     name = "tflite"
-    _copies = 8
-    _loads_code = False
-    _cpu_only = _converts = True
-    _takes_export = True
-    _file = "model.tflite"
 
     def __init__(
         self,
@@ -77,12 +73,17 @@ class TFLite(BuiltIn):
         self.route = parse_route(route, "TFLite")
 
     @property
-    def _converts_on_load(self) -> bool:  # type: ignore[override]
-        return self.route is None
-
-    @property
-    def _renames(self) -> bool:  # type: ignore[override]
-        return self.route == "export"
+    def _facts(self) -> FormatFacts:
+        return FormatFacts(
+            file="model.tflite",
+            loads_code=False,
+            cpu_only=True,
+            takes_export=True,
+            converts=True,
+            converts_on_load=self.route is None,
+            renames=self.route == "export",
+            copies=8,
+        )
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original = saving.original
@@ -106,7 +107,7 @@ class TFLite(BuiltIn):
         if (folder / "source").exists():
             # Not converted yet: a project's own format called this one's `save`.
             self._convert(folder)
-        content = (folder / self._file).read_bytes()
+        content = (folder / self._facts.file).read_bytes()
         return litert.load(content, flat_files.read_interface(folder), loading.method)
 
     def _convert(self, folder: Path) -> None:
@@ -117,7 +118,7 @@ class TFLite(BuiltIn):
         if self.route == "export":
             _apply(_settings_of_export(source), converter)
         _apply(self._settings(lambda: arrays.read(source / "samples")), converter)
-        (folder / self._file).write_bytes(converter.convert())
+        (folder / self._facts.file).write_bytes(converter.convert())
         shutil.rmtree(source)
 
     def _export(self, original: Original, folder: Path) -> None:
@@ -127,7 +128,7 @@ class TFLite(BuiltIn):
         subject: Any = original.subject
         model, source = subject.exportable(original.inputs, original.signature), folder / "source"
         with _conversion_put_off(source):
-            blame.call(model.export, str(folder / self._file), format="litert")
+            blame.call(model.export, str(folder / self._facts.file), format="litert")
         if self.quantize == "int8":
             arrays.write(source / "samples", _samples(original, ["input"]))
 

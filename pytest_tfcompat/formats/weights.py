@@ -10,6 +10,7 @@ from ..errors import blame
 from ..results import UsageError
 from ..subjects.base import Subject
 from . import rebuild
+from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 from .keras_files import needs_keras
 
@@ -20,8 +21,10 @@ class Weights(BuiltIn):
     """A `.weights.h5` file; or with `max_shard_size`, in GB, Keras 3's shards and their index."""
 
     name = "weights"
-    _exact = True
-    _file = "model.weights.h5"
+
+    @property
+    def _facts(self) -> FormatFacts:
+        return FormatFacts(file="model.weights.h5", exact=True)
 
     def __init__(self, *, max_shard_size: float | None = None) -> None:
         is_number = isinstance(max_shard_size, (int, float)) and not isinstance(
@@ -34,7 +37,7 @@ class Weights(BuiltIn):
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original = saving.original
         # From TensorFlow 2.13 the ending `.weights.h5` picks a layout that needs eager execution.
-        file = "weights.h5" if original.subject.in_graph_mode else self._file
+        file = "weights.h5" if original.subject.in_graph_mode else self._facts.file
         with original.subject.for_saving(original.signature) as model:
             saved = rebuild.describe(model, saving, folder)
             if self.max_shard_size is None:
@@ -47,7 +50,7 @@ class Weights(BuiltIn):
     def _load_with(self, loading: Loading, folder: Path) -> Any:
         model = rebuild.empty_model(loading, folder)
         file = next(
-            folder.glob(_INDEX if self.max_shard_size else "*weights.h5"), folder / self._file
+            folder.glob(_INDEX if self.max_shard_size else "*weights.h5"), folder / self._facts.file
         )
         blame.call(blame.call(getattr, model, "load_weights"), str(file))
         return model

@@ -10,7 +10,7 @@ import importlib.util
 import os
 import sys
 
-_WORKER = "pytest_tfcompat.steps.worker"
+_WORKER = "pytest_tfcompat.worker"
 
 
 def main() -> None:

@@ -15,16 +15,7 @@ from ..errors import blame
 from ..formats import table
 from ..isolation import environments
 from ..options import Names, Places, Tolerance
-from ..results import (
-    NOT_CHECKED,
-    UNCHECKED,
-    WHOLE_CHECK,
-    Report,
-    Result,
-    RoundTripError,
-    UsageError,
-)
-from ..steps.request import (
+from ..pipeline.request import (
     DEFAULT_EXPLAIN,
     TURN,
     Request,
@@ -33,6 +24,15 @@ from ..steps.request import (
     options_among,
     parse,
     refusing_unknown,
+)
+from ..results import (
+    NOT_CHECKED,
+    UNCHECKED,
+    WHOLE_CHECK,
+    Report,
+    Result,
+    RoundTripError,
+    UsageError,
 )
 from . import baseline_folders, known_failures, ledger, markers, progress, settings
 
@@ -318,8 +318,8 @@ class TrainStep(_Checker):
     ) -> Report:
         """Return the report, whatever was found."""
         from ..checks import roundtrip
-        from ..checks.training_step import findings, step
         from ..subjects.inputs import replayable
+        from ..train_step import findings, step
 
         def run() -> Iterable[Report]:
             given = replayable(inputs, 1)

@@ -9,7 +9,7 @@ from typing import Any, Generator
 import pytest
 
 from ..bundle import records
-from ..checks.discovery import coverage, findings, verdicts
+from ..discovery import coverage, findings, verdicts
 from ..results import UNCHECKED
 from ..text import printable
 from . import early_start, ledger, settings, unchecked

@@ -15,10 +15,10 @@ import pytest
 
 from .. import internals
 from ..bundle import records
-from ..checks.discovery import circumstances, patches
-from ..checks.discovery.findings import Findings
-from ..checks.discovery.packages import Packages
-from ..checks.discovery.watch import Watcher
+from ..discovery import circumstances, patches
+from ..discovery.findings import Findings
+from ..discovery.packages import Packages
+from ..discovery.watch import Watcher
 from . import settings
 from .own_faults import contained
 
@@ -133,7 +133,7 @@ class Discovery:
             capture.read_global_capture()
 
     def _examiner(self) -> Any:
-        from ..checks.discovery.examine import Examiner
+        from ..discovery.examine import Examiner
 
         chosen = self._settings
         names = "formats", "isolation", "timeout", "load_in", "strict"

@@ -1,4 +1,4 @@
-"""The user's model during a check, with what `steps/prepare.py` has learned about it."""
+"""The user's model during a check, with what `pipeline/prepare.py` has learned about it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Mapping
 from ..bundle.observation import FIRST, OTHER_BATCH, SECOND, NamedCall
 from ..findings.kinds import Finding
 from .base import Subject
-from .snapshot import Snapshot
+from .state.snapshot import Snapshot
 from .variables import Variable
 
 
@@ -22,11 +22,15 @@ class Original:
     other_batch: Any = None
     #: A dataset's later batches, and then the variants of the inputs that the model accepts.
     more_calls: list[NamedCall] = field(default_factory=list)
-    #: By call: what it answered, once `steps/expect.py` has recorded that.
+    #: By call: what it answered, once `pipeline/expect.py` has recorded that.
     outputs: Mapping[str, Any] = field(default_factory=dict)
     #: Whether it took variants, and no call has changed what it answers.
     is_steady: bool = False
     first_call_seconds: float = 0.0
+    #: The targets and sample weights of a dataset's first batch, as far as it has them.
+    dataset_labels: list[Any] = field(default_factory=list)
+    #: Whether its rounding noise was measured before saving. If not, the bundle assumes none.
+    has_noise_measured: bool = False
     #: The shapes and dtypes to trace with, as a tree of `Declared`.
     signature: Any = None
     findings: list[Finding] = field(default_factory=list)

@@ -13,10 +13,9 @@ from cases.support import NATIVE, registered
 from pytest_tfcompat import UsageError
 from pytest_tfcompat.bundle import tree
 from pytest_tfcompat.formats import on_disk
-from pytest_tfcompat.subjects import batches
+from pytest_tfcompat.subjects.inputs import batches
 from pytest_tfcompat.text import printable_lines
-
-from ..models import around, keras
+from tests.models import around, keras
 
 
 @registered

@@ -14,8 +14,7 @@ from pytest_tfcompat import SessionModel, UsageError
 from pytest_tfcompat.formats import ONNX, TFLite
 from pytest_tfcompat.isolation.interpreter import Interpreter
 from pytest_tfcompat.subjects import limits
-
-from ..models import around, keras, mlp, scaled_model
+from tests.models import around, keras, mlp, scaled_model
 
 POSITIVE = np.array([[0.3, 0.6], [0.2, 0.9]], "float32")
 

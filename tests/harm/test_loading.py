@@ -11,8 +11,7 @@ import tensorflow as tf
 from cases.support import KERAS_3, NATIVE, NATIVE_FILE, registered
 from pytest_tfcompat import UsageError
 from pytest_tfcompat.__main__ import main
-
-from ..models import FEATURES, around, keras, scaled_model
+from tests.models import FEATURES, around, keras, scaled_model
 
 
 @registered

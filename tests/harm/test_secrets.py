@@ -14,9 +14,8 @@ from cases.support import NATIVE, registered
 from pytest_tfcompat.__main__ import main
 from pytest_tfcompat.bundle.evidence import Evidence, Layer, Value
 from pytest_tfcompat.checks import baseline
-from pytest_tfcompat.steps import request
-
-from ..models import FEATURES, around, keras
+from pytest_tfcompat.pipeline import request
+from tests.models import FEATURES, around, keras
 
 SECRET = "pw-" + "51c07e9d"
 

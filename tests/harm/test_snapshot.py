@@ -5,10 +5,9 @@ import pytest
 import tensorflow as tf
 
 from cases.support import NATIVE, registered
-from pytest_tfcompat.subjects.snapshot import Snapshot
+from pytest_tfcompat.subjects.state.snapshot import Snapshot
 from pytest_tfcompat.subjects.variables import Variable
-
-from ..models import around, keras
+from tests.models import around, keras
 
 IDS = np.arange(1, 13).reshape(4, 3)
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from cases.support import NATIVE, registered
 from pytest_tfcompat import UsageError
 from pytest_tfcompat.checks import baseline
-from pytest_tfcompat.steps.request import parse
+from pytest_tfcompat.pipeline.request import parse
 from tests.models import FEATURES, around, keras, mlp
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")

@@ -1,0 +1,47 @@
+"""In the fresh process: gives a loaded model the variants of the inputs. See `scouting.py`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+
+from ..bundle.folder import Bundle
+from ..bundle.job import Job
+from ..bundle.observation import FIRST, VARIANTS, NamedCall
+from ..bundle.outcome import Outcome
+from ..errors import blame
+from ..formats.base import Format
+from ..formats.built_in import Loading
+from ..probes import serving
+from ..probes.judge import Progress
+from ..subjects import limits
+from . import load
+
+#: The bundle's file with those calls, for as long as the job runs.
+FILE = "variants"
+
+
+def run(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Progress) -> Outcome:
+    """Passes if the model has had the variants, whatever it answered."""
+    variants = [NamedCall(*call) for call in bundle.read(FILE)]
+    loader = load.Loader(bundle, job, format, loading, progress, variants)
+    try:
+        judge = loader.judge(functools.partial(loader.subject, loader.folder))
+        progress("call")
+        server = serving.of(judge.subject, bundle, job, format, loader.expected, loader.terms)
+        model, calls = judge.subject, judge.expected.calls
+        if server and server.is_all_there_is:
+            if server.key not in server.loaded.signatures:
+                return Outcome.skipped("it has no signature for the model's call")
+            model, calls = server.signature_and_calls()
+        if FIRST not in dict(calls):
+            return Outcome.skipped("it takes other inputs than the model")
+        timed = limits.TimedCalls(model.call)
+        timed.answer(FIRST, dict(calls)[FIRST])
+    except Exception as error:
+        return Outcome.raised("load", "the copy does not run", error)
+    for call in (call for call in calls if call.name in VARIANTS):
+        # The parent knows of an endless one, since it killed the process that tried it.
+        with contextlib.suppress(limits.Endless), blame.ignoring_model_errors():
+            timed.answer(*call)
+    return Outcome("passed")
