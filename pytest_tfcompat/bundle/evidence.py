@@ -130,6 +130,10 @@ class Layer:
     def configured(self, key: str) -> Value:
         return self.settings.get(key, Value())
 
+    def is_within(self, outer: Layer) -> bool:
+        """Whether it is `outer` itself, or one of its sublayers at any depth."""
+        return f"{self.key}/".startswith(f"{outer.key}/")
+
     def __str__(self) -> str:
         return printable(f"{self.name} ({self.class_name})")
 

@@ -1,6 +1,7 @@
 """The typed records read and write the JSON that users have stored."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -46,3 +47,13 @@ def test_the_stored_numbers_keep_their_meaning():
 def test_data_of_another_shape_is_refused(data):
     with pytest.raises(TypeError):
         records.from_json(Outcome, data)
+
+
+@pytest.mark.parametrize(
+    ("key", "is_within"), [("/1", True), ("/1/0", True), ("/10", False), ("", False)]
+)
+def test_a_layers_key_says_which_layers_hold_it(key, is_within):
+    stored = json.loads((BUNDLES[0] / "evidence.json").read_text())
+    layer = records.from_json(Evidence, stored).layers[0]
+
+    assert replace(layer, key=key).is_within(replace(layer, key="/1")) == is_within

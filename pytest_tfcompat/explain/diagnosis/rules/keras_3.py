@@ -248,7 +248,7 @@ def _alike(failure: Failure, pair: _Pair, but_for: str = "") -> bool:
 
 
 def _family(layers: list[Layer], head: Layer) -> list[Layer]:
-    return [one for one in layers if f"{one.key}/".startswith(f"{head.key}/")]
+    return [layer for layer in layers if layer.is_within(head)]
 
 
 def _agree(old: Layer, new: Layer, key: str, rank: int) -> bool:

@@ -60,7 +60,7 @@ def _other_sublayers(failure: Failure) -> Iterator[Claim]:
     for layer, twin in (
         failure.pairs() if failure.at("compare") and failure.rebuilt_from_config else ()
     ):
-        now = {one.class_name for one in failure.loaded.layers if one.key.startswith(twin.key)}
+        now = {inner.class_name for inner in failure.loaded.layers if inner.is_within(twin)}
         gone = [one for one in failure.children(layer) if one.class_name not in now and one.call]
         if gone and "Functional" not in layer.bases:
             yield _replaced(str(layer), gone[0].class_name)
