@@ -218,7 +218,7 @@ def test_pytest_does_not_rewrite_the_modules_of_a_check():
 @pytest.mark.parametrize(("free", "is_told"), [(10**9, False), (1000, True)])
 def test_a_check_that_may_not_fit_says_so_and_goes_on(project, free, is_told):
     project.write(f"""
-        from pytest_tfcompat.steps import memory
+        from pytest_tfcompat.pipeline import memory
 
         def test_it(tf_roundtrip):
             memory._LARGE_BYTES, memory.available = 0, lambda: {free}

@@ -23,8 +23,8 @@ MAKE_BASELINE = """
 import pathlib, sys
 sys.path.append(sys.argv[1])
 from pytest_tfcompat.checks import baseline
-from pytest_tfcompat.steps import request
-from tests.near_misses.ports import gated
+from pytest_tfcompat.pipeline import request
+from tests.explain.near_misses.ports import gated
 parent = pathlib.Path(sys.argv[1])
 asked = request.parse(formats="frozen", allow="variants")
 assert baseline.write(parent / "baseline", "test", gated, None, asked, parent)
