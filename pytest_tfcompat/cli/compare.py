@@ -13,7 +13,7 @@ from ..results import UsageError
 from . import checking
 
 
-def add_to(commands: argparse._SubParsersAction) -> None:
+def add_to(commands: Any) -> None:
     parser = commands.add_parser("compare", help="check that one saved model answers as another")
     parser.add_argument("new", type=Path, metavar="NEW", help="a model's file or folder")
     parser.add_argument("old", type=Path, metavar="OLD", help="the one that it must match")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from ..results import UsageError
 
 _STYLES = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 
-def add_to(commands: argparse._SubParsersAction) -> None:
+def add_to(commands: Any) -> None:
     parser = commands.add_parser("report", help="merge --tf-report files into one matrix")
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE")
     styles, default = ["terminal", "markdown", "html"], "by the ending of --output, else terminal"

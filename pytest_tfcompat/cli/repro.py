@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 
-def add_to(commands: argparse._SubParsersAction) -> None:
+def add_to(commands: Any) -> None:
     parser = commands.add_parser("repro", help="write the smallest script that shows a failure")
     parser.add_argument("bundle", type=Path, help="the folder of a failed check")
     parser.add_argument("--format", help="the failure's format; default: the first that failed")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from . import checking
 
 
-def add_to(commands: argparse._SubParsersAction) -> None:
+def add_to(commands: Any) -> None:
     parser = commands.add_parser("verify", help="load a bundle in a fresh process and compare")
     parser.add_argument("bundle", type=Path, help="the folder of a failed check or of a baseline")
     parser.add_argument("--formats", help="only these, separated by commas")

@@ -102,8 +102,10 @@ def write(
 
 def write_whole(original: Original, request: Request, bundle: Bundle, *from_dataset: Any) -> None:
     """With variants and noise, for a model that no file is saved from first."""
-    write(original, request, bundle, False, *from_dataset)
-    variant_calls.record(original, bundle, variant_calls.candidates(original, request))
+    write_answers = functools.partial(write, original, request, bundle, False, *from_dataset)
+    write_answers()
+    calls = variant_calls.candidates(original, request)
+    variant_calls.record(original, bundle, calls, write_answers)
     seen = Observation.read(bundle)
     original.findings += weaknesses(seen, bundle.manifest.random)
     noise.measure(original, bundle, seen)

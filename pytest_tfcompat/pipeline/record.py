@@ -44,9 +44,13 @@ def observe(original: Original, trip: Trip) -> None:
     """Writes into the bundle what each loaded model will be held to."""
     request, formats, bundle = trip.request, trip.formats, trip.bundle
     with_traits = not trip.is_baseline and expect.needs_traits(original.subject, formats)
-    expect.write(original, request, bundle, with_traits, *original.dataset_labels)
+
+    def write_answers() -> None:
+        expect.write(original, request, bundle, with_traits, *original.dataset_labels)
+
+    write_answers()
     expect.refuse_unknown_outputs(formats, bundle)
-    variant_calls.record(original, bundle, scouting.safe_variants(original, trip))
+    variant_calls.record(original, bundle, scouting.safe_variants(original, trip), write_answers)
     original.findings += expect.weaknesses(Observation.read(bundle), bundle.manifest.random)
     original.has_noise_measured = trip.is_baseline or not noise.can_wait(original, formats, request)
     noise.measure_or_assume_none(original, bundle, original.has_noise_measured)

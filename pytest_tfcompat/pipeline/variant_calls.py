@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Callable
 
 from ..bundle.folder import Bundle
 from ..bundle.observation import FIRST, NamedCall
@@ -27,8 +27,13 @@ def candidates(original: Original, request: Request) -> list[NamedCall]:
 
 
 @activity.timed(activity.ORIGINAL, "trying variants of the inputs")
-def record(original: Original, bundle: Bundle, calls: list[NamedCall]) -> None:
-    """Call it after `expect.write`. Keeps those that the original answers with finite values."""
+def record(
+    original: Original, bundle: Bundle, calls: list[NamedCall], write_again: Callable[[], None]
+) -> None:
+    """Keeps those that the original answers with finite values.
+
+    Call it after `expect.write`, which `write_again` must repeat.
+    """
     if not calls:
         return
     original.put_back()
@@ -36,15 +41,23 @@ def record(original: Original, bundle: Bundle, calls: list[NamedCall]) -> None:
     has_state = prepare.find_later_state(original)
     order_matters = original.start.may_differ_outside_variables()
     original.put_back()
+    is_unchanged = repeats_first_call(original, bundle)
+    original.put_back()
+    if not has_state:
+        original.more_calls += [call for call in calls if call.name in answers]
+    if not is_unchanged:
+        # A variant has changed state that no snapshot holds, and the files will have that state.
+        write_again()
+        original.put_back()
+        return
     if has_state or not answers:
         return
-    original.more_calls += [call for call in calls if call.name in answers]
     if order_matters:
         # The loaded model gets only the accepted calls, one after the other.
         answers = dict(observe.observe(original.subject, original.calls(), {}).outputs)
         original.put_back()
     else:
-        original.is_steady = repeats_first_call(original, bundle)
+        original.is_steady = True
     seen = observe.observe(original.subject, original.calls(), {**answers, **original.outputs})
     seen.write(bundle)
     original.outputs = seen.outputs

@@ -51,7 +51,7 @@ def test_a_class_that_writes_is_not_checked_and_the_file_is_named(project):
             assert pathlib.Path("kept.txt").read_text() == request.node.callspec.params["name"]
     """)
 
-    run = project.run("--tf-discover=shop", "--tf-formats=h5")
+    run = project.run("--tf-discover=shop", "--tf-formats=h5", "-rN")
 
     run.assert_outcomes(passed=len(WRITERS) + 2, failed=len(WRITERS))
     named = [line for line in run.outlines if line.startswith("not checked: it writes")]

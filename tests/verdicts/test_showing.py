@@ -112,7 +112,7 @@ def test_scale():
 """
 #: Each takes something away before the class is checked.
 BREAKS_THE_PLUGIN = """
-from pytest_tfcompat.subjects import variants
+from pytest_tfcompat.subjects.inputs import variants
 variants.of = None
 """
 HIDES_THE_EXTRA = """
