@@ -18,6 +18,7 @@ from unittest import mock
 from .. import internals
 from ..bundle import references
 from ..bundle.confinement import SentPatch
+from ..pipeline.confinement.callers import is_of_packages
 
 _ABSENT = object()
 #: What a mock notes of its calls. A fixture may look at that as it ends.
@@ -192,16 +193,14 @@ def _replaces_code(patch: Patch) -> bool:
 def _is_elsewhere(patch: Patch, packages: list[str]) -> bool:
     """Whether it is in a module that the plugin may use too."""
     module, _ = _place_of(patch.owner)
-    return module is not None and not _is_inside(module, packages)
-
-
-def _is_inside(module: str, packages: list[str]) -> bool:
-    return any(f"{module}.".startswith(f"{package}.") for package in packages)
+    return module is not None and not is_of_packages(module, packages)
 
 
 def _is_held_by(packages: list[str], target: Any) -> bool:
     """Whether a module or class of the packages has it, as it would its settings."""
-    modules = [module for name, module in list(sys.modules.items()) if _is_inside(name, packages)]
+    modules = [
+        module for name, module in list(sys.modules.items()) if is_of_packages(name, packages)
+    ]
     values = [value for module in modules for value in getattr(module, "__dict__", {}).values()]
     in_classes = (one for kind in filter(inspect.isclass, values) for one in vars(kind).values())
     return any(value is target for value in [*values, *in_classes])

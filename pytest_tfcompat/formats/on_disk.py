@@ -69,15 +69,17 @@ def _walk(root: Path) -> Iterator[Path]:
     linked: collections.deque[Path] = collections.deque()
     while direct or linked:
         path = direct.pop() if direct else linked.popleft()
-        if os.path.realpath(path) in seen:
+        real_path = os.path.realpath(path)
+        if real_path in seen:
             continue
-        is_model = _recognise(path) or _is_text(path) or _may_be_missing_model(path)
+        format_name = _recognise(path)
+        is_model = format_name or _is_text(path) or _may_be_missing_model(path)
         if path.exists() and (is_model or path.is_dir()):
-            seen.add(os.path.realpath(path))
+            seen.add(real_path)
         if is_model:
             yield path
         # A Keras folder has no marker of its own, so other models may lie in it too.
-        if path.is_dir() and (not is_model or _recognise(path) == "keras"):
+        if path.is_dir() and (not is_model or format_name == "keras"):
             for entry in sorted(path.iterdir()):
                 # Skip hidden files, such as the "._model.keras" that macOS leaves in archives.
                 if not entry.name.startswith(".") and entry.name != "__tfcompat__":
