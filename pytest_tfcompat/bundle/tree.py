@@ -7,6 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Callable, Iterator
 
+#: Dicts, lists and tuples of any depth, around arrays or tensors. mypy cannot check more of it.
+Tree = Any
+
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
