@@ -14,18 +14,19 @@ from unittest import mock
 import tensorflow as tf
 
 from . import internals, versions
-from .bundle import references
+from .bundle import records, references
 from .bundle.folder import Bundle, refuse_if_unwritable
 from .bundle.job import Job, Reply
 from .bundle.manifest import Needs
 from .bundle.outcome import Outcome
 from .errors import blame
-from .explain import put_back
+from .explain import search
+from .probes import table as probes
 from .formats import switches, table
 from .pipeline import load, match, read_file, scout
 from .pipeline.confinement import mocks, writes
 from .pipeline.surroundings import quiet
-from .probes.judge import Progress
+from .probes.sides import Progress
 from .results import PluginError
 from .subjects import devices, limits
 from .subjects.state.globals import reseed
@@ -39,6 +40,7 @@ def prime() -> None:
     """In the template: does once what every child would repeat. It must start no thread."""
     for name in table.FORMATS:
         table.resolve(name)
+    probes.probes(allow=())
     importlib.import_module("numpy.random")
     with contextlib.suppress(PluginError):  # Only to fill its cache: each job calls it again.
         internals.require()
@@ -117,14 +119,14 @@ def _run(job: Job, progress: Progress, fresh: bool) -> Reply:
         stack.enter_context(devices.placed_on(job.device))
         stack.enter_context(switches.turning_off(job.switched_off))
         if job.task == "verify":
-            verify = match.of_file if job.artifact.match else load.verify
+            verify = match.verify_file if job.artifact.match else load.verify_copy
             return Reply(verify(bundle, job, format, loading, progress))
         if job.task == "scout":
             return Reply(scout.run(bundle, job, format, loading, progress))
         if job.task == "put_back":
-            proof = put_back.search(load.Loader(bundle, job, format, loading, progress))
-            # No pass, so that the process is not used again.
-            return Reply(Outcome.skipped("it was an experiment"), proof=proof)
+            proof = search.run(load.Loader(bundle, job, format, loading, progress))
+            # The runner reuses a process only after a pass, and experiments patch classes.
+            return Reply(Outcome.skipped("it was an experiment"), proof=records.to_json(proof))
         if job.task == "read_file":
             return read_file.read(bundle, job, format, loading, progress)
     try:

@@ -17,13 +17,14 @@ from typing import Any, Iterable, Iterator
 from ..errors import secrets
 from ..results import SetupError, UsageError
 from . import arrays, records, references, retention
-from .evidence import Evidence
+from .description import Description
 from .manifest import VERSION, Artifact, Manifest
 from .plan import Plan
 
 _MANIFEST = "manifest.json"
-_EVIDENCE = "evidence.json"
-_PLANS = "plans.json"
+_DESCRIPTION = "evidence.json"
+_PROOFS = "proofs.json"
+PLANS = "scripts.json"
 # Stops git from changing line ends or moving a file to LFS, which would break the checksums.
 _GIT_ATTRIBUTES = "* -text -filter\n"
 
@@ -33,8 +34,11 @@ class Bundle:
 
     def __init__(self, folder: Path, device: str = "cpu") -> None:
         self.folder, self.manifest = folder, Manifest(device)
-        #: Facts about the original, for diagnosis. Only a sealed bundle has them.
-        self.evidence = Evidence()
+        #: Of the original, for diagnosis. It is empty until a check fails or a baseline is made.
+        self.description = Description()
+        #: What the experiments showed, as JSON, by `Outcome.fingerprint`. With these, the `verify`
+        #: command need not repeat them.
+        self.proofs: dict[str, Any] = {}
         self.outlives_check = False
 
     @classmethod
@@ -66,9 +70,12 @@ class Bundle:
             if _checksum(folder / name) != checksum:
                 raise UsageError(f"{folder} is damaged: {name} was truncated or edited")
         bundle = cls.in_progress(folder)
-        bundle.evidence = records.from_json(Evidence, _read_json(folder / _EVIDENCE))
+        bundle.description = records.from_json(Description, _read_json(folder / _DESCRIPTION))
         if bundle.manifest.baseline:
-            bundle.evidence.forget_private_strings()
+            # An early baseline was stored with them.
+            bundle.description.forget_private_strings()
+        if _PROOFS in checksums:
+            bundle.proofs = _read_json(folder / _PROOFS)
         return bundle
 
     def select(self, names: list[str], remedy: str = "") -> list[Artifact]:
@@ -78,6 +85,9 @@ class Bundle:
             if name not in held:
                 raise UsageError(f"{self.folder} holds no {name}, only {', '.join(held)}{remedy}")
         return [one for one in self.manifest.artifacts if not names or one.name in names]
+
+    def has(self, name: str) -> bool:
+        return (self.folder / f"{name}.bin").exists()
 
     def read(self, name: str) -> Any:
         return arrays.read(self.folder / name)
@@ -91,11 +101,11 @@ class Bundle:
             file.unlink()
 
     def read_plans(self) -> list[Plan]:
-        file = self.folder / _PLANS
+        file = self.folder / PLANS
         return [records.from_json(Plan, one) for one in _read_json(file)] if file.exists() else []
 
     def write_plans(self, plans: list[Plan]) -> None:
-        self._write_text(_PLANS, json.dumps(records.to_json(plans)) + "\n")
+        self._write_text(PLANS, json.dumps(records.to_json(plans)) + "\n")
 
     def new_artifact_folder(self, format_name: str) -> Path:
         stem = re.sub(r"[^\w-]+", "_", format_name, flags=re.ASCII)[:40]
@@ -114,18 +124,20 @@ class Bundle:
         self.manifest, stored = manifest, {**records.to_json(manifest), **extra}
         self._write_text(_MANIFEST, json.dumps(stored, indent=1, sort_keys=True) + "\n")
 
-    def seal(
-        self, evidence: Evidence, artifacts: Iterable[Artifact] = (), baseline_of: str | None = None
-    ) -> None:
+    def update_manifest(self, **fields: Any) -> None:
+        self.write_manifest(replace(self.manifest, **fields))
+
+    def seal(self, artifacts: Iterable[Artifact] = (), baseline_of: str | None = None) -> None:
         """Finish a bundle that will outlive this check. `baseline_of` is the id of its test."""
         manifest = replace(self.manifest, artifacts=[_without_secrets(one) for one in artifacts])
         if baseline_of is not None:
             manifest = replace(manifest, baseline=True, test=baseline_of)
-            evidence.forget_private_strings()
-        self.evidence = evidence
+            self.description.forget_private_strings()
         # Tracebacks hold this machine's paths, and a baseline goes into git.
-        stored = records.to_json(replace(evidence, faults=[]))
-        self._write_text(_EVIDENCE, json.dumps(stored) + "\n")
+        stored = records.to_json(replace(self.description, faults=[]))
+        self._write_text(_DESCRIPTION, json.dumps(stored) + "\n")
+        if self.proofs:
+            self._write_text(_PROOFS, json.dumps(self.proofs) + "\n")
         files = [file for file in self.folder.rglob("*") if file.is_file()]
         checksums = {file.relative_to(self.folder).as_posix(): _checksum(file) for file in files}
         checksums.pop(_MANIFEST, None)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Optional, Tuple
 
 from ..findings.kinds import Finding
 from .confinement import Confinement
-from .evidence import Evidence
+from .description import Description
 from .manifest import Artifact, StoredFormat
 from .outcome import Outcome
 from .ports import Ports
-from .proof import Proof
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,9 @@ class Reply:
     # Only from read_file: the file's conversions, what it showed as the original, and its layers.
     artifacts: List[Artifact] = field(default_factory=list)
     findings: List[Finding] = field(default_factory=list)
-    evidence: Evidence = field(default_factory=Evidence)
-    #: Only from put_back.
-    proof: Optional[Proof] = None
+    description: Description = field(default_factory=Description)
+    #: Only from put_back: a `Proof` as JSON.
+    proof: Any = None
     #: `Job.endless` of the run that gave this reply.
     endless: List[str] = field(default_factory=list)
     #: How long the job itself took, without the wait for a process.

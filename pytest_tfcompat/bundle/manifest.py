@@ -12,7 +12,7 @@ from .ports import Ports
 from .records import optional
 from .references import Reference
 
-#: Version 2 adds further calls, and the optional fields about them, traits, devices and backends.
+#: Version 2 adds further calls, and the optional fields about them, devices and backends.
 VERSION = 2
 
 
@@ -121,8 +121,6 @@ class Manifest:
     atol: Dict[str, float] = field(default_factory=dict)
     #: `noise` for each variant of the inputs. One that is too unstable to judge by has none.
     variant_noise: Optional[Dict[str, Dict[str, float]]] = optional()
-    #: Whether the bundle holds what `probes/traits.py` observed.
-    traits: Optional[bool] = optional()
     #: Whether an output carries a Keras mask.
     masked: Optional[bool] = optional()
     #: The calls for which the bundle holds `Observation.ties`.

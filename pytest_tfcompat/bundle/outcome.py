@@ -18,7 +18,7 @@ from ..findings.differences import (
 from ..findings.kinds import Finding, FormatNotRun, SettingLost
 from ..findings.verdicts import Verdict
 from ..versions import Runtime
-from .evidence import Evidence
+from .description import Description
 from .records import optional, short_digest
 
 #: The share of one error's words that another must have, to count as the same.
@@ -54,7 +54,10 @@ class Outcome:
     hung: Optional[bool] = optional()
     #: Whether it failed only when loaded as a server does.
     served: Optional[bool] = optional()
-    evidence: Optional[Evidence] = optional()
+    #: For a failure: the model that failed, as far as it could be loaded.
+    description: Optional[Description] = field(
+        default=None, metadata={"key": "evidence", "optional": True}
+    )
     loaded_with: Optional[Runtime] = optional()
 
     @classmethod
@@ -104,7 +107,9 @@ class Outcome:
 
     def then(self, later: Outcome) -> Outcome:
         """This pass, followed by a further comparison."""
-        return self.with_findings(later.findings) if later.passed else later
+        if not later.passed:
+            return later
+        return replace(self.with_findings(later.findings), resumed=self.resumed or later.resumed)
 
     @property
     def passed(self) -> bool:

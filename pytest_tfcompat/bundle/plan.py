@@ -1,4 +1,4 @@
-"""What the `repro` command needs of a failure. `codegen/recipe` writes it while the model lives."""
+"""What the `repro` command needs of a failure. `codegen/plans.py` notes it while the model lives."""
 
 from __future__ import annotations
 
@@ -12,26 +12,54 @@ INPUTS = "recipe_inputs"
 
 
 @dataclass(frozen=True)
+class Route:
+    """A format's lines in a script."""
+
+    #: Statements that have `model` and `folder`.
+    save: List[str]
+    #: Statements that have `folder`, and that make `loaded` or whatever else `call` needs.
+    load: List[str]
+    #: An expression that has `batch`, and gives the outputs of what was loaded.
+    call: str
+    imports: List[str] = field(default_factory=list)
+    #: The expression that `call` must agree with, if that is not the model's own call.
+    original_call: Optional[str] = None
+    #: Whether saving learns from the inputs, so that fewer rows would give another file.
+    calibrates: bool = False
+
+
+@dataclass(frozen=True)
 class Recipe:
-    """Python source that builds the model, or a part of it."""
+    """Python source that builds the model, or a part of it, and takes it through the format."""
 
     id: str
-    #: Imports, and the project's classes and functions; and the names that they bind.
+    imports: List[str]
+    #: The project's classes and functions, with the statements that they need.
     definitions: List[str]
+    #: The names that the imports and definitions bind.
     names: List[str]
-    #: The body of a function that returns the model. It may use `BATCHES`.
+    #: The body of a function that makes `model`. It may use `BATCHES`.
     build: List[str]
     #: Statements that give `model` the original's weights. Empty if they are too many.
-    weights: List[str] = field(default_factory=list)
-    is_keras: bool = True
-    #: The expression that calls `{model}` with `batch`.
-    call: str = "{model}(batch, training=False)"
+    weights: List[str]
+    is_keras: bool
+    #: The expression that calls `model` with `batch`.
+    call: str
     #: For each array of a batch: its shape, with None for each free axis.
-    shapes: List[List[Optional[int]]] = field(default_factory=list)
-    #: Expressions: what `load_model` gets; an empty model to restore into; a project's format.
-    custom_objects: Optional[str] = None
-    empty: Optional[str] = None
-    format: Optional[str] = None
+    shapes: List[List[Optional[int]]]
+    route: Route
+    #: Whether `build` calls the user's own builder.
+    uses_builder: bool = False
+
+
+@dataclass(frozen=True)
+class Closeness:
+    """How far the script lets floats differ: by `rtol` of the largest value, and by `atol`."""
+
+    rtol: float
+    atol: float
+    #: Whether a column that is far below the others is judged by its own size.
+    by_column: bool
 
 
 @dataclass(frozen=True)
@@ -41,9 +69,5 @@ class Plan:
     failure: Outcome
     #: Smallest first.
     recipes: List[Recipe]
+    closeness: Closeness
     load_in: Optional[str] = None
-
-
-def on_first_batch(call: str, model: str) -> str:
-    """A recipe's `call`, of that model."""
-    return "BATCHES[0]".join(call.format(model=model).rsplit("batch", 1))

@@ -10,7 +10,6 @@ from typing import Any, Callable
 
 from .. import compare, versions
 from ..bundle import storing
-from ..bundle.evidence import Evidence
 from ..bundle.folder import Bundle, temporary
 from ..bundle.manifest import Artifact
 from ..bundle.observation import FIRST, Observation
@@ -20,17 +19,19 @@ from ..compare import pairing
 from ..explain import diagnosis
 from ..formats import registry, table
 from ..formats.built_in import Saved
-from ..pipeline import expect, placement, prepare, save
+from ..pipeline import placement, prepare, save, weaknesses
+from ..pipeline.verify import verify
 from ..pipeline.dispatch import Attempt, Dispatcher
 from ..pipeline.request import Request, is_path
 from ..pipeline.surroundings import leaving_no_trace
-from ..probes import terms
-from ..probes.judge import Judge
+from ..probes import output_paths, terms
+from ..probes.sides import Candidate
+from ..probes.terms import Role
 from ..report import activity
 from ..results import Report, UsageError
 from ..subjects import objects, output_names
 from ..subjects.base import Subject
-from ..subjects.description import evidence
+from ..subjects.description import describe
 from ..subjects.original import Original
 from ..subjects.variables import Variable, by_name
 from . import conclusion, file_baseline, roundtrip, saved_file, todays_export
@@ -76,18 +77,19 @@ def write(
 
     def keep(original: Original, artifacts: list[Artifact]) -> None:
         bundle.write("variables", _variables(original))
-        seal(evidence.of_original(original), artifacts)
+        bundle.description = describe.describe_original(original)
+        seal(artifacts)
 
-    def seal(facts: Evidence, artifacts: list[Artifact]) -> None:
+    def seal(artifacts: list[Artifact]) -> None:
         portable = [storing.portable(artifact, folder) for artifact in artifacts]
-        bundle.seal(facts, portable, baseline_of=test)
+        bundle.seal(portable, baseline_of=test)
 
     with temporary(parent, request.device) as bundle:
         if is_path(model):
             report = saved_file.check(bundle, model, given, request, seal)
         else:
             report = roundtrip.check_model(bundle, model, given, request, keep)
-        diagnosis.warn_of_faults(bundle.evidence.faults if report.ok else ())
+        diagnosis.warn_of_faults(bundle.description.faults if report.ok else ())
         if not report.failures:
             bundle.outlives_check = False
         if report.ok:
@@ -125,7 +127,9 @@ def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report
         subject, _, builder = prepare.built(model, None, request)
         flavour, live = subject.keras_flavour(), None
         first = expected.outputs[FIRST]
-        rtol, atol = expect.tolerances(output_names.aliases(subject, first), first, request)
+        aliases = output_names.aliases(subject, first)
+        rtol = output_paths.tolerance_by_path(request.rtol, aliases, first, "rtol")
+        atol = output_paths.tolerance_by_path(request.atol, aliases, first, "atol")
         loads_with = flavour or bundle.manifest.keras_flavour
         todays = functools.partial(replace, rtol=rtol, atol=atol, keras_flavour=loads_with)
         with contextlib.ExitStack() as stack:
@@ -142,9 +146,14 @@ def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report
                 has_more = _has_more_outputs(today, expected)
                 live = _write_old_weights(today, bundle, may_add=has_more)
             when = "with the baseline's weights"
-            allow = request.allow
-            held_to = terms.for_other_model(bundle.manifest, subject, rtol, atol, allow, when)
-            live = live or _judge_code(subject, bundle, expected, request, held_to)
+            held_to = terms.for_live_model(
+                Role.SAME_WEIGHTS, bundle.manifest, subject, when, request.allow, rtol, atol
+            )
+            if live is None:
+                on_device = replace(held_to, device=request.named_device)
+                # Today's model may have gained outputs.
+                nest = pairing.without_additions
+                live = verify(Candidate(subject, bundle, expected, on_device, nest))
             answers = held_to if live.passed else None
             served = todays_export.judge(subject, bundle, artifacts, request, parent, answers)
         # A changed interface also explains why the old inputs are refused, so it comes first.
@@ -157,12 +166,12 @@ def _check(bundle: Bundle, model: Any, request: Request, parent: Path) -> Report
         manifest = replace(old, rtol=rtol or old.rtol, atol=atol or old.atol)
         manifest = replace(manifest, keras_flavour=loads_with, allow=request.allow or None)
         with file_baseline.copied(bundle, manifest, parent) as copy:
-            copy.seal(bundle.evidence, dispatcher.artifacts)
+            copy.seal(dispatcher.artifacts)
         again = copy.folder
     about = {"of_todays_code": not served.failed, "of_two_models": True}
     attempts.append(Attempt("code", live, request.device, None, None, **about))
-    weaknesses = expect.weaknesses(expected, bundle.manifest.random)
-    return conclusion.report(bundle, attempts, request, weaknesses, again)
+    findings = weaknesses.find(expected, bundle.manifest.random)
+    return conclusion.report(bundle, attempts, request, findings, again)
 
 
 def _refuse_unsuitable(request: Request) -> None:
@@ -218,17 +227,6 @@ def _paired(saved: Any, today: Any, subject: Subject, may_add: bool) -> dict[str
     named = {name: name for name in shared if not is_generated(name.split("/")[-2:][0])}
     old, new = ({name: side[name] for name in side if name not in named} for side in (saved, today))
     return {**named, **compare.pair_weights(old, new, by_value=False)}
-
-
-def _judge_code(
-    subject: Subject, bundle: Bundle, expected: Observation, request: Request, held_to: terms.Terms
-) -> Outcome:
-    # The weights were just written, and today's model may have more.
-    held_to = replace(held_to, device=request.named_device, weights=False)
-    outcome = Judge(subject, bundle, expected, held_to, nest=pairing.without_additions).outcome()
-    if outcome.failed:
-        return replace(outcome, evidence=evidence.of_loaded(subject, expected, outcome))
-    return outcome
 
 
 def _variables(original: Original) -> dict[str, dict[str, Variable]]:

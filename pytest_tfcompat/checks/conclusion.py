@@ -9,7 +9,7 @@ from typing import Iterable, Iterator
 from ..bundle.folder import Bundle
 from ..bundle.manifest import Needs
 from ..bundle.outcome import Outcome
-from ..explain import wording
+from ..explain import message as messages
 from ..findings import kinds, verdicts
 from ..findings.kinds import Finding
 from ..findings.verdicts import Verdict
@@ -58,14 +58,14 @@ def concluded(
         results.append(_beside_formats(WHOLE_CHECK, "failed", message, request, "compare"))
     unchecked = verdicts.having(Verdict.UNCHECKED, counted)
     if unchecked:
-        message = wording.not_checked(unchecked)
+        message = messages.not_checked(unchecked)
         results.append(_beside_formats(WHOLE_CHECK, UNCHECKED, message, request))
     notices = map(sentences.notice, verdicts.having(Verdict.WARNING, counted))
     # Formats that lose the same thing share one warning.
     warnings = list(dict.fromkeys([*notices, *warnings]))
     if request.strict:
         for warning in warnings:
-            message = f"strict: {warning}\n  {wording.way_to_allow([warning.id])}"
+            message = f"strict: {warning}\n  {messages.way_to_allow([warning.id])}"
             results.append(_beside_formats("strict", "failed", message, request, "compare"))
     return Report(results, warnings)
 
@@ -91,9 +91,9 @@ def _result(bundle: Bundle, attempt: Attempt, request: Request, again: Path) -> 
     unchecked = verdicts.having(Verdict.UNCHECKED, outcome.findings)
     if outcome.failed:
         stage = outcome.stage
-        message, diagnosis = wording.failure(bundle, attempt, request, again)
+        message, diagnosis = messages.for_failure(bundle, attempt, request, again)
     elif unchecked:
-        status, message = UNCHECKED, f"{attempt.name}: {wording.not_checked(unchecked)}"
+        status, message = UNCHECKED, f"{attempt.name}: {messages.not_checked(unchecked)}"
     else:
         message = f"{attempt.name}: {'ok' if outcome.passed else outcome.headline}"
     places = bundle.manifest.device, attempt.load_device, attempt.load_in

@@ -7,7 +7,8 @@ from typing import Any, Iterable, Iterator
 from .. import compare
 from ..compare.tolerances import Tolerances
 from ..errors import blame, messages
-from ..explain import diagnosis, wording
+from ..explain import message as wording
+from ..explain.suspects import arguments, config_values
 from ..findings import verdicts
 from ..findings.kinds import Finding, SettingLost
 from ..findings.verdicts import Verdict
@@ -15,7 +16,7 @@ from ..pipeline.request import Request
 from ..pipeline.surroundings import leaving_no_trace
 from ..report import sentences
 from ..results import Diagnosis, Report, Result, UsageError
-from ..subjects.description import constructors, privacy, settings
+from ..subjects.description import constructors, lost_settings, privacy
 from ..subjects.kinds import configured
 from . import conclusion
 
@@ -71,9 +72,9 @@ def _checked(source: Any, request: Request) -> tuple[Result, list[Finding]]:
 
 
 def _lost_settings(source: Any, copy: Any, other: Any) -> list[SettingLost]:
-    twice = settings.of_one(source, other)
+    twice = lost_settings.between(source, other)
     # Keras 3 leaves the dtype of a loss out of its config.
-    changes = [change for change in settings.of_one(source, copy) if change.argument != "dtype"]
+    changes = [change for change in lost_settings.between(source, copy) if change.argument != "dtype"]
     return [change for change in changes if change in twice]
 
 
@@ -106,7 +107,7 @@ def _cause(source: Any, error: Exception) -> Diagnosis | None:
     text = messages.all_texts(error)
     writers = (base for base in kind.__mro__ if "get_config" in vars(base))
     if "NotImplementedError" in text and not any(map(blame.is_project_code, writers)):
-        return diagnosis.known("missing-get-config", f"{kind.__name__} has no get_config()")
+        return config_values.without_get_config(kind.__name__).stated()
     missing = text.partition("__init__() missing")[2].partition("\n")[0]
     return _dropped(
         source, [one for one in constructors.argument_names(kind) if repr(one) in missing]
@@ -115,13 +116,11 @@ def _cause(source: Any, error: Exception) -> Diagnosis | None:
 
 def _not_stored(source: Any) -> list[str]:
     """The only argument that neither the config nor an attribute holds, if there is just one."""
-    held = {*settings.held_arguments(source), *source.get_config()}
+    held = {*constructors.held_arguments(source), *source.get_config()}
     names = [one for one in constructors.own_argument_names(type(source)) if one not in held]
     return names if len(names) == 1 else []
 
 
 def _dropped(source: Any, names: list[str]) -> Diagnosis | None:
     names = [name for name in names if name not in source.get_config()]
-    noun, listed = "argument" + "s" * (len(names) > 1), " and ".join(map(repr, names))
-    cause = f"{type(source).__name__}.get_config() leaves out the constructor {noun} {listed}"
-    return diagnosis.known("config-drops-argument", cause) if names else None
+    return arguments.dropped(type(source).__name__, names).stated() if names else None

@@ -12,7 +12,8 @@ from ..bundle.folder import Bundle, temporary, writing_to
 from ..bundle.manifest import Artifact, Manifest
 from ..bundle.observation import FIRST, Observation
 from ..formats import registry
-from ..pipeline import expect, reference, user_files
+from ..pipeline import reference, user_files, weaknesses
+from ..probes import output_paths
 from ..pipeline.dispatch import Attempt, Dispatcher
 from ..pipeline.request import Request, is_path
 from ..pipeline.surroundings import leaving_no_trace
@@ -29,7 +30,8 @@ def check(
     old = baseline.manifest
     expected = Observation.read(baseline)
     first = expected.outputs[FIRST]
-    rtol, atol = expect.tolerances(old.output_names, first, request)
+    rtol = output_paths.tolerance_by_path(request.rtol, old.output_names, first, "rtol")
+    atol = output_paths.tolerance_by_path(request.atol, old.output_names, first, "atol")
     manifest = replace(old, rtol=rtol or old.rtol, atol=atol or old.atol)
     manifest = replace(manifest, allow=request.allow or None)
     stored = next(one for one in old.artifacts if one.copied)
@@ -47,9 +49,9 @@ def check(
                 file = replace(file, position=len(old.artifacts) + 1)
                 attempts = match.of_file("code", model, file, stored, request, bundle, dispatcher)
         if not bundle.outlives_check and any(_left_a_command(one) for one in attempts):
-            bundle.seal(bundle.evidence, dispatcher.artifacts)
-    weaknesses = reference.of_a_reference(expect.weaknesses(expected, old.random))
-    return conclusion.report(bundle, attempts, request, weaknesses)
+            bundle.seal(dispatcher.artifacts)
+    findings = reference.of_a_reference(weaknesses.find(expected, old.random))
+    return conclusion.report(bundle, attempts, request, findings)
 
 
 @contextlib.contextmanager
@@ -60,7 +62,7 @@ def copied(baseline: Bundle, manifest: Manifest, parent: Path) -> Iterator[Bundl
             copy.folder.rmdir()
             shutil.copytree(baseline.folder, copy.folder)
         copy.write_manifest(manifest)
-        copy.evidence = baseline.evidence
+        copy.description = baseline.description
         yield copy
 
 
@@ -71,7 +73,7 @@ def _with_todays_code(artifact: Artifact, request: Request, bundle: Bundle) -> A
     given = None if artifact.copied else request.format_object(artifact.name)
     format = given or registry.restore(artifact.format, bundle.folder)
     artifact = replace(artifact, format=registry.store(format))
-    file = bundle.folder / artifact.folder / format._facts.file
+    file = bundle.folder / artifact.folder / format.facts.file
     return user_files.with_code(artifact, format, file, request)
 
 

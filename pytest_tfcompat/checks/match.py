@@ -21,7 +21,7 @@ from ..pipeline.surroundings import leaving_no_trace
 from ..results import NOT_CHECKED, UNCHECKED, Report, UsageError
 from ..subjects import inputs
 from ..subjects.base import Subject
-from ..subjects.description import evidence
+from ..subjects.description import describe
 from ..subjects.inputs.arrange import ports_of
 from ..subjects.kinds import adapt
 from . import conclusion, roundtrip
@@ -57,7 +57,7 @@ def check(
                 return _without_reference(old, old_file, reply.outcome, place, request, bundle)
         else:
             old_file, reply = None, _record(old, live, given, request, bundle)
-        bundle.evidence = reply.evidence
+        bundle.description = reply.description
         if live is not None:
             attempts = [of_live(MATCH, live, bundle, request)]
         else:
@@ -74,9 +74,8 @@ def live_model(model: Any, given: Any, request: Request) -> tuple[Subject, Any]:
 
 
 def of_live(name: str, subject: Subject, bundle: Bundle, request: Request) -> Attempt:
-    is_same_kind = subject.kind == bundle.manifest.kind
     # The manifest has the tolerances by output path, which only the reference could work out.
-    outcome = match.of_model(subject, bundle, {}, {}, request.allow, is_same_kind)
+    outcome = match.verify_model(subject, bundle, request.allow)
     flavour = subject.keras_flavour()
     runtime = versions.runtime(flavour, with_keras=flavour is not None)
     return Attempt(name, replace(outcome, loaded_with=runtime), request.device, of_two_models=True)
@@ -104,7 +103,7 @@ def of_file(
         for one in dispatcher.attempts()
     ]
     if any(attempt.outcome.failed for attempt in attempts):
-        bundle.seal(bundle.evidence, dispatcher.artifacts)
+        bundle.seal(dispatcher.artifacts)
     return attempts
 
 
@@ -151,8 +150,8 @@ def _record(old: Any, live: Subject | None, given: Any, request: Request, bundle
     subject, given = live_model(old, given, request)
     batches, ports = _batches(given, live, request, generate=subject.example() is None)
     with reference.recorded(subject, batches, ports, request, bundle) as original:
-        facts = evidence.of_reference(original)
-    return Reply(Outcome("passed"), findings=original.findings, evidence=facts)
+        description = describe.describe_reference(original)
+    return Reply(Outcome("passed"), findings=original.findings, description=description)
 
 
 def _batches(
@@ -177,7 +176,7 @@ def _without_reference(
     old: Any, file: Artifact, outcome: Outcome, place: str | None, request: Request, bundle: Bundle
 ) -> Report:
     outcome = user_files.about(old, outcome, file, bundle) if is_path(old) else outcome
-    if outcome.failed and outcome.evidence and place is None:
+    if outcome.failed and outcome.description and place is None:
         outcome = outcome.with_remarks('if another TensorFlow wrote it, pass reference_in="2.15"')
     attempt = Attempt(REFERENCE, outcome, request.device, place, replace(file, outcome=outcome))
     (result,) = conclusion.report(bundle, [attempt], request).results

@@ -10,26 +10,27 @@ from typing import Any, Callable, Mapping
 from .. import options
 from ..bundle.folder import Bundle, temporary
 from ..bundle.manifest import Artifact
-from ..codegen import recipe
+from ..codegen import plans
 from ..errors import blame
 from ..explain import experiments
 from ..formats import table
 from ..options import Names, Places, Tolerance
 from ..pipeline import (
-    expect,
+    nudging,
     placement,
     prepare,
-    record,
     save,
-    verify,
+    submit,
 )
+from ..pipeline.record import record
+from ..probes import randomness
 from ..pipeline.dispatch import Attempt, Dispatcher
 from ..pipeline.request import Request, given_among, is_path, options_among, parse, refusing_unknown
 from ..pipeline.surroundings import leaving_no_trace
 from ..pipeline.trip import Trip
 from ..results import Report, RoundTripError, RoundTripWarning, UsageError
 from ..subjects import devices, graphs, inputs
-from ..subjects.description import evidence
+from ..subjects.description import describe
 from ..subjects.kinds import configured
 from ..subjects.original import Original
 from . import conclusion, config_roundtrip, saved_file
@@ -107,8 +108,8 @@ def _refuse_idle_builder(request: Request) -> None:
 
 def _by_weights(request: Request) -> list[Request]:
     """`top1` is judged on the user's own weights, while the other formats need them moved."""
-    with_top1 = [chosen for chosen in request.formats or () if record.has_top1(chosen)]
-    others = [chosen for chosen in request.formats or () if not record.has_top1(chosen)]
+    with_top1 = [chosen for chosen in request.formats or () if nudging.has_top1(chosen)]
+    others = [chosen for chosen in request.formats or () if not nudging.has_top1(chosen)]
     if not (with_top1 and others):
         return [request]
     return [replace(request, formats=others), replace(request, formats=with_top1, targets=None)]
@@ -134,10 +135,10 @@ def check_model(
             return conclusion.report(bundle, attempts, request)
 
         trip = Trip(request, formats, builder, bundle, dispatcher, is_baseline=keep is not None)
-        with record.nudged(subject, given, trip) as original:
-            record.observe(original, trip)
-            verify.save_and_submit(original, trip)
-            attempts = verify.attempts(original, trip)
+        with nudging.nudged(subject, given, trip) as original:
+            record(original, request, bundle, trip)
+            submit.save_and_submit(original, trip)
+            attempts = submit.attempts(original, trip)
             if any(attempt.outcome.failed for attempt in attempts):
                 _explain(attempts, original, trip, model)
             elif keep:
@@ -149,12 +150,12 @@ def _explain(attempts: list[Attempt], original: Original, trip: Trip, model: Any
     """Leaves in the bundle what the diagnosis and the `repro` command need of the live model."""
     bundle, request = trip.bundle, trip.request
     stages = {attempt.outcome.stage for attempt in attempts}
-    facts = evidence.of_original(original, "load" in stages)
-    if "compare" in stages and graphs.any_draws(facts.op_types or ()):
-        expect.refuse_rare_randomness(original, request, bundle)
-    experiments.explain(attempts, facts, bundle, request, original, trip.formats)
-    recipe.record(attempts, facts, bundle, original, request, model)
-    bundle.seal(facts, trip.dispatcher.artifacts)
+    bundle.description = describe.describe_original(original, load_failed="load" in stages)
+    if "compare" in stages and graphs.any_draws(bundle.description.op_types):
+        randomness.refuse_if_rarely_random(original, request.random_outputs, bundle)
+    experiments.explain(attempts, bundle, request, original, trip.formats)
+    plans.record(attempts, original, trip, model)
+    bundle.seal(trip.dispatcher.artifacts)
 
 
 def without_gpu(request: Request) -> Report | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Callable
 
-from ..bundle.evidence import Evidence
 from ..bundle.folder import Bundle
 from ..bundle.job import FileRequest
 from ..bundle.manifest import Artifact
@@ -25,7 +24,7 @@ def check(
     path: Any,
     given: Any,
     request: Request,
-    keep: Callable[[Evidence, list[Artifact]], None] | None = None,
+    keep: Callable[[list[Artifact]], None] | None = None,
 ) -> Report:
     """`keep` is for a baseline, and is called if nothing failed."""
     with leaving_no_trace(request), Dispatcher(bundle, request, is_confined=True) as dispatcher:
@@ -41,6 +40,7 @@ def check(
         asked = _file_request(file, request, is_reference=keep is not None)
         reply = user_files.read(file, asked, request.load_targets[0], request, dispatcher)
         bundle.read_manifest()
+        bundle.description = reply.description
         if not reply.outcome.passed:
             outcome = user_files.about(path, reply.outcome, file, bundle)
             dispatcher.submit(replace(file, outcome=outcome))
@@ -52,10 +52,10 @@ def check(
             dispatcher.submit(replace(converted, position=converted.position + 1))
         attempts = dispatcher.attempts()
         if any(attempt.outcome.failed for attempt in attempts):
-            experiments.explain(attempts, reply.evidence, bundle, request)
-            bundle.seal(reply.evidence, dispatcher.artifacts)
+            experiments.explain(attempts, bundle, request)
+            bundle.seal(dispatcher.artifacts)
         elif keep:
-            keep(reply.evidence, dispatcher.artifacts)
+            keep(dispatcher.artifacts)
     return conclusion.report(bundle, attempts, request, reply.findings)
 
 

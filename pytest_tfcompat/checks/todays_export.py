@@ -48,7 +48,7 @@ def judge(
     restored: Any = registry.restore(old.format, bundle.folder)
     format: Any = request.format_object(old.name) or restored._without_lost_options()
     source, expected = (
-        bundle.folder / old.folder / SavedModel()._facts.file,
+        bundle.folder / old.folder / SavedModel().facts.file,
         Observation.read(bundle),
     )
     for inputs in (expected.inputs_of(FIRST), None):
@@ -66,7 +66,7 @@ def judge(
             (new,) = save.artifacts(today, [format], None, asked, scratch)
             if new.outcome is not None:
                 return replace(new.outcome, headline="exporting today's model failed")
-            target = scratch.folder / new.folder / SavedModel()._facts.file
+            target = scratch.folder / new.folder / SavedModel().facts.file
             is_generated = _chosen_by_keras(subject, bundle, target)
             successor = Successor(source, target, "the baseline", is_generated)
             outcome = successor.of_interface()

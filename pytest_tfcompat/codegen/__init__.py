@@ -1,6 +1,11 @@
-"""Writes Python source that repeats a failure without the plugin.
+"""Writes Python source that repeats a failure: the script of `repro`, and discovery's pasted test.
 
-`recipe/` notes, while the model lives, how plain code can build it. `script/` turns a recipe and a
-format's route into the script of the `repro` command. A new format needs a route in
-`script/routes.py`.
+There is one writer. `expressions.py` turns a value into pieces, and `writer.py` turns those into
+text and imports. Both users only add how they get at an object: discovery has watched it being made,
+and `model_source.py` works its constructor's call out from the live object.
+
+For `repro`, `plans.py` notes how to build the model while that still lives, and asks the format for
+its lines. `script.py` makes scripts of a plan, but only once the command is run.
+
+To write a new type of value, add it to `expressions.py`. A new format needs nothing here.
 """

@@ -1,7 +1,16 @@
-"""Finds the cause of a failure. A wrong cause is worse than none.
+"""Finds the cause of a failure. A wrong cause is worse than none, so a cause is tried if it can be.
 
-`experiments/` changes one suspect at a time, to find the smallest change that ends the failure.
-`put_back/` is the part of that which runs in the fresh process. `diagnosis/` turns what they
-showed, or a known error text, into a cause and a fix; it needs no TensorFlow. `wording` writes the
-message. To add a cause, see "Add a cause" in CONTRIBUTING.md.
+The one idea is the `Suspect`: a kind of thing that can differ between the two sides, or a way to
+save or load otherwise. Each kind is a class in `suspects/`. It finds its instances, puts one back,
+and words its cause and fix. The smallest set of suspects that ends the failure is the cure, and its
+cause is proved. Where no experiment can run, the same class reads the error or guesses from the two
+descriptions, and the same sentence then starts with "possibly".
+
+    experiments.py    in the caller: tries the `SaveSuspect`s in a `lab`, and `locate`s the layer
+    search.py         in a fresh process: tries the `LoadSuspect`s, with the tools in `reload/`
+    proof.py          what those two have shown
+    diagnosis.py      asks the suspects about a `failure`, and picks one `cause`
+    message.py        the text of a failed result
+
+To add a cause, see "Add a cause" in CONTRIBUTING.md.
 """

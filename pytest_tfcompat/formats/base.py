@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Mapping, NamedTuple
+from typing import TYPE_CHECKING, Any, Iterable, Mapping, NamedTuple
 
+from ..bundle.plan import Route
 from ..errors import blame
+from .scripting import Scripting
 
 if TYPE_CHECKING:
     from ..subjects.base import Subject
@@ -27,6 +30,8 @@ class Acceptable(NamedTuple):
 class FormatFacts:
     """What a check must know of a format. The defaults suit one that nothing is known of."""
 
+    #: What a message calls its file.
+    title: str = "file"
     #: The name of the model's file or folder. A user's own file is copied to it.
     file: str = ""
     #: The file, within the artifact's folder, whose texts may be paths: see `formats/paths.py`.
@@ -39,6 +44,11 @@ class FormatFacts:
     holds_config: bool = False
     #: Whether loading runs Keras, and the model's own classes.
     loads_code: bool = True
+    #: Whether it leaves out a stateful layer's state, and how far a seeded layer has drawn.
+    drops_state: bool = False
+    #: The part of its runtime that rewrites a graph, and how a user switches that off.
+    optimiser: str = ""
+    without_optimiser: str = ""
     #: Whether its runtime runs only on the CPU.
     cpu_only: bool = False
     #: Whether it can be made from Keras's export, the only graph that other backends give.
@@ -52,6 +62,21 @@ class FormatFacts:
     #: About how many copies of the weights a check of this format adds to memory, at its peak.
     copies: int = 4
 
+    @property
+    def is_graph(self) -> bool:
+        """Whether its file holds a trace of the model, which runs without the model's code."""
+        return not self.loads_code
+
+
+class OtherOption(NamedTuple):
+    """A format that differs from one that has failed in a single option."""
+
+    format: Format
+    name: str
+    #: As source: the value that the user gave, if that can be shown, and the new one.
+    given: str
+    tried: str
+
 
 class Format:
     """A way to save a model and get it back.
@@ -60,7 +85,10 @@ class Format:
     level, and keep only JSON values in its attributes.
     """
 
+    #: What results and `--tf-formats` call it.
     name: str = ""
+    #: What a check may assume of it. A subclass of a built-in format inherits that one's.
+    facts: FormatFacts = FormatFacts()
 
     def save(self, model: Any, folder: Path) -> None:
         """Write `model`, the object under test and not a copy, into the empty `folder`."""
@@ -72,9 +100,14 @@ class Format:
 
     # The rest is private: what the pipeline asks of the built-in formats.
 
-    @property
-    def _facts(self) -> FormatFacts:
-        return FormatFacts()
+    def _script(self, script: Scripting) -> Route:
+        """The lines of plain TensorFlow that do what `save` and `load` do, for `repro`."""
+        format = script.source(self)
+        return Route(
+            save=[f"{format}.save(model, folder)"],
+            load=[f"loaded = {format}.load(folder)"],
+            call=script.call("loaded", with_training=False),
+        )
 
     @property
     def _is_built_in(self) -> bool:
@@ -110,6 +143,24 @@ class Format:
     def _has_own_signature(self) -> bool:
         """Whether the user's options may have narrowed the inputs that the file takes."""
         return False
+
+    def _other_options(self, subject: Subject, saving_failed: bool) -> Iterable[OtherOption]:
+        """What an experiment should try after a failure, the likeliest first."""
+        return ()
+
+    def _other_option(self, name: str, value: object) -> OtherOption:
+        given = repr(getattr(self, name))
+        return OtherOption(self._with(**{name: value}), name, given, repr(value))
+
+    def _for_part(self) -> Format:
+        """The format for one layer alone, without the options that name the model's tensors."""
+        return self
+
+    def _with(self, **options: object) -> Format:
+        """A copy that has other values for these attributes."""
+        changed = copy.copy(self)
+        vars(changed).update(options)
+        return changed
 
     def _acceptable(self) -> Acceptable:
         return Acceptable()

@@ -95,7 +95,7 @@ class BuiltIn(Format):
         raise NotImplementedError
 
     def _inapplicable(self, subject: Subject) -> str | None:
-        if subject.backend and not self._facts.takes_export:
+        if subject.backend and not self.facts.takes_export:
             return not_on(subject.backend)
         if subject.backend == "torch" and not importlib.util.find_spec("torch_xla"):
             return "Keras exports a model of its torch backend only with torch_xla installed"
@@ -125,7 +125,7 @@ class BuiltIn(Format):
         if reason:
             blame.raise_model_fault(TypeError(f"{type(self).__name__}: {reason}"))
         answers.append(self._save_with(saving, Path(folder)))
-        if self._facts.converts and not self._facts.converts_on_load:
+        if self.facts.converts and not self.facts.converts_on_load:
             self._convert(Path(folder))  # The project's format may go on to change the file.
 
     def load(self, folder: Path) -> Any:

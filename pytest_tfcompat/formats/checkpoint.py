@@ -14,6 +14,9 @@ from ..subjects.base import Subject
 from ..subjects.kinds import adapt
 from ..subjects.kinds.session_model import SessionModel
 from . import flat_files, rebuild
+from ..bundle.plan import Route
+from . import scripting
+from .scripting import Scripting
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving, not_on
 
@@ -25,10 +28,7 @@ class Checkpoint(BuiltIn):
     """A training checkpoint, restored into a model that the code builds again."""
 
     name = "checkpoint"
-
-    @property
-    def _facts(self) -> FormatFacts:
-        return FormatFacts(exact=True)
+    facts = FormatFacts(exact=True)
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original = saving.original
@@ -46,6 +46,14 @@ class Checkpoint(BuiltIn):
         model = rebuild.empty_model(loading, folder)
         tf.train.Checkpoint(model=model).restore(str(folder / "model")).expect_partial()
         return model
+
+    def _script(self, script: Scripting) -> Route:
+        prefix = scripting.path("model")
+        return rebuild.route(
+            script,
+            save=f"tf.train.Checkpoint(model=model).write({prefix})",
+            restore=f"tf.train.Checkpoint(model=loaded).restore({prefix}).expect_partial()",
+        )
 
     def _inapplicable(self, subject: Subject) -> str | None:
         if subject.backend:

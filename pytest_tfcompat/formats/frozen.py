@@ -12,7 +12,10 @@ from ..subjects import devices, graphs
 from ..subjects.objects import is_a
 from ..subjects.original import Original
 from ..subjects.variables import size_in_bytes
-from . import flat_files
+from . import flat_files, switches
+from ..bundle.plan import Route
+from . import scripting
+from .scripting import Scripting
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 
@@ -24,25 +27,25 @@ class Frozen(BuiltIn):
     """A `.pb` file, run alone in an empty graph."""
 
     name = "frozen"
-
-    @property
-    def _facts(self) -> FormatFacts:
-        return FormatFacts(
-            file="model.pb",
-            file_with_paths="model.pb",
-            same_kernels=True,
-            loads_code=False,
-            copies=14,
-        )
+    facts = FormatFacts(
+        title="frozen graph",
+        file="model.pb",
+        file_with_paths="model.pb",
+        same_kernels=True,
+        loads_code=False,
+        optimiser="Grappler",
+        without_optimiser=switches.WITHOUT_GRAPPLER,
+        copies=14,
+    )
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         graph_def, interface = saving.original.flattened().frozen()
-        (folder / self._facts.file).write_bytes(blame.call(graph_def.SerializeToString))
+        (folder / self.facts.file).write_bytes(blame.call(graph_def.SerializeToString))
         flat_files.write_interface(folder, interface)
         return Saved()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
-        graph_def = blame.call(v1.GraphDef.FromString, (folder / self._facts.file).read_bytes())
+        graph_def = blame.call(v1.GraphDef.FromString, (folder / self.facts.file).read_bytes())
         left = sorted(graphs.op_types(graph_def) & graphs.VARIABLE_OPS)
         if left:
             blame.raise_model_fault(
@@ -58,6 +61,24 @@ class Frozen(BuiltIn):
         # A TF1 graph keeps its saver, which no output depends on.
         model.writes = graphs.written_file(graph_def, ignoring=graphs.SAVING_OPS)
         return model
+
+    def _script(self, script: Scripting) -> Route:
+        save = [
+            *script.flat_function(),
+            "frozen = convert_variables_to_constants_v2(function.get_concrete_function())",
+            '(folder / "model.pb").write_bytes(frozen.graph.as_graph_def().SerializeToString())',
+            '(folder / "outputs.txt").write_text(" ".join(output.name for output in frozen.outputs))',
+        ]
+        load = [
+            *scripting.IN_NEW_SESSION,
+            '    graph_def = tf.compat.v1.GraphDef.FromString((folder / "model.pb").read_bytes())',
+            '    tf.import_graph_def(graph_def, name="")',
+            'fetches = (folder / "outputs.txt").read_text().split()',
+        ]
+        feeds = '{f"input_{n}:0": array for n, array in enumerate(arrays(batch))}'
+        module = "tensorflow.python.framework.convert_to_constants"
+        imports = [f"from {module} import convert_variables_to_constants_v2"]
+        return Route(save, load, f"session.run(fetches, {feeds})", imports)
 
     def _too_large(self, original: Original) -> str | None:
         size = size_in_bytes([*original.read, *(original.subject.weights() or ())])

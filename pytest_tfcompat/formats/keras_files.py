@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +15,38 @@ from ..results import UsageError
 from ..subjects import objects
 from ..subjects.base import Subject
 from . import code
+from ..bundle.plan import Route
+from . import scripting
+from .scripting import Scripting
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
+
+_FACTS = FormatFacts(exact=True, holds_config=True, drops_state=True)
 
 
 class KerasFile(BuiltIn):
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         with saving.original.subject.for_saving(saving.original.signature) as model:
-            self._write(model, folder / self._facts.file)
-        return Saved(code.names_in_file(folder / self._facts.file))
+            blame.call(model.save, str(folder / self.facts.file), **self._save_options())
+        return Saved(code.names_in_file(folder / self.facts.file))
 
-    def _write(self, model: Any, file: Path) -> None:
-        blame.call(model.save, str(file))
+    def _save_options(self) -> dict[str, object]:
+        return {}
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
         load_model = loading.keras.models.load_model
         has_safe_mode = "safe_mode" in inspect.signature(load_model).parameters
         safe = {"safe_mode": not loading.runs_bytecode} if has_safe_mode else {}
         return load_model(
-            str(folder / self._facts.file), custom_objects=loading.known_objects, **safe
+            str(folder / self.facts.file), custom_objects=loading.known_objects, **safe
+        )
+
+    def _script(self, script: Scripting) -> Route:
+        file = scripting.path(self.facts.file)
+        return Route(
+            save=[f"model.save({file}{script.keywords(**self._save_options())})"],
+            load=[f"loaded = keras.models.load_model({file}{script.known_objects()})"],
+            call=script.call("loaded"),
         )
 
     def _inapplicable(self, subject: Subject) -> str | None:
@@ -50,21 +64,21 @@ class KerasArchive(KerasFile):
         self.zipped = bool(zipped)
 
     @property
-    def _facts(self) -> FormatFacts:
+    def facts(self) -> FormatFacts:  # type: ignore[override]
         if self.zipped:
-            return FormatFacts("model.keras", "model.keras", exact=True, holds_config=True)
-        return FormatFacts("model", "model/config.json", exact=True, holds_config=True)
+            return replace(_FACTS, file="model.keras", file_with_paths="model.keras")
+        return replace(_FACTS, file="model", file_with_paths="model/config.json")
 
-    def _write(self, model: Any, file: Path) -> None:
-        blame.call(model.save, str(file), **({} if self.zipped else {"zipped": False}))
+    def _save_options(self) -> dict[str, object]:
+        return {} if self.zipped else {"zipped": False}
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         layer = saving.original.subject.model
         if not (objects.is_a(layer, "FeatureSpace") and versions.is_keras_3(layer) and self.zipped):
             return super()._save_with(saving, folder)
         # The one layer that Keras saves by itself. Keras 3 builds no model around it.
-        layer.save(str(folder / self._facts.file))
-        return Saved(code.names_in_file(folder / self._facts.file))
+        layer.save(str(folder / self.facts.file))
+        return Saved(code.names_in_file(folder / self.facts.file))
 
     def _inapplicable(self, subject: Subject) -> str | None:
         if not versions.has_keras_archive():
@@ -81,10 +95,7 @@ class H5(KerasFile):
     """The legacy whole-model `.h5` file."""
 
     name = "h5"
-
-    @property
-    def _facts(self) -> FormatFacts:
-        return FormatFacts("model.h5", "model.h5", exact=True, holds_config=True)
+    facts = replace(_FACTS, file="model.h5", file_with_paths="model.h5")
 
 
 def needs_keras(subject: Subject) -> str | None:

@@ -9,6 +9,9 @@ from .. import versions
 from ..errors import blame
 from ..subjects.base import Subject
 from . import code
+from ..bundle.plan import Route
+from . import scripting
+from .scripting import Scripting
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 from .keras_files import needs_keras
@@ -18,22 +21,27 @@ class KerasSavedModel(BuiltIn):
     """A layer whose class is neither registered nor passed comes back as its traced calls."""
 
     name = "keras_saved_model"
-
-    @property
-    def _facts(self) -> FormatFacts:
-        return FormatFacts(file="model", file_with_paths="model/saved_model.pb", same_kernels=True)
+    facts = FormatFacts(file="model", file_with_paths="model/saved_model.pb", same_kernels=True)
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original = saving.original
         with original.subject.for_saving(original.signature) as model:
-            blame.call(model.save, str(folder / self._facts.file), save_format="tf")
+            blame.call(model.save, str(folder / self.facts.file), save_format="tf")
         registry = versions.keras_api(original.subject.keras_flavour()).utils.get_custom_objects()
         # Loading needs no class, so it is given only those that an import would register.
-        return Saved(code.names_in_file(folder / self._facts.file) & registry.keys())
+        return Saved(code.names_in_file(folder / self.facts.file) & registry.keys())
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
         load_model = loading.keras.models.load_model
-        return load_model(str(folder / self._facts.file), custom_objects=loading.known_objects)
+        return load_model(str(folder / self.facts.file), custom_objects=loading.known_objects)
+
+    def _script(self, script: Scripting) -> Route:
+        file = scripting.path(self.facts.file)
+        return Route(
+            save=[f'model.save({file}, save_format="tf")'],
+            load=[f"loaded = keras.models.load_model({file}{script.known_objects()})"],
+            call=script.call("loaded"),
+        )
 
     def _inapplicable(self, subject: Subject) -> str | None:
         if versions.is_keras_3(subject.model):

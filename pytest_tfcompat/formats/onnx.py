@@ -22,7 +22,10 @@ from ..subjects.kinds.converted import FlatModel
 from ..subjects.kinds.keras_model import KerasModel
 from ..subjects.original import Original
 from . import flat_files, switches
-from .base import FormatFacts
+from ..bundle.plan import Route
+from . import scripting
+from .scripting import Scripting
+from .base import FormatFacts, OtherOption
 from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, parse_route
 
 _INSTALL = 'pip install "pytest-tfcompat[onnx]"'
@@ -30,6 +33,8 @@ _INSTALL = 'pip install "pytest-tfcompat[onnx]"'
 _LOCATION_KEY = b"\n\x08location"
 #: What is left for `_convert`.
 _FROZEN, _ARGUMENTS = "source.pb", "source.json"
+#: The newest that tf2onnx 1.16 and 1.17 write.
+_NEWEST_OPSET = 18
 _DTYPES = {"float": "float32", "double": "float64"}
 
 
@@ -45,10 +50,13 @@ class ONNX(BuiltIn):
         self.opset, self.route = opset, parse_route(route, "ONNX")
 
     @property
-    def _facts(self) -> FormatFacts:
+    def facts(self) -> FormatFacts:  # type: ignore[override]
         return FormatFacts(
+            title="ONNX file",
             file="model.onnx",
             loads_code=False,
+            optimiser="ONNX Runtime's graph optimiser",
+            without_optimiser="set the session's graph_optimization_level to ORT_DISABLE_ALL",
             cpu_only=True,
             converts=True,
             renames=self.route == "export",
@@ -58,7 +66,7 @@ class ONNX(BuiltIn):
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         """Only freezes the model. A child runs `_convert`, since a converter can crash."""
         convert, original = _imported("tf2onnx.convert"), saving.original
-        file = str(folder / self._facts.file)
+        file = str(folder / self.facts.file)
         with _conversion_put_off(convert, folder) as arguments:
             if self.route == "export":
                 self._export(original, file)
@@ -93,14 +101,14 @@ class ONNX(BuiltIn):
         convert = internals.ONNX_CONVERSION.get(_imported("tf2onnx.convert"))
         arguments = {
             **json.loads(stored.read_bytes()),
-            "output_path": str(folder / self._facts.file),
+            "output_path": str(folder / self.facts.file),
         }
         blame.call(convert, tf.compat.v1.GraphDef.FromString(graph.read_bytes()), **arguments)
         graph.unlink()
         stored.unlink()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
-        runtime, file = _imported("onnxruntime"), str(folder / self._facts.file)
+        runtime, file = _imported("onnxruntime"), str(folder / self.facts.file)
         options = runtime.SessionOptions()
         if switches.is_off(switches.OPTIMISATION):
             options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -116,6 +124,25 @@ class ONNX(BuiltIn):
 
         specs = {name: taken.get(name, tf.TensorSpec(None)) for name in interface.inputs}
         return FlatModel(run, specs, interface)
+
+    def _script(self, script: Scripting) -> Route:
+        file = scripting.path(self.facts.file)
+        if self.route == "export":
+            opset = script.keywords(opset_version=self.opset)
+            save = [f'model.export({file}, format="onnx"{opset})']
+        else:
+            arguments = f"function, specs, output_path={file}{script.keywords(opset=self.opset)}"
+            save = [*script.flat_function(), f"tf2onnx.convert.from_function({arguments})"]
+        load = [
+            f"session = onnxruntime.InferenceSession({file})",
+            "names = [argument.name for argument in session.get_inputs()]",
+        ]
+        call = "session.run(None, dict(zip(names, arrays(batch))))"
+        return Route(save, load, call, ["import onnxruntime", "import tf2onnx"])
+
+    def _other_options(self, subject: Subject, saving_failed: bool) -> Iterator[OtherOption]:
+        if (self.opset or 0) < _NEWEST_OPSET:
+            yield self._other_option("opset", _NEWEST_OPSET)
 
     def _missing_extra(self) -> str | None:
         missing = [one for one in ("tf2onnx", "onnxruntime") if not importlib.util.find_spec(one)]

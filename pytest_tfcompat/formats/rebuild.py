@@ -15,6 +15,8 @@ from ..subjects.flat import free_differing_axes, signature_of
 from ..subjects.kinds import adapt
 from ..subjects.kinds.keras_model import KerasModel
 from . import code
+from ..bundle.plan import Route
+from .scripting import Scripting
 from .built_in import Loading, Saved, Saving
 
 _CONFIG = "config.json"
@@ -66,6 +68,24 @@ def empty_model(loading: Loading, folder: Path) -> Any:
     if loading.resumes and hasattr(optimizer, "build") and not getattr(optimizer, "built", False):
         optimizer.build(model.trainable_variables)
     return model
+
+
+def route(script: Scripting, save: str, restore: str) -> Route:
+    """The lines for `repro`: those two statements, with the ones that make the empty model."""
+    saving, loading = [], []
+    if script.rebuilds_from_config:
+        config = '(folder / "config.json")'
+        saving.append(f"{config}.write_text(model.to_json())")
+        arguments = f"{config}.read_text(){script.known_objects()}"
+        loading.append(f"loaded = keras.models.model_from_json({arguments})")
+    elif script.rebuild:
+        loading.append(f"built = {script.source(script.rebuild)}()")
+        loading.append("loaded = built[0] if type(built) is tuple else built")
+    else:
+        loading.append("loaded = build_model()")
+    if script.rebuilds_from_config or script.rebuild:
+        loading.append(script.call("loaded", "BATCHES[0]"))
+    return Route([*saving, save], [*loading, restore], script.call("loaded"))
 
 
 def _from_config(loading: Loading, folder: Path) -> Any:

@@ -9,7 +9,7 @@ from ..bundle import references
 from ..bundle.manifest import StoredFormat
 from ..subjects.base import Subject
 from . import table
-from .base import Format
+from .base import Format, FormatFacts
 
 #: The defaults for every kind of model. Adding one would fail models that pass today.
 SERVING = ("saved_model", "frozen")
@@ -25,6 +25,13 @@ def store(format: Format) -> StoredFormat:
     if format._is_built_in:
         return StoredFormat(options, built_in=type(format).name)
     return StoredFormat(options, class_=references.refer(type(format), "the format"))
+
+
+def facts_of(stored: StoredFormat | None) -> FormatFacts:
+    """Those of a built-in format. For a project's own they are the defaults, and no code runs."""
+    if stored is None or stored.class_ is not None:
+        return FormatFacts()
+    return restore(stored, Path()).facts
 
 
 def restore(stored: StoredFormat, base: Path) -> Format:

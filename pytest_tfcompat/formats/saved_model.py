@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 import tensorflow as tf
 
@@ -16,12 +16,16 @@ from ..compare import randomness
 from ..errors import blame
 from ..results import UsageError
 from ..subjects import graphs, limits
+from ..subjects.base import Subject
 from ..subjects.flat import Interface
 from ..subjects.inputs.arrange import Arrangement, ports_of
 from ..subjects.kinds.own_signature import OwnSignature
 from ..subjects.original import Original
-from . import flat_files, signatures
-from .base import FormatFacts
+from . import flat_files, saved_model_script, signatures, switches
+from ..bundle.plan import Route
+from . import scripting
+from .scripting import Scripting
+from .base import FormatFacts, OtherOption
 from .built_in import BuiltIn, Loading, Saved, Saving
 
 #: In a bundle, stands for an option that is no JSON value. Loading needs none of those.
@@ -42,16 +46,16 @@ class SavedModel(BuiltIn):
     """
 
     name = "saved_model"
-
-    @property
-    def _facts(self) -> FormatFacts:
-        return FormatFacts(
-            file="model",
-            file_with_paths="model/saved_model.pb",
-            same_kernels=True,
-            loads_code=False,
-            takes_export=True,
-        )
+    facts = FormatFacts(
+        title="SavedModel",
+        file="model",
+        file_with_paths="model/saved_model.pb",
+        same_kernels=True,
+        loads_code=False,
+        optimiser="Grappler",
+        without_optimiser=switches.WITHOUT_GRAPPLER,
+        takes_export=True,
+    )
 
     def __init__(self, **options: Any) -> None:
         for name in options.keys() - set(_OPTIONS):
@@ -62,7 +66,7 @@ class SavedModel(BuiltIn):
         self._options = options
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
-        original, target = saving.original, str(folder / self._facts.file)
+        original, target = saving.original, str(folder / self.facts.file)
         options = self._usable_options(original)
         interface = original.subject.export(target, original.inputs, original.signature, options)
         if interface:
@@ -76,7 +80,7 @@ class SavedModel(BuiltIn):
         return Saved()
 
     def _load_with(self, loading: Loading, folder: Path) -> Any:
-        source, interface = folder / self._facts.file, flat_files.read_interface(folder)
+        source, interface = folder / self.facts.file, flat_files.read_interface(folder)
         if interface is None:
             return tf.compat.v2.saved_model.load(str(source))
         session, by_key = signatures.open_session(source, loading.device)
@@ -85,6 +89,20 @@ class SavedModel(BuiltIn):
         fetches = [signature.outputs[name].name for name in interface.outputs]
         tensors = Interface(feeds, fetches, interface.layout)
         return flat_files.run_in_session(session, tensors, loading.device)
+
+    def _script(self, script: Scripting) -> Route:
+        format = self._for_part() if script.is_part else self
+        return saved_model_script.route(script, format._given(), format._signature_functions())
+
+    def _other_options(self, subject: Subject, saving_failed: bool) -> Iterator[OtherOption]:
+        if subject.signature is not None:
+            return  # The check calls a signature that these options make.
+        for name in self._given():
+            others = {key: value for key, value in self._given().items() if key != name}
+            yield OtherOption(SavedModel(**others), name, given="", tried="None")
+
+    def _for_part(self) -> SavedModel:
+        return SavedModel(options=self._given().get("options"))
 
     def _has_own_signature(self) -> bool:
         return bool(self._given().keys() - {"options"})

@@ -13,6 +13,8 @@ OPTIMISATION = "optimisation"
 #: What a TFLite interpreter keeps from one call to the next.
 STATE = "state"
 
+WITHOUT_GRAPPLER = "run it with Grappler's option disable_meta_optimizer"
+
 _off: contextvars.ContextVar[str | None] = contextvars.ContextVar("off", default=None)
 
 

@@ -30,7 +30,10 @@ from ..subjects.inputs.arrange import ports_of
 from ..subjects.kinds import adapt
 from ..subjects.original import Original
 from . import flat_files, litert
-from .base import Acceptable, FormatFacts
+from ..bundle.plan import Route
+from . import scripting
+from .scripting import Scripting
+from .base import Acceptable, Format, FormatFacts, OtherOption
 from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, not_on, parse_route
 
 _QUANTIZATIONS = ("dynamic", "float16", "int8")
@@ -73,10 +76,15 @@ class TFLite(BuiltIn):
         self.route = parse_route(route, "TFLite")
 
     @property
-    def _facts(self) -> FormatFacts:
+    def facts(self) -> FormatFacts:  # type: ignore[override]
         return FormatFacts(
+            title="TFLite file",
             file="model.tflite",
             loads_code=False,
+            optimiser="XNNPACK",
+            without_optimiser=(
+                "make the interpreter with OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+            ),
             cpu_only=True,
             takes_export=True,
             converts=True,
@@ -107,7 +115,7 @@ class TFLite(BuiltIn):
         if (folder / "source").exists():
             # Not converted yet: a project's own format called this one's `save`.
             self._convert(folder)
-        content = (folder / self._facts.file).read_bytes()
+        content = (folder / self.facts.file).read_bytes()
         return litert.load(content, flat_files.read_interface(folder), loading.method)
 
     def _convert(self, folder: Path) -> None:
@@ -117,8 +125,13 @@ class TFLite(BuiltIn):
         converter = tf.lite.TFLiteConverter.from_saved_model(str(source))
         if self.route == "export":
             _apply(_settings_of_export(source), converter)
-        _apply(self._settings(lambda: arrays.read(source / "samples")), converter)
-        (folder / self._facts.file).write_bytes(converter.convert())
+
+        def samples() -> list[Any]:
+            # Copies, since the calibrator cannot take arrays that are mapped read-only.
+            return tree.map_leaves(np.array, arrays.read(source / "samples"))
+
+        _apply(self._settings(samples), converter)
+        (folder / self.facts.file).write_bytes(converter.convert())
         shutil.rmtree(source)
 
     def _export(self, original: Original, folder: Path) -> None:
@@ -128,12 +141,12 @@ class TFLite(BuiltIn):
         subject: Any = original.subject
         model, source = subject.exportable(original.inputs, original.signature), folder / "source"
         with _conversion_put_off(source):
-            blame.call(model.export, str(folder / self._facts.file), format="litert")
+            blame.call(model.export, str(folder / self.facts.file), format="litert")
         if self.quantize == "int8":
             arrays.write(source / "samples", _samples(original, ["input"]))
 
-    def _settings(self, samples: Callable[[], list[Any]]) -> dict[str, Any]:
-        """The converter's attributes that this format's options set."""
+    def _settings(self, samples: object) -> dict[str, Any]:
+        """The converter's attributes that this format's options set, in a check and in a script."""
         settings: dict[str, Any] = {}
         target: dict[str, Any] = {}
         if self.quantize:
@@ -141,12 +154,58 @@ class TFLite(BuiltIn):
         if self.quantize == "float16":
             target["supported_types"] = [tf.float16]
         if self.quantize == "int8":
-            # Copies, since the calibrator cannot take arrays that are mapped read-only.
-            settings["representative_dataset"] = lambda: tree.map_leaves(np.array, samples())
+            settings["representative_dataset"] = samples
         if self.select_tf_ops:
             sets = tf.lite.OpsSet
             target["supported_ops"] = [sets.TFLITE_BUILTINS, sets.SELECT_TF_OPS]
         return {**settings, "target_spec": target} if target else settings
+
+    def _script(self, script: Scripting) -> Route:
+        file = scripting.path(self.facts.file)
+        if self.route == "export":
+            save = self._export_lines(script, file)
+            call = "runner(**dict(zip(runner.get_input_details(), arrays(batch))))"
+        else:
+            save = self._conversion_lines(script)
+            call = f"runner(**{scripting.INPUTS_BY_NAME})"
+        if importlib.util.find_spec("ai_edge_litert"):
+            imports = ["from ai_edge_litert.interpreter import Interpreter"]
+            load = [f"interpreter = Interpreter({file})"]
+        else:
+            imports, load = [], [f"interpreter = tf.lite.Interpreter({file})"]
+        load += ["interpreter.allocate_tensors()", "runner = interpreter.get_signature_runner()"]
+        return Route(save, load, call, imports, calibrates=self.quantize == "int8")
+
+    def _export_lines(self, script: Scripting, file: str) -> list[str]:
+        settings = self._settings(scripting.Source("lambda: [arrays(batch) for batch in BATCHES]"))
+        return [f'model.export({file}, format="litert"{script.keywords(**settings)})']
+
+    def _conversion_lines(self, script: Scripting) -> list[str]:
+        source = scripting.path("source")
+        lines = [
+            *script.flat_function(),
+            "module = tf.Module()",
+            "module.held = list(function.get_concrete_function().graph.variables)",
+            f"tf.saved_model.save(module, {source}, function)",
+            f"converter = tf.lite.TFLiteConverter.from_saved_model({source})",
+        ]
+        samples = f"lambda: [{scripting.INPUTS_BY_NAME} for batch in BATCHES]"
+        settings = self._settings(scripting.Source(samples))
+        for name, value in settings.pop("target_spec", {}).items():
+            lines.append(f"converter.target_spec.{name} = {script.source(value)}")
+        for name, value in settings.items():
+            lines.append(f"converter.{name} = {script.source(value)}")
+        return [*lines, f'(folder / "{self.facts.file}").write_bytes(converter.convert())']
+
+    def _other_options(self, subject: Subject, saving_failed: bool) -> Iterator[OtherOption]:
+        if self.quantize:
+            yield self._other_option("quantize", None)
+        if saving_failed and not self.select_tf_ops and not self.route:
+            yield self._other_option("select_tf_ops", True)
+
+    def _for_part(self) -> Format:
+        largest = max(self._acceptable().rtol.values(), default=None)
+        return self._with(rtol={} if largest is None else {"": largest}, atol={}, top1=None)
 
     def _missing_extra(self) -> str | None:
         if importlib.util.find_spec("ai_edge_litert") or hasattr(tf.lite, "Interpreter"):

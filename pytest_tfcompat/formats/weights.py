@@ -10,6 +10,9 @@ from ..errors import blame
 from ..results import UsageError
 from ..subjects.base import Subject
 from . import rebuild
+from ..bundle.plan import Route
+from . import scripting
+from .scripting import Scripting
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 from .keras_files import needs_keras
@@ -21,10 +24,7 @@ class Weights(BuiltIn):
     """A `.weights.h5` file; or with `max_shard_size`, in GB, Keras 3's shards and their index."""
 
     name = "weights"
-
-    @property
-    def _facts(self) -> FormatFacts:
-        return FormatFacts(file="model.weights.h5", exact=True)
+    facts = FormatFacts(file="model.weights.h5", exact=True, drops_state=True)
 
     def __init__(self, *, max_shard_size: float | None = None) -> None:
         is_number = isinstance(max_shard_size, (int, float)) and not isinstance(
@@ -37,7 +37,7 @@ class Weights(BuiltIn):
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original = saving.original
         # From TensorFlow 2.13 the ending `.weights.h5` picks a layout that needs eager execution.
-        file = "weights.h5" if original.subject.in_graph_mode else self._facts.file
+        file = "weights.h5" if original.subject.in_graph_mode else self.facts.file
         with original.subject.for_saving(original.signature) as model:
             saved = rebuild.describe(model, saving, folder)
             if self.max_shard_size is None:
@@ -50,10 +50,18 @@ class Weights(BuiltIn):
     def _load_with(self, loading: Loading, folder: Path) -> Any:
         model = rebuild.empty_model(loading, folder)
         file = next(
-            folder.glob(_INDEX if self.max_shard_size else "*weights.h5"), folder / self._facts.file
+            folder.glob(_INDEX if self.max_shard_size else "*weights.h5"), folder / self.facts.file
         )
         blame.call(blame.call(getattr, model, "load_weights"), str(file))
         return model
+
+    def _script(self, script: Scripting) -> Route:
+        file = scripting.path(_INDEX if self.max_shard_size else self.facts.file)
+        return rebuild.route(
+            script,
+            save=f"model.save_weights({file}{script.keywords(max_shard_size=self.max_shard_size)})",
+            restore=f"loaded.load_weights({file})",
+        )
 
     def _inapplicable(self, subject: Subject) -> str | None:
         has_shards = versions.is_keras_3(subject.model) and versions.has_sharded_weights()

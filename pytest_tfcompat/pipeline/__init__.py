@@ -1,20 +1,23 @@
-"""The steps of a round trip. `check_model` in `checks/roundtrip.py` runs them:
+"""The steps of a check. `check_model` in `checks/roundtrip.py` runs those of a round trip:
 
-    subject -> nudge -> observe -> save -> BUNDLE -> (fresh process) load -> observe -> compare
+    subject -> nudge -> record -> save -> BUNDLE -> (fresh process) load -> verify
 
-In the caller's process:
+There is one `record`, which writes into a bundle what a model does, and one `verify`, which holds a
+candidate to that. Both only run the probes. The checks differ in what they give to the two:
 
-- `request`, `placement` and `surroundings` settle what is asked, and where it runs.
-- `record` nudges the model with `prepare`, and writes what it does into the bundle with `expect`,
-  `scouting`, `variant_calls` and `noise`.
-- `verify` writes each format with `save`, and sends it to a fresh process with `dispatch`.
+    round trip    record(the nudged model)      verify(each loaded copy)
+    a path        record(the loaded file)       verify(the file again, and its conversions)
+    matches       record(the reference)         verify(the other model or file)
+    baseline      a stored record               verify(each old file; today's model, old weights)
 
-In the fresh process, `worker.py` calls one of these:
+In the caller's process, `request`, `placement` and `surroundings` settle what is asked and where it
+runs. `prepare` nudges the model. `record` adds further calls with `scouting` and `variant_calls`,
+and measures rounding with `noise` and `ties`. `submit` writes each format with `save`, and sends it
+to a fresh process with `dispatch`.
 
-- `load` loads a file, and has `probes/judge.py` compare it with the bundle.
-- `scout` tries made-up inputs on a copy of the model.
-- `read_file` loads a user's own file as the original, once `user_files` has copied it in.
-- `match` holds a second model to what `reference` has recorded of the first.
+There, `worker.py` runs `load` for a copy, `match` for another model, `read_file` for a user's own
+file as the original, or `scout` to try made-up inputs.
 
-A step yields findings. It neither decides their verdict nor words them.
+A step yields findings. It neither decides their verdict nor words them. To compare something new,
+add a probe: nothing in this room changes.
 """

@@ -70,7 +70,8 @@ class Dispatcher(contextlib.ExitStack):
         self.artifacts: list[Artifact] = []
         self._runners: dict[tuple[str | None, bool, bool], Runner] = {}
         self._pending: list[tuple[Artifact, str | None, str, Callable[[], Reply]]] = []
-        self._settled: dict[tuple[int, str | None], Outcome] = {}
+        #: By position: the failures of formats that this interpreter must not load again.
+        self._settled: dict[int, Outcome] = {}
         self._interpreters = {name: interpreter.find(name) for name in request.load_in}
         if reference_in:
             self._interpreters[reference_in] = interpreter.find(reference_in, "reference_in")
@@ -93,7 +94,9 @@ class Dispatcher(contextlib.ExitStack):
         self.artifacts.append(artifact)
         device = "cpu" if artifact.cpu_only else self._request.load_device
         for target in self._request.load_targets:
-            settled = artifact.outcome or self._settled.get((artifact.position, target))
+            settled = artifact.outcome
+            if settled is None and target is None:
+                settled = self._settled.get(artifact.position)
             wait = self.start("verify", replace(artifact, outcome=settled), target, device, adjust)
             self._pending.append((artifact, target, device, wait))
 
@@ -103,7 +106,7 @@ class Dispatcher(contextlib.ExitStack):
 
     def settle(self, position: int, failure: Outcome) -> None:
         """For the format at that position, whose scout was lost: it is not loaded here again."""
-        self._settled[position, None] = failure
+        self._settled[position] = failure
 
     def attempts(self) -> list[Attempt]:
         """Waits for all, and lists them in the order in which the formats were asked for."""

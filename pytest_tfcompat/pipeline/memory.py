@@ -48,9 +48,9 @@ def warn_if_short(subject: Subject, formats: list[Format]) -> None:
         one for one in formats if not (one._inapplicable(subject) or one._too_large(uncalled))
     ]
     free = available()
-    too_large = [one for one in usable if one._facts.copies * weights > free]
+    too_large = [one for one in usable if one.facts.copies * weights > free]
     if too_large:
-        needed = max(one._facts.copies for one in too_large) * weights
+        needed = max(one.facts.copies for one in too_large) * weights
         names = ", ".join(one.name for one in too_large)
         remedy = "; formats= can leave that out" * (len(too_large) < len(usable))
         activity.tell(

@@ -23,7 +23,8 @@ from ..report import activity
 from ..subjects import devices
 from ..subjects.inputs import with_values
 from ..subjects.original import Original
-from . import ties
+from . import ties, variant_calls
+from .trip import Trip
 from .request import Request
 
 _SMALL_WEIGHT = 4096
@@ -33,13 +34,15 @@ _MOST_NOISE = 5e-3
 _FAR_OUT_ULPS, _FAR_OUT_SHARE = 256, 1 / 30
 
 
-def can_wait(original: Original, formats: list[Format], request: Request) -> bool:
+def can_wait(original: Original, trip: Trip) -> bool:
     """Where the same kernels run on the same CPU, a sound file seldom needs the allowance."""
-    if not original.is_steady:  # It may keep state, and answer differently later.
+    formats, request = trip.formats, trip.request
+    # A model that is not steady may keep state, and answer differently later.
+    if trip.is_baseline or not original.is_steady:
         return False
     on_gpu = devices.may_use_gpu() or options.is_gpu(request.load_device)
     alike = all(
-        one._is_built_in and (one._facts.exact or one._facts.same_kernels) for one in formats
+        one._is_built_in and (one.facts.exact or one.facts.same_kernels) for one in formats
     )
     return alike and not (on_gpu or request.load_in)
 
@@ -57,7 +60,7 @@ def measure_or_assume_none(original: Original, bundle: Bundle, is_needed: bool) 
 def _assume_none(original: Original, bundle: Bundle) -> None:
     """The strictest terms: what passes under them passes under the measured ones too."""
     variants: Any = {name: {} for name, _ in original.more_calls if name in VARIANTS}
-    bundle.write_manifest(replace(bundle.manifest, variant_noise=variants))
+    bundle.update_manifest(variant_noise=variants)
 
 
 def is_needed_after(outcome: Outcome) -> bool:
@@ -93,9 +96,7 @@ def measure_after_saving(original: Original, bundle: Bundle) -> None:
     for name, inputs in (one for one in original.calls() if one.name in (FIRST, *VARIANTS)):
         with blame.ignoring_model_errors():
             outputs[name] = original.call(inputs)
-    usual = Tolerances(manifest.compute_dtype, exact=False)
-    changed = randomness.changed(expected.outputs[FIRST], outputs[FIRST], usual)
-    if set(changed) - set(manifest.random):
+    if not variant_calls.is_first_answer(outputs[FIRST], original, manifest):
         original.findings.append(kinds.ChangedBySaving())
     measure(original, bundle, replace(expected, outputs=outputs))
 
@@ -122,7 +123,7 @@ def measure(original: Original, bundle: Bundle, expected: Observation) -> None:
             variant_noise[name] = {
                 path: max(one, noise.get(path, 0.0)) for path, one in found.items()
             }
-    bundle.write_manifest(replace(bundle.manifest, noise=noise, variant_noise=variant_noise))
+    bundle.update_manifest(noise=noise, variant_noise=variant_noise)
     ties.record(original, bundle, expected)
 
 

@@ -11,11 +11,11 @@ from ..bundle.outcome import Outcome
 from ..formats import built_in, registry
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
-from ..probes.judge import Progress
+from ..probes.sides import Progress
 from ..subjects import inputs
-from ..subjects.description import evidence
+from ..subjects.description import describe
 from ..subjects.kinds import adapt
-from . import expect, load, prepare, reference, save, wrong_inputs
+from . import load, prepare, record, reference, save, wrong_inputs
 from .request import parse
 
 
@@ -52,21 +52,24 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
         try:
             if asked.is_reference:
                 batches = [(given, *batches[0][1:]), *batches[1:]]
-                record = reference.recorded(subject, batches, asked.ports, request, bundle)
-                original = stack.enter_context(record)
+                recorded = reference.recorded(subject, batches, asked.ports, request, bundle)
+                original = stack.enter_context(recorded)
             else:
                 original = stack.enter_context(prepare.prepared(subject, given, nudged=False))
-                expect.write_whole(original, request, bundle, *batches[0][1:])
+                original.dataset_labels = list(batches[0][1:])
+                record.record(original, request, bundle)
         except Exception as error:
             if isinstance(error, prepare.ProvesNothing) and given is not None:
                 wrong_inputs.refuse(subject, given, error)
             return Reply(prepare.does_not_run("calling the loaded model failed", error))
-        if asked.is_reference and format._facts.holds_config and not loading.builder:
-            file = bundle.folder / job.artifact.folder / format._facts.file
+        if asked.is_reference and format.facts.holds_config and not loading.builder:
+            file = bundle.folder / job.artifact.folder / format.facts.file
             original.findings += reference.of_other_keras(file, subject, request.trains)
-        expect.refuse_unknown_outputs(formats, bundle)
+        record.refuse_unknown_outputs(formats, bundle)
         progress("save")
         artifacts = list(save.artifacts(original, formats, None, request, bundle))
-        is_saved = artifacts or not asked.is_reference
-        facts = evidence.of_original(original) if is_saved else evidence.of_reference(original)
-        return Reply(Outcome("passed"), artifacts, original.findings, facts)
+        if artifacts or not asked.is_reference:
+            description = describe.describe_original(original)
+        else:
+            description = describe.describe_reference(original)
+        return Reply(Outcome("passed"), artifacts, original.findings, description)

@@ -1,56 +1,112 @@
-"""The original's side of a round trip: nudges the model, and writes down what it then does."""
+"""The original's side of every check: writes into a bundle what the model does."""
 
 from __future__ import annotations
 
-import contextlib
-from typing import Any, Iterator
-
-from ..bundle.observation import Observation
-from ..findings.kinds import NotNudgedForTop1
+from .. import versions
+from ..bundle.folder import Bundle
+from ..bundle.manifest import Manifest
+from ..bundle.observation import FIRST, Observation
 from ..formats.base import Format
-from ..subjects import inputs
-from ..subjects.base import Subject
+from ..probes import output_paths, table
+from ..probes.sides import Recording
+from ..report import activity
+from ..subjects import devices
+from ..subjects.inputs.arrange import ports_of
 from ..subjects.original import Original
-from . import expect, memory, noise, prepare, scouting, variant_calls
+from . import noise, scouting, variant_calls, weaknesses
+from .request import Request
 from .trip import Trip
 
 __tracebackhide__ = True
 
 
-def has_top1(format: str | Format) -> bool:
-    """`top1` is judged on the user's own weights, so such a format forbids the nudge."""
-    return isinstance(format, Format) and format._acceptable().top1 is not None
+def record(
+    original: Original,
+    request: Request,
+    bundle: Bundle,
+    trip: Trip | None = None,
+    is_reference: bool = False,
+) -> None:
+    """`trip` is given for the round trip of a live model, and `is_reference` for `matches`."""
+    keeps_config = trip is not None and trip.keeps_config
+    observe(original, request, bundle, is_reference, keeps_config)
 
+    variants = variant_calls.candidates(original, request)
+    if trip:
+        refuse_unknown_outputs(trip.formats, bundle)
+        variants = scouting.safe_variants(original, variants, trip)
+    variant_calls.add(original, bundle, variants)
+    if original.is_changed_for_good:
+        # The files are going to hold the changed model, so the record must be of that one too.
+        observe(original, request, bundle, is_reference, keeps_config)
+        original.put_back()
 
-@contextlib.contextmanager
-def nudged(subject: Subject, given: Any, trip: Trip) -> Iterator[Original]:
-    """The model with its inputs, ready to be saved. After the block it is as the user had it."""
-    had_weights = bool(subject.weights())
-    memory.warn_if_short(subject, trip.formats)
-    (first_inputs, *labels), *later_batches = inputs.unpack_batches(given, trip.request.batches)
-    later_inputs = [batch[0] for batch in later_batches]
-    with_top1 = [has_top1(format) for format in trip.formats]
-    may_nudge = trip.request.nudge and not any(with_top1)
-    with prepare.prepared(subject, first_inputs, may_nudge, later_inputs) as original:
-        original.dataset_labels = labels
-        if trip.request.nudge and not may_nudge and not all(with_top1):
-            original.findings.append(NotNudgedForTop1())
-        if not had_weights:  # The first call may have made them.
-            memory.warn_if_short(subject, trip.formats)
-        yield original
-
-
-def observe(original: Original, trip: Trip) -> None:
-    """Writes into the bundle what each loaded model will be held to."""
-    request, formats, bundle = trip.request, trip.formats, trip.bundle
-    with_traits = not trip.is_baseline and expect.needs_traits(original.subject, formats)
-
-    def write_answers() -> None:
-        expect.write(original, request, bundle, with_traits, *original.dataset_labels)
-
-    write_answers()
-    expect.refuse_unknown_outputs(formats, bundle)
-    variant_calls.record(original, bundle, scouting.safe_variants(original, trip), write_answers)
-    original.findings += expect.weaknesses(Observation.read(bundle), bundle.manifest.random)
-    original.has_noise_measured = trip.is_baseline or not noise.can_wait(original, formats, request)
+    original.findings += weaknesses.find(Observation.read(bundle), bundle.manifest.random)
+    original.has_noise_measured = trip is None or not noise.can_wait(original, trip)
     noise.measure_or_assume_none(original, bundle, original.has_noise_measured)
+
+
+@activity.timed(activity.ORIGINAL, "recording what the model does")
+def observe(
+    original: Original,
+    request: Request,
+    bundle: Bundle,
+    is_reference: bool = False,
+    keeps_config: bool = False,
+) -> None:
+    """Has each probe record the original, on the calls that it has so far."""
+    dataset_targets, sample_weight = [*original.dataset_labels, None, None][:2]
+    recording = Recording(
+        original,
+        bundle,
+        allow=request.allow,
+        rtol=request.rtol,
+        atol=request.atol,
+        random_outputs=request.random_outputs,
+        named_device=request.named_device,
+        trains=request.trains,
+        targets=dataset_targets if request.targets is True else request.targets,
+        sample_weight=sample_weight,
+        is_reference=is_reference,
+        keeps_config=keeps_config,
+    )
+    bundle.write_manifest(_new_manifest(original, request))
+    probes = table.probes(request.allow)
+    for probe in probes:
+        probe.prepare(recording)
+    for probe in probes:
+        probe.record(recording)
+
+
+def refuse_unknown_outputs(formats: list[Format], bundle: Bundle) -> None:
+    """A format's own tolerance for an output that does not exist would have no effect."""
+    for format in formats:
+        acceptable = format._acceptable()
+        for option, by_name in ("rtol", acceptable.rtol), ("atol", acceptable.atol):
+            if any(by_name):
+                first = Observation.read(bundle).outputs[FIRST]
+                aliases = bundle.manifest.output_names
+                output_paths.resolve(by_name, aliases, first, f"{format.name}: {option}")
+
+
+def _new_manifest(original: Original, request: Request) -> Manifest:
+    """How the original is called, and where. The probes add what they learn of it."""
+    subject, flavour = original.subject, original.subject.keras_flavour()
+    ports = ports_of(subject, original.inputs)
+    return Manifest(
+        device=request.device,
+        saved_with=versions.runtime(flavour, with_keras=flavour is not None),
+        keras_flavour=flavour,
+        backend=subject.backend,
+        had_gpu=devices.may_use_gpu() or None,
+        load_device=None if request.named_device or request.device == "cpu" else "cpu",
+        method=subject.method,
+        spreads=subject.spreads,
+        compute_dtype=subject.compute_dtype(original.read, original.inputs),
+        signature=subject.signature,
+        input_ports=ports if len(ports.names) > 1 or subject.is_flat else None,
+        kind=subject.kind,
+        is_flat=subject.is_flat or None,
+        is_quantised=subject.is_quantised or None,
+        allow=request.allow or None,
+    )

@@ -16,14 +16,14 @@ from ..errors import blame
 from ..findings import kinds
 from ..findings.kinds import Finding
 from ..formats import code
-from ..probes import gradients
 from ..subjects import inputs
 from ..subjects.base import Subject
 from ..subjects.description import keras_3_changes
 from ..subjects.inputs import generate
 from ..subjects.inputs.arrange import Arrangement
 from ..subjects.original import Original
-from . import expect, prepare
+from . import prepare
+from .record import record
 from .request import Request
 
 __tracebackhide__ = True
@@ -44,10 +44,8 @@ def recorded(
     with prepare.prepared(subject, given, False, later) as original:
         if "variants" not in request.allow and not original.state:
             _add_vocabulary(original)
-        expect.write_whole(original, replace(request, targets=None), bundle)
-        if request.trains:
-            targets = targets if request.targets is True else request.targets
-            gradients.write(original, targets, sample_weight, bundle)
+        original.dataset_labels = [targets, sample_weight]
+        record(original, request, bundle, is_reference=True)
         has_ids = any(one.dtype.kind in "iO" for one in tree.flatten(original.inputs)[0])
         if given is None and has_ids and not subject.layers():
             original.findings.append(kinds.WeakInputs())

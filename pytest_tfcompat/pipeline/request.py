@@ -15,6 +15,7 @@ from ..bundle.confinement import Confinement
 from ..findings import verdicts
 from ..formats import table
 from ..formats.base import Format
+from ..probes.table import WORDS
 from ..results import UsageError
 
 DEFAULT_TIMEOUT = 300.0
@@ -24,8 +25,6 @@ TURN = threading.RLock()
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-#: The parts of the comparison that `allow=` can leave out.
-PARTS = ("serving", "training", "variants", "weights")
 #: What a user's own file may do only if `allow=` names it.
 RISKS = ("bytecode", "writes-file")
 
@@ -128,7 +127,7 @@ def parse(
         load_in=interpreters(load_in),
         isolation=options.isolation("process" if isolation is None else isolation),
         timeout=options.seconds(DEFAULT_TIMEOUT if timeout is None else timeout),
-        allow=options.finding_ids(allow, (*verdicts.IDS, *PARTS, *RISKS)),
+        allow=options.finding_ids(allow, (*verdicts.IDS, *WORDS, *RISKS)),
         batches=int(batches or 1),
         strict=bool(strict),
     )

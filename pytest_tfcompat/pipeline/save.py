@@ -61,8 +61,8 @@ def artifacts(
     """
 
     def turn(format: Format) -> tuple[bool, ...]:
-        is_quick = quickest_first and format._facts.exact and format._is_built_in
-        return not is_quick, format._facts.loads_code, format._facts.converts
+        is_quick = quickest_first and format.facts.exact and format._is_built_in
+        return not is_quick, format.facts.loads_code, format.facts.converts
 
     saving = Saving(original, builder, resumes=bundle.manifest.resume is not None)
     in_order = sorted(enumerate(formats), key=lambda pair: turn(pair[1]))
@@ -78,7 +78,7 @@ def artifacts(
 def new_artifact(format: Format, position: int, bundle: Bundle) -> Artifact:
     folder, stored = bundle.new_artifact_folder(format.name).name, registry.store(format)
     return Artifact(
-        format.name, position, folder, stored, format._facts.converts, format._facts.cpu_only
+        format.name, position, folder, stored, format.facts.converts, format.facts.cpu_only
     )
 
 
@@ -88,7 +88,7 @@ def with_code(
     """Adds references to the model's classes, its builder, and the `given` custom objects."""
     layers = [] if saved.builder else subject.layers()
     flavour = subject.keras_flavour()
-    used = code.used_objects(layers, saved.names, flavour) if format._facts.loads_code else {}
+    used = code.used_objects(layers, saved.names, flavour) if format.facts.loads_code else {}
     uses = None if saved.names is None else sorted(used)
     artifact = replace(artifact, uses=uses, rebuilds=saved.rebuilds)
     # Formats that rebuild the model get all of its classes; load_model gets only the given ones.
@@ -103,7 +103,7 @@ def with_references(
     custom_objects: Mapping[str, Any],
     builder: Any = None,
 ) -> Artifact:
-    custom_objects = custom_objects if format._facts.loads_code else {}
+    custom_objects = custom_objects if format.facts.loads_code else {}
     try:
         # Without a config to go by, `used` is a guess, so a local class in it is left out.
         others = [one for name, one in used.items() if name not in custom_objects]
@@ -117,7 +117,7 @@ def with_references(
     if modules or custom or builder or not format._is_built_in:
         needs = Needs.PROJECT_CODE
     else:
-        needs = Needs.KERAS if format._facts.loads_code else Needs.TENSORFLOW
+        needs = Needs.KERAS if format.facts.loads_code else Needs.TENSORFLOW
     return replace(artifact, modules=modules, custom_objects=custom, builder=builder, needs=needs)
 
 

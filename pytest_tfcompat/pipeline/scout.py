@@ -13,7 +13,7 @@ from ..errors import blame
 from ..formats.base import Format
 from ..formats.built_in import Loading
 from ..probes import serving
-from ..probes.judge import Progress
+from ..probes.sides import Progress
 from ..subjects import limits
 from . import load
 
@@ -26,10 +26,10 @@ def run(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Pr
     variants = [NamedCall(*call) for call in bundle.read(FILE)]
     loader = load.Loader(bundle, job, format, loading, progress, variants)
     try:
-        judge = loader.judge(functools.partial(loader.subject, loader.folder))
+        candidate = loader.candidate()
         progress("call")
-        server = serving.of(judge.subject, bundle, job, format, loader.expected, loader.terms)
-        model, calls = judge.subject, judge.expected.calls
+        server = serving.server_for(candidate, loader.expected)
+        model, calls = candidate.subject, candidate.expected.calls
         if server and server.is_all_there_is:
             if server.key not in server.loaded.signatures:
                 return Outcome.skipped("it has no signature for the model's call")

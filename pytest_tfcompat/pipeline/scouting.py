@@ -17,7 +17,7 @@ from ..errors import blame
 from ..findings import kinds
 from ..formats.base import Format
 from ..formats.saved_model import SavedModel
-from ..probes import observe
+from ..probes import outputs
 from ..report import activity
 from ..results import SetupError, UsageError, UsesPatch
 from ..subjects import objects
@@ -27,10 +27,9 @@ from .trip import Trip
 
 
 @activity.timed(activity.ORIGINAL, "trying variants of the inputs on a copy")
-def safe_variants(original: Original, trip: Trip) -> list[NamedCall]:
-    """Those that the original can be given. Call it after `expect.write`."""
+def safe_variants(original: Original, calls: list[NamedCall], trip: Trip) -> list[NamedCall]:
+    """Those of the calls that the original can be given. Its other calls are recorded already."""
     request, formats = trip.request, trip.formats
-    calls = variant_calls.candidates(original, request)
     if not calls or request.isolation == "none" or not _has_own_code(original):
         return calls
     untried = list(formats)
@@ -70,7 +69,7 @@ def _has_own_code(original: Original) -> bool:
 def _scouts(formats: list[Format]) -> list[Format]:
     """The formats to try in turn: one that runs the model's own code, and then its graph."""
     built_in = [format for format in formats if format._is_built_in]
-    with_code = [format for format in built_in if format._facts.exact]
+    with_code = [format for format in built_in if format.facts.exact]
     graphs = [format for format in built_in if isinstance(format, SavedModel)]
     return [*with_code[:1], graphs[0] if graphs else SavedModel()]
 
@@ -97,5 +96,5 @@ def _sent_ahead(original: Original, calls: list[NamedCall], format: Format, trip
 
 
 def _crash_on(call: str, lost: Outcome, calls: list[NamedCall]) -> kinds.VariantEndsProcess:
-    lines = [*lost.detail.splitlines(), observe.witness(dict(calls)[call])]
+    lines = [*lost.detail.splitlines(), outputs.line_showing(dict(calls)[call])]
     return kinds.VariantEndsProcess(call, lost.headline, lines)

@@ -46,7 +46,7 @@ def record(original: Original, bundle: Bundle, expected: Observation) -> None:
         found[SECOND] = found[FIRST]
     if found:
         bundle.write(TIES, found)
-        bundle.write_manifest(replace(manifest, calls_with_ties=list(found)))
+        bundle.update_manifest(calls_with_ties=list(found))
 
 
 def _makes_choices(original: Original) -> bool:

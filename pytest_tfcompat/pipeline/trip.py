@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Callable
 
 from ..bundle.folder import Bundle
 from ..formats.base import Format
@@ -17,8 +17,13 @@ class Trip:
     #: In the order in which they were asked for. `Artifact.position` is an index of this list.
     formats: list[Format]
     #: Builds an empty model, if the user gave a way to.
-    builder: Callable[[], Any] | None
+    builder: Callable[[], object] | None
     bundle: Bundle
     dispatcher: Dispatcher
     #: Whether the bundle is kept after a pass, and verified again on other machines.
     is_baseline: bool
+
+    @property
+    def keeps_config(self) -> bool:
+        """See `Recording`. A baseline is loaded by later code, whose settings may differ."""
+        return not self.is_baseline and any(format.facts.holds_config for format in self.formats)

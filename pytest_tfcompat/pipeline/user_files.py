@@ -36,7 +36,7 @@ def copy_in(given: Any, request: Request, bundle: Bundle) -> Artifact:
     folder = bundle.folder / artifact.folder
     with writing_to(bundle.folder):
         copy: Any = shutil.copytree if path.is_dir() else shutil.copyfile
-        copy(path, folder / format._facts.file)
+        copy(path, folder / format.facts.file)
         for name in companions:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path.parent / name, folder / name)
@@ -81,7 +81,7 @@ def about(given: Any, outcome: Outcome, file: Artifact, bundle: Bundle) -> Outco
     problem = damage.from_error(path, text) if is_unexplained else None
     if problem:
         return Outcome("failed", "load", problem, loaded_with=outcome.loaded_with)
-    copy = bundle.folder / file.folder / registry.restore(file.format, bundle.folder)._facts.file
+    copy = bundle.folder / file.folder / registry.restore(file.format, bundle.folder).facts.file
     return replace(outcome, detail=outcome.detail.replace(str(copy), str(path)))
 
 
@@ -108,6 +108,6 @@ def _stays_inside(name: str) -> bool:
 def _names(path: Path, format: Format) -> set[str]:
     # If the file is unreadable, loading it gives the better error.
     with contextlib.suppress(Exception):
-        if format._facts.loads_code:
+        if format.facts.loads_code:
             return code.names_in_file(path)
     return set()

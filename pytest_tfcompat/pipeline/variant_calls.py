@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
-
 from ..bundle.folder import Bundle
+from ..bundle.manifest import Manifest
 from ..bundle.observation import FIRST, NamedCall
+from ..bundle.tree import Tree
 from ..compare import randomness
 from ..compare.tolerances import Tolerances
 from ..errors import blame
 from ..findings import kinds
-from ..probes import observe
+from ..probes import outputs
 from ..report import activity, sentences
 from ..subjects import limits
 from ..subjects.inputs import variants
@@ -27,61 +27,57 @@ def candidates(original: Original, request: Request) -> list[NamedCall]:
 
 
 @activity.timed(activity.ORIGINAL, "trying variants of the inputs")
-def record(
-    original: Original, bundle: Bundle, calls: list[NamedCall], write_again: Callable[[], None]
-) -> None:
-    """Keeps those that the original answers with finite values.
+def add(original: Original, bundle: Bundle, calls: list[NamedCall]) -> None:
+    """Keeps the calls that the original answers with finite values.
 
-    Call it after `expect.write`, which `write_again` must repeat.
+    If they change state that no snapshot holds, it sets `original.is_changed_for_good`, and leaves
+    the bundle for the caller to write again.
     """
     if not calls:
         return
     original.put_back()
-    answers = _answers(original, calls)
+    answers = _finite_answers(original, calls)
     has_state = prepare.find_later_state(original)
     order_matters = original.start.may_differ_outside_variables()
     original.put_back()
-    is_unchanged = repeats_first_call(original, bundle)
+    original.is_changed_for_good = not repeats_first_call(original, bundle)
     original.put_back()
-    if not has_state:
-        original.more_calls += [call for call in calls if call.name in answers]
-    if not is_unchanged:
-        # A variant has changed state that no snapshot holds, and the files will have that state.
-        write_again()
-        original.put_back()
-        return
     if has_state or not answers:
+        return
+
+    original.more_calls += [call for call in calls if call.name in answers]
+    if original.is_changed_for_good:
         return
     if order_matters:
         # The loaded model gets only the accepted calls, one after the other.
-        answers = dict(observe.observe(original.subject, original.calls(), {}).outputs)
+        answers = outputs.answer_calls(original.subject, original.calls())
         original.put_back()
-    else:
-        original.is_steady = True
-    seen = observe.observe(original.subject, original.calls(), {**answers, **original.outputs})
-    seen.write(bundle)
-    original.outputs = seen.outputs
+    original.is_steady = not order_matters
+    outputs.write(original, bundle, {**answers, **original.outputs})
 
 
 def repeats_first_call(original: Original, bundle: Bundle) -> bool:
     """False if a save or a call has changed something that no snapshot holds, such as a global."""
-    manifest = bundle.manifest
     with blame.ignoring_model_errors():
-        again = original.call(original.inputs)
-        usual = Tolerances(manifest.compute_dtype, exact=False)
-        return set(randomness.changed(original.outputs[FIRST], again, usual)) <= {*manifest.random}
+        return is_first_answer(original.call(original.inputs), original, bundle.manifest)
     return False
 
 
-def _answers(original: Original, calls: list[NamedCall]) -> dict[str, Any]:
+def is_first_answer(answer: Tree, original: Original, manifest: Manifest) -> bool:
+    """Whether it is the recorded answer to the first call, but for rounding and random outputs."""
+    usual = Tolerances(manifest.compute_dtype, exact=False)
+    return set(randomness.changed(original.outputs[FIRST], answer, usual)) <= set(manifest.random)
+
+
+def _finite_answers(original: Original, calls: list[NamedCall]) -> dict[str, Tree]:
     answers = {}
     for name, inputs in calls:
         try:
             with blame.ignoring_model_errors():
                 with limits.trying_variant(name, original.first_call_seconds):
-                    outputs = original.call(inputs)
-                if not prepare.count_non_finite(outputs):
-                    answers[name] = outputs
+                    answer = original.call(inputs)
+                if not prepare.count_non_finite(answer):
+                    answers[name] = answer
         except limits.Endless:
             original.findings.append(kinds.EndlessVariant(name))
         except limits.Stopped as error:

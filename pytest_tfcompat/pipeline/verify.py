@@ -1,44 +1,44 @@
-"""The files' side of a round trip: has each saved, loaded in a fresh process and compared."""
+"""The other side of every check: whether a candidate does what the bundle says the original did."""
 
 from __future__ import annotations
 
-from ..subjects.original import Original
-from . import noise, save
-from .dispatch import Attempt
-from .trip import Trip
+from dataclasses import replace
 
-__tracebackhide__ = True
-
-
-def save_and_submit(original: Original, trip: Trip) -> None:
-    """Each file starts to load while the next one is saved."""
-    artifacts = save.artifacts(
-        original, trip.formats, trip.builder, trip.request, trip.bundle, trip.dispatcher.forks
-    )
-    for artifact in artifacts:
-        trip.dispatcher.submit(artifact)
-    original.put_back()
+from ..bundle.outcome import Outcome
+from ..findings.kinds import Finding
+from ..probes import table
+from ..probes.sides import Candidate
+from ..probes.terms import Role
+from ..subjects.description import describe
 
 
-def attempts(original: Original, trip: Trip) -> list[Attempt]:
-    """Waits for the outcome of each file in each interpreter."""
-    found = trip.dispatcher.attempts()
-    if original.has_noise_measured:
-        return found
-    if any(noise.is_needed_after(attempt.outcome) for attempt in found):
-        return _allowing_for_noise(found, original, trip)
-    return found
+def verify(candidate: Candidate) -> Outcome:
+    """A failure comes with a description of the candidate, for its diagnosis."""
+    subject = candidate.subject
+    built = describe.built_parts(subject) if candidate.terms.role is Role.COPY else []
+    outcome = run_probes(candidate)
+    if not outcome.failed:
+        return outcome
+    description = describe.describe_candidate(subject, candidate.expected, outcome, built)
+    return replace(outcome, description=description)
 
 
-def _allowing_for_noise(found: list[Attempt], original: Original, trip: Trip) -> list[Attempt]:
-    """Measures the noise, and verifies again each format whose terms that loosens."""
-    assumed = trip.bundle.manifest
-    noise.measure_after_saving(original, trip.bundle)
-    original.put_back()
-    final = []
-    for attempt in found:
-        is_exact = attempt.artifact is None or trip.formats[attempt.artifact.position]._facts.exact
-        if not is_exact and noise.may_excuse(attempt.outcome, assumed, trip.bundle.manifest):
-            attempt = trip.dispatcher.again(attempt)
-        final.append(attempt)
-    return final
+def run_probes(candidate: Candidate) -> Outcome:
+    """In the order of their table. After a failure, only those that give clues still run."""
+    candidate.progress("call")
+    candidate.subject.reset_recurrent_state()
+    outcome = Outcome("passed")
+    clues: list[Finding] = []
+    for probe in table.probes(candidate.terms.allow):
+        if (outcome.passed or probe.gives_clues) and probe.can_check(candidate):
+            if probe.gives_clues:
+                clues += probe.check(candidate).findings
+            else:
+                outcome = outcome.then(probe.check(candidate))
+    if outcome.passed and candidate.postponed:
+        outcome = candidate.postponed
+
+    of_clues = Outcome.of(clues)
+    if of_clues.failed and not outcome.has_symptom:
+        return of_clues.with_findings(outcome.findings)
+    return outcome.with_findings(clues)

@@ -1,8 +1,11 @@
-"""The things that are compared between the original and a loaded model, one file each.
+"""The things that are compared between the original and another model, one file each.
 
-`observe` has the outputs and weights, `traits` the settings and training mode, `resume` a further
-training step, `gradients` the loss, and `serving` and `successor` a SavedModel's signatures.
+A probe observes the original, and stores that in the bundle. Later it observes the candidate with
+the same code, and compares. The candidate is a loaded copy in a round trip, today's model for a
+baseline, and any model in `matches`. `pipeline/record.py` and `pipeline/verify.py` run the probes
+that `table.py` lists, and know nothing of any one of them.
 
-`terms` says which of them apply to a format. `judge` runs them, and stops at the first failure.
-To add one, see "Add a guard" in CONTRIBUTING.md.
+To add one, subclass `Probe` from `base.py` in a new file, and give it a row in `table.py`.
+`trainable_weights.py` is the shortest to copy. A probe must fail only models that were broken all
+along. A bundle that lacks its file, as an old baseline does, is checked without it.
 """

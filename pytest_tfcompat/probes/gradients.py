@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any, Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from .. import compare, versions
-from ..bundle.folder import Bundle
+from ..bundle.outcome import Outcome
+from ..bundle.tree import Tree
 from ..compare.tolerances import Allowance, Tolerances
 from ..errors import blame, messages
 from ..findings.differences import Difference, OtherTrainable, Place, Quantity
@@ -20,78 +21,111 @@ from ..subjects import layers, objects, tensors, tracing
 from ..subjects.base import Subject
 from ..subjects.inputs import batches
 from ..subjects.kinds.keras_model import KerasModel
-from ..subjects.original import Original
 from ..subjects.state import training
 from ..subjects.state.snapshot import Snapshot, undone
 from ..subjects.variables import Variable, by_name
+from .base import Probe
+from .sides import Candidate, Recording
+from .terms import Role
 
-_FILE = "gradients"
 #: Gradients are long sums, so they get this many times the outputs' tolerance.
 _LOOSER = 10
 _NOISE_MARGIN = 30
 
 
-def obstacle(subject: Subject) -> str | None:
+class Gradients(Probe):
+    def record(self, recording: Recording) -> None:
+        if not (recording.trains and recording.is_reference):
+            return
+        original, subject = recording.original, recording.original.subject
+        if recording.targets is None:
+            raise UsageError("targets=True needs a dataset of (x, y) as the inputs")
+        obstacle = _obstacle(subject)
+        if obstacle:
+            original.findings.append(GradientsNotCompared("reference", obstacle))
+            return
+        batch = training.pack(subject, original.inputs, recording.targets, recording.sample_weight)
+        labels = batch[1:]
+        try:
+            steady = _steady_gradients(subject, original.inputs, labels)
+        except Exception as error:
+            blame.raise_unless_model_fault(error)
+            problem = messages.one_line(error)
+            raise UsageError(f"the reference has no loss on these targets: {problem}") from None
+        if steady is None:
+            original.findings.append(GradientsNotCompared("reference", "has a random loss"))
+            return
+        recording.bundle.write(self.file, {"rest": labels, **steady})
+        recording.bundle.update_manifest(gradients=True)
+
+    def can_check(self, candidate: Candidate) -> bool:
+        is_recorded = bool(candidate.bundle.manifest.gradients)
+        return is_recorded and candidate.terms.role is Role.OTHER_MODEL
+
+    def check(self, candidate: Candidate) -> Outcome:
+        obstacle = _obstacle(candidate.subject)
+        if obstacle:
+            return Outcome.of([GradientsNotCompared("subject", obstacle)])
+        candidate.undo_calls()
+        expected = self.expected(candidate)
+        try:
+            batch = candidate.inputs, *expected["rest"]
+            seen = _loss_and_gradients(candidate.subject, batch, expected["in_training"], seed=1)
+        except Exception as error:
+            return Outcome.raised("train", "computing the subject's loss failed", error)
+        differences = self.compare(expected, seen, candidate)
+        return Outcome.of(differences, stage="train", when=candidate.terms.when)
+
+    def compare(self, expected: Tree, seen: Tree, candidate: Candidate) -> list[Difference]:
+        rtol = _relative_tolerance(candidate.terms.tolerances)
+        place, allowance = Place(Quantity.LOSS), Allowance(rtol, 1e-6)
+        in_loss = list(compare.arrays(place, expected["loss"], seen["loss"], allowance))
+        return in_loss[:1] or list(_gradient_differences(expected, seen, candidate, rtol))
+
+
+def _obstacle(subject: Subject) -> str | None:
     """Why this model has no loss to compare."""
     if not subject.can_train or subject.backend or not versions.has_train_step():
         return "is no Keras model that trains on TensorFlow 2.2 or later"
     return None if training.is_compiled(subject.model) else "is not compiled"
 
 
-def write(original: Original, targets: Any, sample_weight: Any, bundle: Bundle) -> None:
-    subject = original.subject
-    if targets is None:
-        raise UsageError("targets=True needs a dataset of (x, y) as the inputs")
-    reason = obstacle(subject)
-    if reason is None:
-        rest = training.pack(subject, original.inputs, targets, sample_weight)[1:]
-        try:
-            steady = _steady(subject, original.inputs, rest)
-        except Exception as error:
-            blame.raise_unless_model_fault(error)
-            problem = messages.one_line(error)
-            raise UsageError(f"the reference has no loss on these targets: {problem}") from None
-        if steady:
-            bundle.write(_FILE, {"rest": rest, **steady})
-            bundle.write_manifest(replace(bundle.manifest, gradients=True))
-            return
-    original.findings.append(GradientsNotCompared("reference", reason or "has a random loss"))
+def _relative_tolerance(of_outputs: Tolerances) -> float:
+    usual = Tolerances(of_outputs.compute_dtype, exact=False).of_output("", np.dtype("float32"))
+    noise = max(of_outputs.noise.values(), default=0.0)
+    return max(usual.rtol, of_outputs.rtol.get("", 0.0), 10 * noise)
 
 
-def differences(
-    subject: Subject, inputs: Any, bundle: Bundle, weights: Any, allowed: Tolerances
+def _gradient_differences(
+    expected: Tree, seen: Tree, candidate: Candidate, rtol: float
 ) -> Iterator[Difference]:
-    """`weights` are the reference's. A weight is paired by its values, since names differ."""
-    expected = bundle.read(_FILE)
-    seen = _observe(subject, inputs, expected["rest"], expected["in_training"], seed=1)
-    rtol = Tolerances(allowed.compute_dtype, exact=False).of_output("", np.dtype("float32")).rtol
-    rtol = max(rtol, allowed.rtol.get("", 0.0), 10 * max(allowed.noise.values(), default=0.0))
-    allowance = Allowance(rtol, 1e-6)
-    for found_in_loss in compare.arrays(
-        Place(Quantity.LOSS), expected["loss"], seen["loss"], allowance
-    ):
-        yield found_in_loss
-        return
-    twins = defaultdict(list)
-    for name, weight in by_name(subject.weights() or ()).items():
-        twins[compare.digest(weight)].append(seen["gradients"].get(name))
-    sizes = {name: _size(one) for name, one in expected["gradients"].items()}
-    largest = max(sizes.values(), default=0.0)
-    in_layer: dict[str, float] = defaultdict(float)
-    for name, size in sizes.items():
-        in_layer[name.rpartition("/")[0]] = max(size, in_layer[name.rpartition("/")[0]])
-    for name, weight in weights.items():
-        place, wanted = Place(Quantity.GRADIENT, name), expected["gradients"].get(name)
+    # Two models name their weights differently, so a weight is paired by its values.
+    seen_by_digest = defaultdict(list)
+    for name, weight in by_name(candidate.subject.weights() or ()).items():
+        seen_by_digest[compare.digest(weight)].append(seen["gradients"].get(name))
+
+    largest_in_layer: dict[str, float] = defaultdict(float)
+    for name, gradient in expected["gradients"].items():
+        layer = name.rpartition("/")[0]
+        largest_in_layer[layer] = max(largest_in_layer[layer], _size(gradient))
+    largest = max(largest_in_layer.values(), default=0.0)
+
+    for name, weight in (candidate.expected.weights or {}).items():
         # A gradient that should be zero, as of a bias before batch norm, is all rounding errors.
         noise = _NOISE_MARGIN * float(expected["noise"].get(name, np.inf))
-        floor = max(noise, rtol * in_layer[name.rpartition("/")[0]], 1e-3 * rtol * largest)
+        floor = max(noise, rtol * largest_in_layer[name.rpartition("/")[0]], 1e-3 * rtol * largest)
         allowance = Allowance(_LOOSER * rtol, min(floor, rtol * largest))
-        found = [_gap(place, wanted, one, allowance) for one in twins[compare.digest(weight)]]
-        if found and all(found):
-            yield found[0][0]
+        place, wanted = Place(Quantity.GRADIENT, name), expected["gradients"].get(name)
+        twins = seen_by_digest[compare.digest(weight)]
+        by_twin = [_compare_gradient(place, wanted, twin, allowance) for twin in twins]
+        if by_twin and all(by_twin):
+            yield by_twin[0][0]
 
 
-def _gap(place: Place, wanted: Any, seen: Any, allowance: Allowance) -> list[Difference]:
+def _compare_gradient(
+    place: Place, wanted: np.ndarray | None, seen: np.ndarray | None, allowance: Allowance
+) -> list[Difference]:
+    """None stands for a weight that has no gradient."""
     if wanted is not None and seen is not None:
         return list(compare.arrays(place, wanted, seen, allowance))
     if wanted is None and seen is None:
@@ -99,24 +133,32 @@ def _gap(place: Place, wanted: Any, seen: Any, allowance: Allowance) -> list[Dif
     return [OtherTrainable(place, was_trainable=seen is None)]
 
 
-def _steady(subject: Subject, inputs: Any, rest: Any) -> dict[str, Any] | None:
-    """In training mode; or for inference, if randomness of the project's own cannot be stilled."""
+def _steady_gradients(subject: Subject, inputs: Tree, labels: Tree) -> Tree:
+    """In training mode; or for inference, if randomness of the project's own cannot be stilled.
+
+    None if the loss is random either way.
+    """
+    batch = inputs, *labels
     for in_training in (True, False):
-        one, other = (_observe(subject, inputs, rest, in_training, seed) for seed in (1, 2))
-        if np.allclose(one["loss"], other["loss"], rtol=1e-6, atol=0, equal_nan=True):
-            noise = _noise(subject, (inputs, *rest), in_training, one["gradients"])
-            return {**one, "in_training": in_training, "noise": noise}
+        first = _loss_and_gradients(subject, batch, in_training, seed=1)
+        second = _loss_and_gradients(subject, batch, in_training, seed=2)
+        if np.allclose(first["loss"], second["loss"], rtol=1e-6, atol=0, equal_nan=True):
+            noise = _noise(subject, batch, in_training, first["gradients"])
+            return {**first, "in_training": in_training, "noise": noise}
     return None
 
 
-def _noise(subject: Subject, batch: Any, in_training: bool, gradients: Any) -> dict[str, Any]:
+def _noise(
+    subject: Subject, batch: Tree, in_training: bool, gradients: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
     """How far each gradient moves when the rows are summed in another order."""
     rows = batches.batch_size(batch) or 0
+    if rows <= 2:
+        return {}
     with blame.ignoring_model_errors():
-        if rows > 2:
-            inputs, *rest = batches.resized(batch, None, rows, remix=False)
-            others = _observe(subject, inputs, rest, in_training, seed=1)["gradients"]
-            return {name: np.array(_size(one - others[name])) for name, one in gradients.items()}
+        reordered = batches.resized(batch, None, rows, remix=False)
+        others = _loss_and_gradients(subject, reordered, in_training, seed=1)["gradients"]
+        return {name: np.array(_size(gradients[name] - others[name])) for name in gradients}
     return {}
 
 
@@ -124,35 +166,42 @@ def _size(gradient: np.ndarray) -> float:
     return float(np.nan_to_num(np.abs(gradient).max(initial=0)))
 
 
-def _observe(
-    subject: Subject, inputs: Any, rest: Any, in_training: bool, seed: int
-) -> dict[str, Any]:
-    model, (x, y, *weights) = subject.model, tensors.to_tensors((inputs, *rest))
-    trained = {Variable(weight).key for weight in model.trainable_weights}
-    named = by_name(one for one in subject.weights() or () if one.key in trained)
+def _loss_and_gradients(subject: Subject, batch: Tree, in_training: bool, seed: int) -> Tree:
+    model = subject.model
+    x, y, *sample_weight = tensors.to_tensors(tuple(batch))
+    trainable = {Variable(weight).key for weight in model.trainable_weights}
+    weights = by_name(weight for weight in subject.weights() or () if weight.key in trainable)
     # No seed gives two Keras versions the same dropout, so only batch norm is left in training.
-    stilled = layers.intercepting(filter(_only_draws, subject.layers()), training.for_inference)
-    with undone(Snapshot.of(subject)), training.pinned_randomness(
-        subject, seed
-    ), tracing.eagerly(), stilled:
+    drawing = list(filter(_only_draws, subject.layers()))
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(undone(Snapshot.of(subject)))
+        stack.enter_context(training.pinned_randomness(subject, seed))
+        stack.enter_context(tracing.eagerly())
+        stack.enter_context(layers.intercepting(drawing, training.for_inference))
         subject.reset_recurrent_state()
         with tf.GradientTape() as tape:
             outputs = KerasModel(model).run(x, training=in_training)
-            loss = _loss(model, x, y, outputs, weights[0] if weights else None)
-        found = tape.gradient(loss, [one.raw for one in named.values()])
-    pairs = (pair for pair in zip(named, found) if pair[1] is not None)
-    gradients = {name: tensors.to_array(tf.convert_to_tensor(one)) for name, one in pairs}
+            loss = _loss(model, x, y, outputs, sample_weight[0] if sample_weight else None)
+        computed = tape.gradient(loss, [weight.raw for weight in weights.values()])
+
+    gradients = {}
+    for name, gradient in zip(weights, computed):
+        if gradient is not None:
+            gradients[name] = tensors.to_array(tf.convert_to_tensor(gradient))
     return {"loss": tensors.to_array(loss).astype(np.float32), "gradients": gradients}
 
 
-def _loss(model: Any, x: Any, y: Any, outputs: Any, sample_weight: Any) -> Any:
+def _loss(model: Any, x: Tree, y: Tree, outputs: Tree, sample_weight: Tree) -> tf.Tensor:
     if hasattr(model, "compute_loss"):
         return blame.call(model.compute_loss, x, y, outputs, sample_weight)
     return model.compiled_loss(y, outputs, sample_weight, regularization_losses=model.losses)
 
 
-def _only_draws(layer: Any) -> bool:
+def _only_draws(layer: object) -> bool:
     """Whether training mode can only make it random. The project's own layers may do more."""
-    inside = (one for _, one in layers.walk(layer))
-    kinds = "BatchNormalization", "BatchNormalizationBase"
-    return not any(objects.is_a(one, *kinds) or blame.is_project_code(type(one)) for one in inside)
+    for _, inner in layers.walk(layer):
+        is_batch_norm = objects.is_a(inner, "BatchNormalization", "BatchNormalizationBase")
+        if is_batch_norm or blame.is_project_code(type(inner)):
+            return False
+    return True

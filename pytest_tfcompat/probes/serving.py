@@ -30,15 +30,27 @@ from ..subjects.inputs import generate
 from ..subjects.inputs.arrange import Arrangement
 from ..subjects.kinds.keras_model import KerasModel
 from ..subjects.kinds.module import Restored, ServedSignature, TracedFunction
-from .judge import BAD_INDEX, Judge
+from . import outputs
+from .base import BundledProbe
+from .outputs import BAD_INDEX
+from .sides import Candidate
 from .terms import Terms
 
 ONLY_PYTHON = 'if only Python will load this file, pass allow=["serving"]'
 _AS_SERVER = "as a server runs it"
 
 
+class Serving(BundledProbe):
+    def can_check(self, candidate: Candidate) -> bool:
+        return _is_loaded_saved_model(candidate)
+
+    def check(self, candidate: Candidate) -> Outcome:
+        server = server_for(candidate, Observation.read(candidate.bundle))
+        return server.outcome() if server else Outcome("passed")
+
+
 @dataclass
-class Serving:
+class Server:
     """The session must answer as the original did, or else as the signature does in Python.
 
     A signature may add to the model or be another function, so only the second is always due.
@@ -177,7 +189,8 @@ class Serving:
         nest = Nesting(random is not None or bool(manifest.is_flat), True, manifest.output_names)
         with session:
             served = signatures.in_session(session, by_key[self.key], self.device)
-            return Judge(served, self.bundle, expected, terms, nest=nest).of_calls(expected.calls)
+            candidate = Candidate(served, self.bundle, expected, terms, nest)
+            return outputs.compare_calls(candidate, expected.calls)
 
     def _hints(self, failure: Outcome) -> list[str]:
         manifest = self.bundle.manifest
@@ -193,15 +206,23 @@ class Serving:
             yield kinds.OutputNamesLost(self.key, lost, served)
 
 
-def of(
-    subject: Subject, bundle: Bundle, job: Job, format: Format, expected: Observation, terms: Terms
-) -> Serving | None:
-    """None unless the plugin itself loaded the subject from a SavedModel."""
-    if not (
-        isinstance(subject, Restored) and isinstance(format, SavedModel) and format._is_built_in
-    ):
+def _is_loaded_saved_model(candidate: Candidate) -> bool:
+    """Whether the plugin itself loaded it, and not a project's format."""
+    format = candidate.file and candidate.file.format
+    is_built_in = isinstance(format, SavedModel) and format._is_built_in
+    return is_built_in and isinstance(candidate.subject, Restored)
+
+
+def server_for(candidate: Candidate, expected: Observation) -> Server | None:
+    """`expected` has the calls as the original got them. None if the file is not one to serve."""
+    if not _is_loaded_saved_model(candidate):
         return None
-    manifest, loaded, folder = bundle.manifest, subject.model, bundle.folder / job.artifact.folder
+    subject, bundle, file = candidate.subject, candidate.bundle, candidate.file
+    assert file is not None
+    job, format, folder = file.job, file.format, file.folder
+    assert isinstance(subject, Restored)
+    assert isinstance(format, SavedModel)
+    manifest, loaded = bundle.manifest, subject.model
     has_own = "signatures" in format._given()
     # For a file that must match another model, the manifest describes that other one.
     kind = Restored.kind if job.artifact.copied else manifest.kind
@@ -212,12 +233,12 @@ def of(
     is_default = bool(by_keras and kind in (None, KerasModel.kind) and manifest.method is None)
     key = subject.method if subject.is_flat and subject.method else signatures.DEFAULT
     has_call = subject.has_function and (manifest.method or "serve") not in loaded.signatures
-    return Serving(
-        folder / format._facts.file,
+    return Server(
+        folder / format.facts.file,
         loaded,
         bundle,
         expected,
-        terms,
+        candidate.terms,
         job.device,
         key,
         answers=signature_answers(folder),

@@ -20,11 +20,42 @@ from ..subjects import graphs, limits
 from ..subjects.inputs.arrange import Arrangement
 from ..subjects.kinds.module import ServedSignature
 from ..subjects.variables import Variable, by_name
-from . import match_weights, serving
-from .judge import Judge
+from . import serving, weight_values
+from .base import BundledProbe
+from .outputs import compare_calls
+from .randomness import still_varies
+from .sides import Candidate, LoadedFile
 from .terms import Terms
 
 _ONLY_THE_CALL = 'to compare no further signatures, pass allow=["serving"]'
+
+
+class SameSignatures(BundledProbe):
+    """For a SavedModel that must match another one. Its interface was compared before any call."""
+
+    def can_check(self, candidate: Candidate) -> bool:
+        return candidate.file is not None and _replaced_folder(candidate.file) is not None
+
+    def check(self, candidate: Candidate) -> Outcome:
+        both = candidate.file and to_reference(candidate.file, candidate.bundle)
+        assert both is not None
+        outcome = both.of_answers(candidate.bundle, candidate.terms, candidate.bundle.manifest.method)
+        if outcome.passed and "weights" not in candidate.terms.allow:
+            return outcome.then(both.of_weights(candidate))
+        return outcome
+
+
+def to_reference(file: LoadedFile, bundle: Bundle) -> Successor | None:
+    """None unless both the file and the reference are SavedModels."""
+    replaced, name = _replaced_folder(file), file.format.facts.file
+    if replaced is None:
+        return None
+    return Successor(bundle.folder / replaced / name, file.folder / name, "the reference")
+
+
+def _replaced_folder(file: LoadedFile) -> str | None:
+    match = file.job.artifact.match
+    return match.replaces if match and file.format.name == "saved_model" else None
 
 
 class Successor:
@@ -63,7 +94,7 @@ class Successor:
                 outcome = outcome.then(self._of_signature(old, new, key, bundle, terms))
         return outcome.with_remarks(_ONLY_THE_CALL) if outcome.failed else outcome
 
-    def of_weights(self, terms: Terms) -> Outcome:
+    def of_weights(self, candidate: Candidate) -> Outcome:
         """Those that the shared signatures read. No call reaches every row of an embedding."""
         try:
             both = self._loaded()
@@ -75,8 +106,7 @@ class Successor:
             read = (it for key in self._changes.twins for it in loaded.signatures[key].variables)
             unique = {variable.key: variable for variable in map(Variable, read)}
             sides.append({name: it.read() for name, it in by_name(unique.values()).items()})
-        found = match_weights.difference(sides[0], sides[1], terms.tolerances)
-        return Outcome.of([found] if found else [], terms.allow)
+        return weight_values.compare_by_value(sides[0], sides[1], candidate)
 
     def _loaded(self) -> list[Any]:
         return [tf.compat.v2.saved_model.load(str(folder)) for folder in (self._old, self._new)]
@@ -93,7 +123,7 @@ class Successor:
         calls = [NamedCall(call.name, _renamed(call.inputs, inputs)) for call in old_calls]
         expected = {call.name: _renamed(answer, outputs) for call, answer in answered}
 
-        def judge(signature: ServedSignature, random_on: list[NamedCall]) -> Judge:
+        def as_candidate(signature: ServedSignature, random_on: list[NamedCall]) -> Candidate:
             random = serving.random_outputs(reference, self._old, random_on)
             held_to = replace(
                 terms,
@@ -103,12 +133,14 @@ class Successor:
                 device=None,
             )
             seen = Observation(calls, expected, None)
-            return Judge(signature, bundle, seen, held_to, nest=_only_old_outputs)
+            return Candidate(signature, bundle, seen, held_to, _only_old_outputs)
 
-        outcome = judge(ServedSignature(new, key), old_calls).of_calls(calls)
+        outcome = compare_calls(as_candidate(ServedSignature(new, key), old_calls), calls)
         if outcome.passed and calls[0].name == FIRST and graphs.draws_randomly(reference.graph):
             copy = serving.load_signature(self._new, key)
-            outcome = judge(copy, old_calls[:1]).of_randomness() or outcome
+            new_copy = as_candidate(copy, old_calls[:1])
+            if new_copy.random_outputs:
+                outcome = outcome.then(still_varies(new_copy))
         # Without its call, no layer of the model is blamed for what the signature adds.
         return replace(outcome, call=None, served=True) if outcome.failed else outcome
 

@@ -1,40 +1,50 @@
-"""What one format is held to: its tolerances, and which comparisons apply."""
+"""What a candidate is held to: its tolerances, and what it can be expected to have kept."""
 
 from __future__ import annotations
 
+import enum
 from dataclasses import dataclass
-from typing import Any, Collection
+from typing import Collection, Mapping
 
 from .. import options, versions
 from ..bundle.job import Job
 from ..bundle.manifest import Manifest
 from ..bundle.observation import OTHER_LENGTHS, VARIANTS
 from ..compare.tolerances import Tolerances, by_path
+from ..formats import table
 from ..formats.base import Format
 from ..subjects import backends
 from ..subjects.base import Subject
 
-_KERAS_FILES = ("keras", "h5", "weights")
+
+class Role(enum.Enum):
+    """What the candidate is to the original."""
+
+    #: It was loaded from a file that the original was saved to.
+    COPY = enum.auto()
+    #: It has the original's weights for another reason: today's code, or a graph of the original.
+    SAME_WEIGHTS = enum.auto()
+    #: It has weights of its own, as a port or a user's converted file has.
+    OTHER_MODEL = enum.auto()
 
 
 @dataclass(frozen=True)
 class Terms:
+    role: Role
     tolerances: Tolerances
-    #: Where the work must run. None for a runtime that has no TensorFlow devices.
+    #: Where the work must run. None if anywhere will do, or the runtime has no such devices.
     device: str | None
-    #: The ids of the findings that do not count.
-    allow: Collection[str] = ()
+    #: What the user's `allow=` names.
+    allow: Collection[str]
+    #: The variants of the inputs to try.
+    variants: Collection[str]
+    #: Whether the original took variants that are invalid: a GPU or XLA checks no index.
+    may_reject_variants: bool
     #: Whether to compare a further training step, if the model can train.
     resumes: bool = False
-    #: The variants of the inputs to try.
-    variants: Collection[str] = ()
-    #: Whether the original took variants that are invalid: a GPU or XLA checks no index.
-    may_reject_variants: bool = False
-    weights: bool = True
-    #: Whether to compare what `probes/traits.py` observed: the settings, and the rest.
-    settings: bool = False
-    training: bool = False
-    #: Whether the file lacks what `probes/unsaved_state.py` lists.
+    #: Whether the runtime that saved it has rebuilt it from its config, so nothing may differ.
+    keeps_config: bool = False
+    #: See `FormatFacts`.
     drops_state: bool = False
     #: Completes "the output differs ...".
     when: str = "after loading"
@@ -42,68 +52,104 @@ class Terms:
     #: The paths of the random outputs, if they are not the manifest's.
     random: list[str] | None = None
 
+    @property
+    def will_train(self) -> bool:
+        return "training" not in self.allow
+
 
 def for_format(manifest: Manifest, job: Job, format: Format) -> Terms:
-    saved = manifest.saved_with or versions.Runtime()
-    here = versions.runtime(job.keras_flavour, with_keras=format._facts.exact and bool(saved.keras))
-    same_runtime = (here.tensorflow, here.keras) == (saved.tensorflow, saved.keras)
-    if format._facts.exact and saved.keras:
-        same_runtime &= backends.other_than_tensorflow() == manifest.backend
-    allowed = _tolerances(manifest, job, format, same_runtime)
-    # A project's format may change the model on purpose, such as to drop its dropout.
-    as_saved = format._is_built_in and format._facts.holds_config
-    settings = bool(manifest.traits) and as_saved and same_runtime
-    training = "training" not in job.allow
+    """For the copy that is loaded from an artifact."""
+    is_same_runtime = _is_same_runtime(manifest, job, format)
+    tolerances = _tolerances(manifest, job, format, is_same_runtime)
     return Terms(
-        allowed,
-        device=None if format._facts.cpu_only else job.device,
-        resumes=training and manifest.resume is not None,
+        Role.COPY,
+        tolerances,
+        device=None if format.facts.cpu_only else job.device,
         allow=job.allow,
-        variants=() if "variants" in job.allow else _variants(manifest, format, allowed),
+        variants=() if "variants" in job.allow else _variants(manifest, format, tolerances),
         may_reject_variants=bool(manifest.had_gpu or manifest.backend),
-        weights="weights" not in job.allow,
-        settings=settings,
-        training=training and settings,
-        drops_state=format.name in _KERAS_FILES,
+        resumes="training" not in job.allow and manifest.resume is not None,
+        # A project's format may change the model on purpose, such as to drop its dropout.
+        keeps_config=format._is_built_in and format.facts.holds_config and is_same_runtime,
+        # A project's subclass under a name of its own may store the state beside the file.
+        drops_state=format.facts.drops_state and format.name in table.FORMATS,
     )
 
 
-def for_other_model(
-    manifest: Manifest, subject: Subject, rtol: Any, atol: Any, allow: Collection[str], when: str
+def for_live_model(
+    role: Role,
+    manifest: Manifest,
+    subject: Subject,
+    when: str,
+    allow: Collection[str] = (),
+    rtol: Mapping[str, float] | None = None,
+    atol: Mapping[str, float] | None = None,
 ) -> Terms:
-    """For a model that did not come from the bundle's files: today's code, or a port."""
-    rtol, atol = rtol or manifest.rtol, atol or manifest.atol
+    """For a model that came from none of the bundle's artifacts.
+
+    `rtol` and `atol` are by output path. Where one is empty, the manifest's holds.
+    """
     is_quantised = bool(subject.is_quantised or manifest.is_quantised)
-    dtype = manifest.compute_dtype
-    allowed = Tolerances(dtype, False, rtol, atol, manifest.noise, by_column=is_quantised)
-    variants = [] if is_quantised or "variants" in allow else list(manifest.variant_noise or ())
+    tolerances = Tolerances(
+        manifest.compute_dtype,
+        exact=False,
+        rtol=rtol or manifest.rtol,
+        atol=atol or manifest.atol,
+        noise=manifest.noise,
+        by_column=is_quantised,
+    )
+    has_variants = not is_quantised and "variants" not in allow
     return Terms(
-        allowed,
+        role,
+        tolerances,
         device=None,
         allow=allow,
-        variants=variants,
+        variants=list(manifest.variant_noise or ()) if has_variants else [],
         may_reject_variants=bool(manifest.had_gpu or manifest.backend),
         when=when,
     )
 
 
-def _variants(manifest: Manifest, format: Format, allowed: Tolerances) -> Collection[str]:
-    if format._is_built_in and allowed.exact:
+def _is_same_runtime(manifest: Manifest, job: Job, format: Format) -> bool:
+    saved = manifest.saved_with or versions.Runtime()
+    runs_keras = format.facts.exact and bool(saved.keras)
+    here = versions.runtime(job.keras_flavour, with_keras=runs_keras)
+    if runs_keras and backends.other_than_tensorflow() != manifest.backend:
+        return False
+    return (here.tensorflow, here.keras) == (saved.tensorflow, saved.keras)
+
+
+def _variants(manifest: Manifest, format: Format, tolerances: Tolerances) -> Collection[str]:
+    if format._is_built_in and tolerances.exact:
         return VARIANTS
-    variants = [] if format._acceptable().quantised else list(manifest.variant_noise or ())
+    if format._acceptable().quantised:
+        return []
+    steady = list(manifest.variant_noise or ())
     if not format._is_built_in or format._has_own_signature():
         # Such a file may be made for one length on purpose.
-        return [name for name in variants if name not in OTHER_LENGTHS]
-    return variants
+        return [name for name in steady if name not in OTHER_LENGTHS]
+    return steady
 
 
-def _tolerances(manifest: Manifest, job: Job, format: Format, same_runtime: bool) -> Tolerances:
+def _tolerances(manifest: Manifest, job: Job, format: Format, is_same_runtime: bool) -> Tolerances:
+    acceptable = format._acceptable()
+
+    def with_formats_own(
+        of_check: Mapping[str, float], of_format: Mapping[str, float]
+    ) -> dict[str, float]:
+        paths = [manifest.output_names.get(name, name) for name in of_format]
+        return {**of_check, **by_path(of_format, paths)}
+
     on_gpu = manifest.had_gpu or options.is_gpu(manifest.device) or options.is_gpu(job.device)
-    own, aliases = format._acceptable(), manifest.output_names
-    rtol, atol = dict(job.rtol or manifest.rtol), dict(job.atol or manifest.atol)
-    for of_check, of_format in (rtol, own.rtol), (atol, own.atol):
-        of_check.update(by_path(of_format, [aliases.get(name, name) for name in of_format]))
     # A baseline was made on some other machine, whose CPU may round differently.
-    exact = format._facts.exact and same_runtime and not on_gpu and not manifest.baseline
-    dtype, noise = manifest.compute_dtype, manifest.noise
-    return Tolerances(dtype, exact, rtol, atol, noise, own.top1, format._facts.exact, own.quantised)
+    is_exact = format.facts.exact and is_same_runtime and not on_gpu and not manifest.baseline
+    return Tolerances(
+        manifest.compute_dtype,
+        is_exact,
+        with_formats_own(job.rtol or manifest.rtol, acceptable.rtol),
+        with_formats_own(job.atol or manifest.atol, acceptable.atol),
+        manifest.noise,
+        acceptable.top1,
+        format.facts.exact,
+        acceptable.quantised,
+    )

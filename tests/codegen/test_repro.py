@@ -79,4 +79,4 @@ def test_a_file_that_fails_has_no_script(tf_roundtrip, tmp_path):
 
 
 def test_a_script_is_exact_for_the_formats_that_a_check_is():
-    assert set(_EXACT) == {name for name, row in FORMATS.items() if row.load_class()()._facts.exact}
+    assert set(_EXACT) == {name for name, row in FORMATS.items() if row.load_class()().facts.exact}

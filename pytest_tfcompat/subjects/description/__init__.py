@@ -1,5 +1,15 @@
-"""What a model is made of, as data that a bundle can hold.
+"""What a model is made of, as data that another process or a later release can read.
 
-`settings` is compared in each check, `evidence/` is read by the rules of diagnosis, and `portable`
-holds the values that an experiment puts back. `privacy` says which strings may be shown.
+There is one of each here, and whatever looks inside a model goes through them:
+
+- `walk.py` finds the layers and modules, and gives each a key.
+- `values.py` turns a Python value into a `Value`, and says which values are equal.
+- `pairing.py` tells which layer of another model stands for each of this one's.
+
+`describe.py` builds the whole `Description` from these. That takes a few calls of the model, so it
+is done only after a failure, and for a baseline. A probe or a suspect that needs more of a layer
+records that itself, under the layer's key.
+
+To add a fact about every layer, give `Layer` in `bundle/description.py` a field with a default, and
+fill it in `facts.py`.
 """

@@ -1,81 +1,110 @@
-"""What a class's constructors take, and which attributes they alone set."""
+"""What a class's constructors take, and what one of its objects was given."""
 
 from __future__ import annotations
 
-import dis
 import functools
 import inspect
 from typing import Any, Iterable
 
-from .. import objects
+from ... import internals, versions
+from ...errors import blame
+from .. import layers, objects
 
-#: Keras's own bookkeeping, and what other comparisons cover.
-_NOT_SETTINGS = {"name", "trainable", "inputs", "outputs", "layers", "weights", "built"}
-_NOT_SETTINGS |= {"quantization_config", "autocast", "dynamic"}
-
-
-@functools.lru_cache(maxsize=1024)
-def argument_names(kind: type) -> list[str]:
-    constructors = (vars(base).get("__init__") for base in kind.__mro__)
-    signatures = map(inspect.signature, filter(inspect.isfunction, constructors))
-    found = (one for signature in signatures for one in list(signature.parameters.values())[1:])
-    names = {one.name for one in found if not one.kind.name.startswith("VAR_")}
-    return sorted(names - _NOT_SETTINGS)
+#: Arguments that are Keras's own bookkeeping, or that other comparisons cover.
+NOT_SETTINGS = {
+    *("name", "trainable", "inputs", "outputs", "layers", "weights", "built"),
+    *("quantization_config", "autocast", "dynamic"),
+}
 
 
-def own_argument_names(kind: Any) -> list[str]:
-    """Those that the class's own constructor names."""
-    return [
-        name for name in argument_names(kind) if name in inspect.signature(kind.__init__).parameters
-    ]
+def parameters(object_class: Any) -> dict[str, inspect.Parameter]:
+    """Those of the constructor that a call of the class runs, without `self`."""
+    return dict(list(inspect.signature(object_class.__init__).parameters.items())[1:])
 
 
-@functools.lru_cache(maxsize=1024)
-def derived_attributes(kind: type) -> list[str]:
-    """Those not named after an argument that only a constructor outside Keras assigns.
-
-    One that another method assigns too is state, such as a count of calls.
-    """
-    members = [
-        member
-        for base in kind.__mro__
-        if not base.__module__.startswith(objects.LIBRARIES)
-        for member in vars(base).items()
-    ]
-    first = _assigned(member for name, member in members if name == "__init__")
-    later = _assigned(member for name, member in members if name != "__init__")
-    covered = {*argument_names(kind), *_NOT_SETTINGS}
-    return sorted(name for name in first - later if name.lstrip("_") not in covered)
+def takes_any_keyword(object_class: type) -> bool:
+    taken = parameters(object_class).values()
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken)
 
 
-def assigning_methods(source: Any) -> dict[str, list[str]]:
-    """By attribute: the object's methods outside Keras that assign it."""
-    kind: type = type(source)
-    return _assigning_methods(kind)
+def defaults(classes: Iterable[type]) -> dict[str, object]:
+    """By name: the arguments of the constructors that these classes define. The first one's wins."""
+    by_name = {}
+    for base in reversed(list(classes)):
+        if not inspect.isfunction(vars(base).get("__init__")):
+            continue
+        for name, parameter in parameters(base).items():
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                by_name[name] = parameter.default
+    return by_name
 
 
 @functools.lru_cache(maxsize=1024)
-def _assigning_methods(kind: type) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for base in (one for one in kind.__mro__ if not one.__module__.startswith(objects.LIBRARIES)):
-        for method, member in vars(base).items():
-            for name in _assigned([member]):
-                found.setdefault(name, []).append(method)
-    return found
+def argument_names(object_class: type) -> list[str]:
+    """The settings that its own constructor or that of any base class takes."""
+    return sorted(defaults(object_class.__mro__).keys() - NOT_SETTINGS)
 
 
-def names_in(code: Any) -> set[str]:
-    """The globals and attributes that the code names, in its nested functions too."""
-    return set(code.co_names).union(*map(names_in, filter(inspect.iscode, code.co_consts)))
+def own_argument_names(object_class: type) -> list[str]:
+    """The settings that the class's own constructor names."""
+    taken = parameters(object_class)
+    return [name for name in argument_names(object_class) if name in taken]
 
 
-def _assigned(members: Iterable[Any]) -> set[str]:
-    # A decorator such as tf.function keeps the method in `__wrapped__`.
-    methods = (inspect.unwrap(member) for member in members if callable(member))
-    pending = [method.__code__ for method in methods if inspect.isfunction(method)]
-    names: set[str] = set()
-    while pending:
-        code = pending.pop()
-        pending += filter(inspect.iscode, code.co_consts)
-        names.update(one.argval for one in dis.get_instructions(code) if one.opname == "STORE_ATTR")
-    return names
+def held_arguments(source: object) -> dict[str, Any]:
+    """The arguments that the object keeps under their own names, with or without an underscore."""
+    attributes = {**arguments_in_dicts(source), **vars(source)}
+    object_class: type = type(source)
+    held = {}
+    for name in argument_names(object_class):
+        if name in attributes:
+            held[name] = attributes[name]
+        elif f"_{name}" in attributes:
+            held[name] = attributes[f"_{name}"]
+    return held
+
+
+def arguments_in_dicts(source: object) -> dict[str, Any]:
+    """The arguments that Keras's losses and older optimizers hand on to each call or step."""
+    arguments = {}
+    if objects.is_a(source, "OptimizerV2"):
+        for name, value in internals.HYPERPARAMETERS.get(source, {}).items():
+            if not inspect.isroutine(value):  # Such an optimizer saves a function as its value.
+                arguments[name] = value
+    return {**arguments, **internals.LOSS_ARGUMENTS.get(source, {})}
+
+
+def arguments_in_properties(source: object) -> dict[str, Any]:
+    """The arguments that a layer has handed on, as a recurrent one does to its cell."""
+    object_class: type = type(source)
+    arguments = {}
+    for name in argument_names(object_class):
+        if isinstance(getattr(object_class, name, None), property):
+            with blame.ignoring_model_errors():
+                arguments[name] = blame.call(getattr, source, name)
+    return arguments
+
+
+def noted_by_keras(source: object) -> dict[str, Any] | None:
+    """Keras notes a layer's arguments if all are plain data."""
+    is_keras_3_model = layers.is_model(source) and versions.is_keras_3(source)
+    if objects.is_a(source, "Metric") or is_keras_3_model:
+        return None  # Their `__new__` hands no argument on, so the note lacks what was given.
+    config = getattr(internals.AUTO_CONFIG.get(source), "config", None)
+    return None if config is None else dict(config)
+
+
+def given_arguments(source: object) -> dict[str, Any]:
+    """What the constructor was given, as far as Keras has noted it or the attributes show."""
+    taken = parameters(type(source))
+    attributes = {} if layers.is_layer(source) else dict(vars(source))
+    attributes.update(held_arguments(source))
+    held = {name: value for name, value in attributes.items() if name in taken}
+    given = noted_by_keras(source)
+    if given is None:
+        return held
+    for name, value in held.items():
+        # For an argument left at None, a constructor often looks a value up, which must be saved.
+        if given.get(name, taken[name].default) is None and type(value) in (str, bool):
+            given[name] = value
+    return given

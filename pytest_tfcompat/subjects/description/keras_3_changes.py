@@ -14,7 +14,7 @@ import tensorflow as tf
 from ...errors import blame
 from .. import layers
 from ..objects import is_a
-from . import constructors
+from . import methods
 
 
 class When(enum.Enum):
@@ -36,7 +36,7 @@ def _uses_hard_sigmoid(layer: Any) -> bool:
     names = {function.__name__ for function in functions}
     for function in [*functions, type(layer).call]:
         if inspect.isfunction(function) and blame.is_project_code(function):
-            names |= constructors.names_in(function.__code__)
+            names |= methods.names_in(function.__code__)
     return "hard_sigmoid" in names
 
 

@@ -14,7 +14,7 @@ import tensorflow as tf
 from ... import internals
 from ...errors import blame, secrets
 from .. import objects
-from . import constructors
+from . import constructors, methods
 
 #: What TensorFlow and Keras take by name, besides their functions and dtypes.
 _NAMED_OPTIONS = """
@@ -78,7 +78,7 @@ def masked_key(key: Any, public: Collection[str] | None) -> Any:
     return key if str(key).lstrip("-").isdigit() else masked(key, public)
 
 
-def shown_of(part: Any, public: Collection[str] | None) -> Collection[str] | None:
+def public_for(part: Any, public: Collection[str] | None) -> Collection[str] | None:
     """The `public` for `masked`, for the values of that part."""
     return public if blame.is_project_code(type(part)) else None
 
@@ -123,7 +123,7 @@ def _held_strings(value: Any, depth: int) -> Iterator[str]:
         # Keras notes the constructor's arguments, which no attribute need hold.
         inside = [getattr(internals.AUTO_CONFIG.get(value), "config", None)]
         assigned = {
-            *constructors.assigning_methods(value),
+            *methods.assigning_methods(value),
             *constructors.argument_names(kind),
         }
         for name, held in getattr(value, "__dict__", {}).items():

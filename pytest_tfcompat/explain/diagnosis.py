@@ -1,0 +1,114 @@
+"""Asks the suspects about a failure, and picks the one cause to name."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from typing import Callable, Iterable, Iterator, TypeVar
+
+from ..errors import blame
+from ..results import Diagnosis, PluginWarning
+from . import clues
+from .cause import CAUSES, Claim
+from .failure import Failure
+from .suspect import ChangedValue, Suspect
+from .suspects import SUSPECTS
+
+_Answer = TypeVar("_Answer")
+#: How many changes the line of a proof names.
+_MOST_NAMED = 3
+
+
+def diagnose(failure: Failure) -> Diagnosis | None:
+    return next(candidates(failure), None)
+
+
+def candidates(failure: Failure) -> Iterator[Diagnosis]:
+    """What an error states comes first; then the cure, or without one the guesses."""
+    kinds = [kind for kind in SUSPECTS if _can_explain(kind, failure)]
+    for kind in kinds:
+        for claim in _guarded(kind.read_error, failure):
+            yield claim.stated()
+
+    if failure.proof.cure:
+        cure = failure.proof.cure[0]
+        for claim in _guarded(cure.reasons, failure):
+            yield claim.proved_or_possible(is_of_a_cure=True)
+        for claim in _guarded(functools.partial(_explanation, cure), failure):
+            yield claim.proved_or_possible(is_of_a_cure=True)
+        return
+
+    for kind in kinds:
+        for claim in _guarded(kind.guess, failure):
+            yield claim.proved_or_possible(is_of_a_cure=False)
+
+
+def clue(failure: Failure) -> str | None:
+    """A line that says where the failure is, whether or not its cause is known."""
+    warn_of_faults([*failure.original.faults, *failure.loaded.faults])
+    return next(_guarded(clues.find, failure), None)
+
+
+def lines_of_proof(failure: Failure, diagnosis: Diagnosis | None) -> list[str]:
+    """What the experiments showed."""
+    cure, budget = failure.proof.cure, failure.proof.gave_up
+    lines = []
+    if cure and diagnosis and diagnosis.proved:
+        second = next(_guarded(_further_causes, failure), None)
+        if second:
+            lines.append(f"also:  {second.cause}; {second.fix}")
+        lines.append(f"proof: this failure goes when {_listed_changes(cure)}")
+    if budget:
+        lines.append(f"the search for the cause gave up after {budget:g} s: see --tf-explain")
+    return lines
+
+
+def may_be_rounding(failure: Failure, diagnosis: Diagnosis | None) -> bool:
+    if diagnosis:
+        return CAUSES[diagnosis.id].may_be_rounding
+    return not (failure.proof.cure or failure.is_cleared("quantize"))
+
+
+def warn_of_faults(tracebacks: Iterable[str]) -> None:
+    for text in tracebacks:
+        remark = "a fault in pytest-tfcompat may have left a failure without its diagnosis"
+        try:
+            warnings.warn(f"{remark}:\n{text}", PluginWarning, stacklevel=2)
+        except PluginWarning as warning:  # Under `-W error` it would replace the model's failure.
+            warnings.showwarning(warning, PluginWarning, __file__, 0)
+
+
+def _can_explain(kind: type[Suspect], failure: Failure) -> bool:
+    if failure.outcome.served:
+        return kind.explains_serving
+    return kind.explains_two_models or not failure.of_two_models
+
+
+def _explanation(suspect: Suspect, failure: Failure) -> Iterator[Claim]:
+    yield suspect.explain(failure)
+
+
+def _further_causes(failure: Failure) -> Iterator[Diagnosis]:
+    """Where the cure also mends the arguments or attributes of other classes."""
+    first, *others = failure.proof.cure
+    separate_kinds = ("argument", "attribute")
+    if failure.stage != "compare" or first.kind not in separate_kinds:
+        return
+    for suspect in others:
+        if suspect.kind in separate_kinds and suspect.layer and suspect.owner != first.owner:
+            yield suspect.explain(failure).proved_or_possible(is_of_a_cure=True)
+
+
+def _listed_changes(cure: list[Suspect]) -> str:
+    changes = list(dict.fromkeys(suspect.change() for suspect in cure))
+    if len(changes) > _MOST_NAMED:
+        changes[_MOST_NAMED:] = [f"{len(changes) - _MOST_NAMED} more"]
+    return " and ".join(changes)
+
+
+def _guarded(ask: Callable[[Failure], Iterable[_Answer]], failure: Failure) -> Iterator[_Answer]:
+    """A suspect that raises must not hide the failure that it was to explain."""
+    try:
+        yield from ask(failure)
+    except Exception as error:
+        warn_of_faults([blame.traceback_of(error)])

@@ -1,0 +1,49 @@
+"""The probes, in the order in which they run. It needs no TensorFlow."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Collection, NamedTuple
+
+if TYPE_CHECKING:
+    from .base import Probe
+
+
+class Row(NamedTuple):
+    #: The probe's file in this folder. Its observation is stored in the bundle under this name.
+    module: str
+    class_name: str
+    #: The word with which `allow=` leaves it out, if one does.
+    word: str | None = None
+
+
+PROBES = [
+    Row("outputs", "Outputs"),
+    Row("weights", "Weights", "weights"),
+    Row("settings", "LostSettings"),
+    Row("resuming", "Resuming", "training"),
+    Row("randomness", "Randomness"),
+    Row("trainable_weights", "TrainableWeights", "training"),
+    Row("training_mode", "TrainingMode", "training"),
+    Row("unsaved_state", "UnsavedState"),
+    Row("client_names", "ClientNames", "serving"),
+    Row("gradients", "Gradients", "training"),
+    Row("weight_values", "WeightValues", "weights"),
+    Row("outside_files", "OutsideFiles"),
+    Row("input_order", "InputOrder", "serving"),
+    Row("serving", "Serving", "serving"),
+    Row("successor", "SameSignatures", "serving"),
+]
+
+#: The parts of the comparison that `allow=` can leave out. The variants are some of the calls.
+WORDS = sorted({"variants", *(row.word for row in PROBES if row.word)})
+
+
+def probes(allow: Collection[str]) -> list[Probe]:
+    """Those that the user has not left out."""
+    chosen = []
+    for row in PROBES:
+        if row.word is None or row.word not in allow:
+            module = importlib.import_module(f"{__package__}.{row.module}")
+            chosen.append(getattr(module, row.class_name)(file=row.module))
+    return chosen
