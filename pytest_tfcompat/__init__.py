@@ -1,6 +1,10 @@
 """Check that TensorFlow models survive being saved, loaded in a fresh process and frozen.
 
-PYTEST_DONT_REWRITE stops pytest's warning where a conftest imports this before it is a plugin.
+This module holds the public names. To add one, list it in `__all__` and under `TYPE_CHECKING`, and
+in `_MODULES` unless `results.py` defines it.
+
+pytest looks for the word PYTEST_DONT_REWRITE in this docstring. Without it, pytest warns when a
+conftest.py imports the package before it is loaded as a plugin.
 """
 
 from __future__ import annotations
@@ -30,8 +34,8 @@ if TYPE_CHECKING:
     from .subjects.call import Call
     from .subjects.kinds.session_model import SessionModel
 
-# Imported on first use, so that a run that checks no model pays nothing. The rest are in results.
-_HOMES = {
+#: The module of each public name that is not in `results.py`.
+_MODULES = {
     "Call": "subjects.call",
     "Format": "formats.base",
     "RoundTrip": "plugin.checkers",
@@ -60,8 +64,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name on first use, so that a run that checks no model pays nothing."""
     if name == "formats":
         return import_module(f"{__name__}.formats")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'results')}"), name)
+    module_name = _MODULES.get(name, "results")
+    return getattr(import_module(f"{__name__}.{module_name}"), name)

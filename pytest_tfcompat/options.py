@@ -1,4 +1,8 @@
-"""Values as people type them, in arguments, markers, flags and ini files, made canonical."""
+"""Checks the values that people type in arguments, markers, flags and ini files.
+
+Each function returns its value in one canonical form, or raises a UsageError. Its `origin` is the
+name of the argument or flag that the value came from, with which that error starts.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from typing import Any, Iterable, Mapping, Union
 
 from .results import UsageError
 
-# The types of the public calls' arguments.
+# The types of the arguments of the public functions.
 Tolerance = Union[float, Mapping[Any, float], None]
 Names = Union[str, int, Iterable[Union[str, int]], None]
 Places = Union[str, "os.PathLike[str]", Iterable[Union[str, "os.PathLike[str]"]], None]
@@ -17,14 +21,22 @@ Places = Union[str, "os.PathLike[str]", Iterable[Union[str, "os.PathLike[str]"]]
 _DEVICE = re.compile(r"(?:/job:\w+)?(?:/replica:0)?(?:/task:0)?/?(?:device:)?(cpu|gpu)(?::(\d+))?")
 
 
-def device(value: Any, origin: str = "device") -> str:
-    """`cpu`, `gpu`, or `cpu:1` for any but the first of its kind."""
-    text = getattr(value, "name", value)
-    match = _DEVICE.fullmatch(text.strip().lower()) if isinstance(text, str) else None
+def device(value: object, origin: str = "device") -> str:
+    """Takes the name of a device, or an object with such a `name`.
+
+    Returns `cpu` or `gpu` for the first device of its kind, and a name like `cpu:1` for any other.
+    """
+    name = getattr(value, "name", value)
+    match = None
+    if isinstance(name, str):
+        match = _DEVICE.fullmatch(name.strip().lower())
     if not match:
         choices = "cpu, gpu, or a name such as /GPU:1"
         raise UsageError(f"{origin}: unknown device {value!r}; choose from {choices}")
-    return f"{match[1]}:{int(match[2])}" if int(match[2] or 0) else match[1]
+    kind, number = match[1], int(match[2] or 0)
+    if number == 0:
+        return kind
+    return f"{kind}:{number}"
 
 
 def is_gpu(device: str) -> bool:
@@ -33,17 +45,21 @@ def is_gpu(device: str) -> bool:
 
 def cpus_needed(device: str) -> int:
     """How many logical CPUs a process must have for the device to exist."""
-    return 1 if is_gpu(device) else int(device.partition(":")[2] or 0) + 1
+    if is_gpu(device):
+        return 1
+    _, _, number = device.partition(":")
+    return int(number or 0) + 1
 
 
-def devices(value: Any, origin: str) -> list[str]:
+def devices(value: object, origin: str) -> list[str]:
+    """One device or more, without repeats."""
     chosen = list(dict.fromkeys(device(word, origin) for word in words(value)))
     if not chosen:
         raise UsageError(f"{origin} names no device; choose from cpu, gpu")
     return chosen
 
 
-def isolation(value: Any, origin: str = "isolation") -> str:
+def isolation(value: object, origin: str = "isolation") -> str:
     chosen = str(value).strip().lower()
     if chosen not in ("process", "none"):
         raise UsageError(f"{origin}: unknown isolation {value!r}; choose from process, none")
@@ -51,6 +67,7 @@ def isolation(value: Any, origin: str = "isolation") -> str:
 
 
 def seconds(value: Any, origin: str = "timeout") -> float:
+    """A positive, finite number of seconds, from anything that `float()` takes."""
     try:
         number = float(value)
     except (TypeError, ValueError):
@@ -60,27 +77,40 @@ def seconds(value: Any, origin: str = "timeout") -> float:
     return number
 
 
-def budget(value: Any, origin: str) -> float:
-    """Seconds, where 0 means none at all."""
-    return 0.0 if re.fullmatch(r"\s*0+\.?0*\s*", str(value)) else seconds(value, origin)
+def budget(value: object, origin: str) -> float:
+    """Like `seconds`, but also takes 0, which means no time at all."""
+    if re.fullmatch(r"\s*0+\.?0*\s*", str(value)):
+        return 0.0
+    return seconds(value, origin)
 
 
-def tolerance(value: Any, origin: str) -> dict[str, float]:
-    """Tolerances by output name, where the empty name stands for every output."""
-    by_name = value if isinstance(value, dict) else {} if value is None else {"": value}
+def tolerance(value: object, origin: str) -> dict[str, float]:
+    """Returns tolerances by output name. The empty name stands for every output."""
+    if value is None:
+        return {}
+    by_name: dict[object, Any] = value if isinstance(value, dict) else {"": value}
     for number in by_name.values():
-        is_number = hasattr(number, "__float__") and not isinstance(number, bool)
-        if not is_number or getattr(number, "shape", None) or not 0 <= number < math.inf:
+        if not _is_tolerance(number):
             expected = "a number from 0 up, or a dict of them by output name"
             raise UsageError(f"{origin}: expected {expected}; got {value!r}")
     return {str(name): float(number) for name, number in by_name.items()}
 
 
-def as_id(word: Any) -> str:
+def _is_tolerance(number: Any) -> bool:
+    if not hasattr(number, "__float__") or isinstance(number, bool):
+        return False
+    if getattr(number, "shape", None):  # An array has `__float__` too, but must be a scalar.
+        return False
+    return bool(0 <= number < math.inf)
+
+
+def as_id(word: object) -> str:
+    """Spells a word as ids are spelt: in lower case, with hyphens."""
     return str(word).strip().lower().replace("_", "-")
 
 
-def finding_ids(value: Any, known: Iterable[str]) -> list[str]:
+def finding_ids(value: object, known: Iterable[str]) -> list[str]:
+    """The ids in an `allow=` argument. Each must be one of `known`."""
     chosen = [as_id(word) for word in words(value)]
     for word in chosen:
         if word not in known:
@@ -89,18 +119,29 @@ def finding_ids(value: Any, known: Iterable[str]) -> list[str]:
     return chosen
 
 
-def words(value: Any) -> list[Any]:
-    """A list's items, with each text split at commas, semicolons and spaces."""
-    split = (re.split(r"[\s,;]+", one) if isinstance(one, str) else [one] for one in items(value))
-    return [word for part in split for word in part if word != ""]
+def words(value: object) -> list[Any]:
+    """Like `items`, but also splits each string at commas, semicolons and spaces."""
+    pieces = []
+    for member in items(value):
+        if isinstance(member, str):
+            pieces.extend(re.split(r"[\s,;]+", member))
+        else:
+            pieces.append(member)
+    return [piece for piece in pieces if piece != ""]
 
 
-def items(value: Any) -> list[Any]:
-    """One value, or any nesting of lists, tuples and sets, as a flat list."""
+def items(value: object) -> list[Any]:
+    """Flattens any nesting of lists, tuples and sets into one list, and leaves out None.
+
+    Any other value, and a named tuple too, counts as one item.
+    """
     if value is None:
         return []
     if isinstance(value, (set, frozenset)):
         return items(sorted(value, key=str))
-    if isinstance(value, (list, tuple)) and not hasattr(value, "_fields"):
-        return [item for part in value for item in items(part)]
-    return [value]
+    if not isinstance(value, (list, tuple)) or hasattr(value, "_fields"):
+        return [value]
+    flat = []
+    for member in value:
+        flat.extend(items(member))
+    return flat

@@ -9,18 +9,22 @@ from .text import printable, printable_lines
 
 #: The status of a result for something that was asked for, and could not be checked.
 UNCHECKED = "unchecked"
-#: How messages and tables call that.
+#: The words for that status in messages and tables.
 NOT_CHECKED = "not checked"
-#: The format of such a result, where it is about no one format.
+#: The `format` of an unchecked result that concerns the whole check, and not a single format.
 WHOLE_CHECK = "check"
 
 
 class UsageError(Exception):
-    """The check was asked wrongly or could not be made, so it says nothing about the model."""
+    """The check was asked wrongly or could not be made, so it says nothing about the model.
+
+    Attributes:
+        report: Every result, if the check ran and left something unchecked. None if the check
+            was refused.
+    """
 
     __module__ = "pytest_tfcompat"
 
-    #: Every result, if the check ran and left something unchecked. None if it was refused.
     report: Report | None = None
 
     def __str__(self) -> str:
@@ -28,6 +32,7 @@ class UsageError(Exception):
 
     @classmethod
     def of(cls, report: Report) -> UsageError:
+        """The error for a check that ran, and whose `report` leaves something unchecked."""
         error = cls(str(report))
         error.report = report
         return error
@@ -38,7 +43,7 @@ class SetupError(UsageError):
 
 
 class UsesPatch(UsageError):
-    """In discovery: a fresh process would have run what the class's test has mocked."""
+    """In discovery, a fresh process would have run code that the test of the class has mocked."""
 
 
 class PluginError(Exception):
@@ -54,19 +59,25 @@ class PluginWarning(UserWarning):
 
 
 class RoundTripWarning(UserWarning):
-    """A warning of a check that `assert_roundtrip` made."""
+    """The category in which `assert_roundtrip` issues the warnings of its check."""
 
     __module__ = "pytest_tfcompat"
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Why a check failed and what to change. The id is stable; the texts may change."""
+    """Why a check failed, and what to change.
+
+    Attributes:
+        id: The entry in the catalogue of causes. It is stable, while the texts may change.
+        cause: What went wrong, in the model's own terms.
+        fix: What to change.
+        proved: Whether an experiment confirmed the cause.
+    """
 
     id: str
     cause: str
     fix: str
-    #: Whether an experiment confirmed the cause.
     proved: bool = False
 
     def __post_init__(self) -> None:
@@ -76,7 +87,20 @@ class Diagnosis:
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome for one format, or one finding about a training step."""
+    """The outcome for one format, or one finding about a training step.
+
+    Attributes:
+        format: The name of a format, or of what else was checked: `config`, `code`, `match`,
+            `reference`, `train_step`, `device`, `strict`, or `check` for the whole.
+        status: `passed`, `failed`, `unchecked` or `skipped`.
+        stage: Where it failed: `save`, `load`, `call`, `compare`, `resume`, `train` or
+            `evaluate`. None unless it failed.
+        message: The text for people. Its wording may change between releases.
+        diagnosis: The cause of a failure, if one was found.
+        device: The device on which the original model ran.
+        load_device: The device on which the loaded model ran.
+        load_in: The other TensorFlow in which the model was loaded, if there was one.
+    """
 
     format: str
     status: str
@@ -93,7 +117,12 @@ class Result:
 
 
 class Notice(str):
-    """The text of a warning, with the id that `allow=` takes."""
+    """A warning. It is a string: the message, and then the id in square brackets.
+
+    Args:
+        id: What `allow=` takes to drop the warning. It is kept as `.id`.
+        message: The text for people. It is kept as `.message`.
+    """
 
     id: str
 
@@ -103,15 +132,24 @@ class Notice(str):
         return notice
 
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        # `pickle` and `copy` pass these to `__new__`.
         return self.id, self.message
 
     @property
     def message(self) -> str:
+        """The text without the id."""
         return self[: -len(f"  [{self.id}]")]
 
 
 class Report:
-    """Every result of one check. True if at least one passed, and the rest were skipped."""
+    """Every result of one check. A report is true if it is `ok`.
+
+    Args:
+        results: The result of each format, and of whatever else was checked. They are kept as
+            the list `.results`.
+        warnings: The warnings that `allow=` has not dropped. They are kept as the list
+            `.warnings`.
+    """
 
     def __init__(self, results: Iterable[Result], warnings: Iterable[Notice] = ()) -> None:
         self.results = list(results)
@@ -121,44 +159,62 @@ class Report:
 
     @classmethod
     def merged(cls, reports: list[Report]) -> Report:
-        """A warning that several have is listed once."""
-        warnings = dict.fromkeys(warning for report in reports for warning in report.warnings)
-        merged = cls((result for report in reports for result in report.results), warnings)
+        """Joins `reports` into one. A warning that several of them have is listed once."""
+        results: list[Result] = []
+        warnings: list[Notice] = []
+        for report in reports:
+            results.extend(report.results)
+            warnings.extend(report.warnings)
+        merged = cls(results, dict.fromkeys(warnings))
         merged._lost_a_process = any(report._lost_a_process for report in reports)
         return merged
 
     @property
     def failures(self) -> list[Result]:
-        return [result for result in self.results if result.status == "failed"]
+        """The results that failed."""
+        return self._with_status("failed")
 
     @property
     def unchecked(self) -> list[Result]:
-        return [result for result in self.results if result.status == UNCHECKED]
+        """The results for what was asked for, and could not be checked."""
+        return self._with_status(UNCHECKED)
 
     @property
     def ok(self) -> bool:
-        has_passed = any(result.status == "passed" for result in self.results)
-        return has_passed and not (self.failures or self.unchecked)
+        """Whether at least one result passed, and all the others were skipped."""
+        if self.failures or self.unchecked:
+            return False
+        return bool(self._with_status("passed"))
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
         lines = [result.message for result in self.results if result.status != "passed"]
-        passed = [_title(result) for result in self.results if result.status == "passed"]
+        passed = self._with_status("passed")
         if passed:
             is_partial = any(result.format == WHOLE_CHECK for result in self.unchecked)
-            word = "no difference in what was checked" if is_partial else "ok"
-            lines.append("    ".join(f"{title}: {word}" for title in passed))
-        return "\n".join([*lines, *(f"warning: {warning}" for warning in self.warnings)])
+            verdict = "no difference in what was checked" if is_partial else "ok"
+            lines.append("    ".join(f"{_title(result)}: {verdict}" for result in passed))
+        for warning in self.warnings:
+            lines.append(f"warning: {warning}")
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         statuses = ", ".join(f"{_title(result)} {result.status}" for result in self.results)
         return f"<Report: {statuses}>"
 
+    def _with_status(self, status: str) -> list[Result]:
+        return [result for result in self.results if result.status == status]
+
 
 class RoundTripError(AssertionError):
-    """A check did not pass. `report` holds every result."""
+    """A check did not pass.
+
+    Args:
+        report: Every result of the check. It is kept as `.report`.
+        *remarks: Further lines of the message, which follow the report.
+    """
 
     __module__ = "pytest_tfcompat"
 
@@ -171,4 +227,6 @@ class RoundTripError(AssertionError):
 
 
 def _title(result: Result) -> str:
-    return printable(f"{result.format} in {result.load_in}" if result.load_in else result.format)
+    if result.load_in:
+        return printable(f"{result.format} in {result.load_in}")
+    return printable(result.format)

@@ -1,4 +1,10 @@
-"""What this TensorFlow and Keras can do. No other module compares their versions."""
+"""What the installed TensorFlow and Keras can do. No other module compares their versions.
+
+Each difference between releases is a function with a name, which the other modules call.
+
+A "flavour" is one of the three Keras libraries: `keras3`, `keras2` (which comes with TensorFlow
+up to 2.15), or `tf_keras` (Keras 2 as a package of its own).
+"""
 
 from __future__ import annotations
 
@@ -9,14 +15,20 @@ import platform
 import re
 import sys
 from dataclasses import dataclass
-from typing import Any, Optional
+from types import ModuleType
+from typing import Optional
 
 __version__ = "0.1.0"
+
+#: The first release of Keras whose `export` writes each format.
+_FIRST_TO_EXPORT = {"onnx": (3, 8), "litert": (3, 13)}
+#: A clause of a version specifier that names a series: `2`, `2.15`, `==2.15`, `2.15.x` or `2.15.1`.
+_SERIES = re.compile(r"(?:==\s*)?(\d+(?:\.\d+)?)(?:\.[x*])?|(\d+\.\d+\.\d+)")
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """The versions in one process. None for what it never imported."""
+    """The versions in one process. A library that the process never imported has None."""
 
     tensorflow: Optional[str] = None
     keras: Optional[str] = None
@@ -24,21 +36,31 @@ class Runtime:
 
     @property
     def keras_major(self) -> int | None:
-        return int(self.keras.partition(".")[0]) if self.keras else None
+        if not self.keras:
+            return None
+        return int(self.keras.partition(".")[0])
 
     def __str__(self) -> str:
-        return f"TensorFlow {self.tensorflow}" + (f", Keras {self.keras}" if self.keras else "")
+        if self.keras:
+            return f"TensorFlow {self.tensorflow}, Keras {self.keras}"
+        return f"TensorFlow {self.tensorflow}"
 
 
-def _tensorflow() -> Any:
+def _tensorflow() -> ModuleType:
     return importlib.import_module("tensorflow")
 
 
 def _since(major: int, minor: int) -> bool:
+    """Whether TensorFlow is this release or a later one."""
     return _release(_tensorflow().__version__) >= (major, minor)
 
 
+def _keras_since(major: int, minor: int) -> bool:
+    return _release(keras_version("keras3")) >= (major, minor)
+
+
 def _release(version: str) -> tuple[int, ...]:
+    """The major and the minor number of a version."""
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
@@ -64,29 +86,35 @@ def has_train_step() -> bool:
 
 
 def export_has_training_default() -> bool:
-    """Earlier, a restored Keras model finds no trace for its own default, `training=None`."""
+    """Whether a Keras model that a SavedModel restores can be called without `training`.
+
+    Before 2.2, it finds no trace for its own default, `training=None`.
+    """
     return _since(2, 2)
 
 
 def keras_exports(format: str) -> bool:
-    """Whether Keras 3's `export` writes "onnx" or "litert"."""
-    return _release(keras_version("keras3")) >= {"onnx": (3, 8), "litert": (3, 13)}[format]
+    """Whether Keras 3's `export` writes the format, which is "onnx" or "litert"."""
+    return _keras_since(*_FIRST_TO_EXPORT[format])
 
 
 def export_takes_signature() -> bool:
-    return _release(keras_version("keras3")) >= (3, 8)
+    return _keras_since(3, 8)
 
 
 def has_keras_folders() -> bool:
-    return _release(keras_version("keras3")) >= (3, 4)
+    return _keras_since(3, 4)
 
 
 def has_sharded_weights() -> bool:
-    return _release(keras_version("keras3")) >= (3, 10)
+    return _keras_since(3, 10)
 
 
 def can_lose_private_names() -> bool:
-    """`internals.py` gives the paths that hold from 2.15. Older releases no longer change."""
+    """Whether to check that the private names in `internals.py` still exist.
+
+    The paths in that file hold from TensorFlow 2.15. Older releases no longer change.
+    """
     return _since(2, 15)
 
 
@@ -94,27 +122,31 @@ def loses_layer_norm_epsilon(runtime: Runtime) -> bool:
     return (2, 9) <= _release(runtime.tensorflow or "0") < (2, 16)
 
 
-def keras_flavour(instance: Any) -> str | None:
-    """`keras3`, `keras2` or `tf_keras` for an object of a Keras class; else None."""
+def keras_flavour(instance: object) -> str | None:
+    """The flavour of the Keras class that an object derives from, or None if there is none."""
     for base in type(instance).__mro__:
-        if base.__module__.startswith("tf_keras."):
+        module = base.__module__
+        if module.startswith("tf_keras."):
             return "tf_keras"
-        if base.__module__.startswith(("keras.", "tensorflow.python.keras.")):
-            return "keras3" if _is_keras_3(base.__module__) else "keras2"
+        if module.startswith("keras.") and hasattr(sys.modules["keras"], "ops"):
+            return "keras3"
+        if module.startswith(("keras.", "tensorflow.python.keras.")):
+            return "keras2"
     return None
 
 
-def is_keras_3(instance: Any) -> bool:
+def is_keras_3(instance: object) -> bool:
     return keras_flavour(instance) == "keras3"
 
 
-def keras_api(flavour: str | None = None) -> Any:
-    """The Keras of that flavour where it is installed; else the one behind `tf.keras`."""
+def keras_api(flavour: str | None = None) -> ModuleType:
+    """Imports the Keras of that flavour if it is installed, and else the one behind `tf.keras`."""
     if flavour == "tf_keras" and importlib.util.find_spec("tf_keras"):
         return importlib.import_module("tf_keras")
     if flavour == "keras3" and _since(2, 16):
         return importlib.import_module("keras")
-    # Importing transformers asks for tf-keras, and without it `tf.keras` recurses or raises.
+    # Importing transformers sets this variable, which asks for tf-keras. If that package is not
+    # installed, `tf.keras` then recurses or raises.
     if _since(2, 14) and os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True"):
         is_built_in = flavour == "keras2" and not _since(2, 16)
         if is_built_in or not importlib.util.find_spec("tf_keras"):
@@ -124,51 +156,53 @@ def keras_api(flavour: str | None = None) -> Any:
 
 def keras_version(flavour: str | None = None) -> str:
     keras = keras_api(flavour)
-    # Some releases put no version on `tf.keras`.
+    # Some releases put no version on `tf.keras`. The package that defines `Model` has one.
     package = sys.modules[keras.Model.__module__.partition(".")[0]]
-    return str(getattr(keras, "__version__", package.__version__)).replace("-tf", "")
+    version = getattr(keras, "__version__", package.__version__)
+    return str(version).replace("-tf", "")
 
 
 def settle_keras(flavour: str | None) -> None:
-    """Fixes which Keras is used, before an import such as transformers can switch it.
+    """Imports Keras, so that a later import, such as that of transformers, cannot switch it.
 
-    Before 2.14 there is no choice, and importing Keras would hide a fault of TensorFlow 2.6.
+    Before TensorFlow 2.14 there is only one Keras, and importing it would hide a fault of 2.6.
     """
     if _since(2, 14):
         keras_version(flavour)
 
 
 def runtime(flavour: str | None, with_keras: bool) -> Runtime:
-    """Asking for the Keras version imports Keras, which hides a fault of TensorFlow 2.6."""
+    """The versions in this process.
+
+    That of Keras is optional: asking for it imports Keras, which hides a fault of TensorFlow 2.6.
+    """
     keras = keras_version(flavour) if with_keras else None
     return Runtime(_tensorflow().__version__, keras, platform.python_version())
 
 
-def satisfies(version: str, specifier: Any) -> bool:
+def satisfies(version: str, specifier: object) -> bool:
     """Whether a version meets a specifier, in which `2.15` means `==2.15.*`."""
     from packaging.specifiers import SpecifierSet
     from packaging.version import Version
 
-    # A nightly or release candidate behaves as the release that it leads to.
+    # A nightly build or a release candidate behaves as the release that it leads to.
     release = Version(Version(version).base_version)
     return SpecifierSet(normalise_specifier(specifier)).contains(release)
 
 
-def normalise_specifier(specifier: Any) -> str:
-    """Raises ValueError if it is not a version specifier."""
+def normalise_specifier(specifier: object) -> str:
+    """Spells a version specifier as `packaging` does, or raises ValueError if it is none."""
     from packaging.specifiers import SpecifierSet
 
     if isinstance(specifier, (bool, float)) or not str(specifier).strip():
         raise ValueError(specifier)
-    clauses = [clause.strip() for clause in str(specifier).split(",")]
-    short = r"(?:==\s*)?(\d+(?:\.\d+)?)(?:\.[x*])?|(\d+\.\d+\.\d+)"
-    matches = [re.fullmatch(short, clause) for clause in clauses]
-    clauses = [
-        f"=={match[1] or match[2]}.*" if match else re.sub(r"^(!=\s*\d+(\.\d+)?)$", r"\1.*", clause)
-        for match, clause in zip(matches, clauses)
-    ]
+    clauses = [_with_wildcard(clause.strip()) for clause in str(specifier).split(",")]
     return str(SpecifierSet(",".join(clauses)))
 
 
-def _is_keras_3(module_name: str) -> bool:
-    return module_name.startswith("keras.") and hasattr(sys.modules["keras"], "ops")
+def _with_wildcard(clause: str) -> str:
+    """Makes `2.15` and `!=2.15` cover every patch release of 2.15."""
+    series = _SERIES.fullmatch(clause)
+    if series:
+        return f"=={series[1] or series[2]}.*"
+    return re.sub(r"^(!=\s*\d+(\.\d+)?)$", r"\1.*", clause)

@@ -1,6 +1,6 @@
-"""Dataclasses to JSON and back, by their field types.
+"""Turns dataclasses into JSON and back, guided by the types of their fields.
 
-Python 3.7 must evaluate those types, so records write `List[str]` and `Optional[str]`.
+Python 3.7 must be able to evaluate those types, so records write `List[str]` and `Optional[str]`.
 """
 
 from __future__ import annotations
@@ -8,80 +8,121 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
-from typing import Any, TypeVar, Union, get_type_hints
+from typing import Any, NamedTuple, TypeVar, Union, get_type_hints
 
 from ..findings.kinds import Finding
 
 Record = TypeVar("Record")
-#: The key under which a `Finding` names its class.
-_KIND = "finding"
+#: The JSON key under which a `Finding` stores the name of its class.
+_CLASS_KEY = "finding"
+
+
+class _Field(NamedTuple):
+    name: str
+    json_key: str
+    hint: Any
 
 
 def optional() -> Any:
-    """A field that defaults to None, and is then left out of the JSON."""
+    """A field that defaults to None, and is left out of the JSON while it is None."""
     return dataclasses.field(default=None, metadata={"optional": True})
 
 
-def to_json(value: Any) -> Any:
+def to_json(value: object) -> Any:
+    """Turns records, and containers of them, into the values that `json.dumps` takes."""
     if dataclasses.is_dataclass(value):
-        stored = {
-            field.metadata.get("key", field.name): to_json(getattr(value, field.name))
-            for field in dataclasses.fields(value)
-            if getattr(value, field.name) is not None or not field.metadata.get("optional")
-        }
-        return {_KIND: type(value).__name__, **stored} if isinstance(value, Finding) else stored
+        return _encode_record(value)
     if isinstance(value, dict):
-        return {key: to_json(item) for key, item in value.items()}
-    return [to_json(item) for item in value] if isinstance(value, (list, tuple)) else value
+        return {key: to_json(member) for key, member in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [to_json(member) for member in value]
+    return value
 
 
-def from_json(kind: type[Record], data: Any) -> Record:
-    """Raises TypeError or ValueError for data that does not fit. Unknown keys are ignored."""
+def from_json(kind: type[Record], data: object) -> Record:
+    """Builds a record of the class `kind` from what `to_json` returned.
+
+    Unknown keys are ignored. Data that does not fit raises TypeError or ValueError.
+    """
     return _decode(kind, data)
 
 
-def _decode(kind: Any, data: Any) -> Any:
-    if kind is Any:
+def short_digest(text: str) -> str:
+    """A hash to store in place of a string, where it only matters whether the string changed."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def _encode_record(record: Any) -> dict[str, object]:
+    encoded: dict[str, object] = {}
+    if isinstance(record, Finding):
+        encoded[_CLASS_KEY] = type(record).__name__
+    for field in dataclasses.fields(record):
+        value = getattr(record, field.name)
+        if value is None and field.metadata.get("optional"):
+            continue
+        encoded[_json_key(field)] = to_json(value)
+    return encoded
+
+
+def _decode(hint: Any, data: object) -> Any:
+    """Turns JSON data into a value of the type `hint`."""
+    if hint is Any:
         return data
-    origin: Any = getattr(kind, "__origin__", None)
-    arguments: Any = getattr(kind, "__args__", ())
-    if origin is Union:
-        return None if data is None else _decode(arguments[0], data)
+    origin = getattr(hint, "__origin__", None)
+    arguments: tuple[Any, ...] = getattr(hint, "__args__", ())
+    if origin is Union:  # Every union is read as an `Optional`.
+        if data is None:
+            return None
+        return _decode(arguments[0], data)
     if origin is list:
-        return [_decode(arguments[0], item) for item in _expect(list, data)]
+        return [_decode(arguments[0], member) for member in _expect(list, data)]
     if origin is tuple:
         return tuple(map(_decode, arguments, _expect(list, data)))
     if origin is dict:
-        return {key: _decode(arguments[1], item) for key, item in _expect(dict, data).items()}
-    if kind is Finding:
-        kind = _subclasses(Finding)[_expect(dict, data)[_KIND]]
-    if hasattr(kind, "__dataclass_fields__"):
-        known = (field for field in _fields(kind) if field[1] in _expect(dict, data))
-        return kind(**{name: _decode(hint, data[key]) for name, key, hint in known})
-    return _expect(str, data) if kind is str else kind(data)
+        return {key: _decode(arguments[1], member) for key, member in _expect(dict, data).items()}
+    if hint is Finding:
+        class_name = _expect(dict, data)[_CLASS_KEY]
+        return _decode_record(_subclasses_by_name(Finding)[class_name], data)
+    if hasattr(hint, "__dataclass_fields__"):
+        return _decode_record(hint, data)
+    if hint is str:
+        return _expect(str, data)
+    return hint(data)
 
 
-def _subclasses(base: type) -> dict[str, type]:
-    found = {base.__name__: base}
+def _decode_record(record_class: type, data: object) -> object:
+    """A field whose key is missing keeps its default."""
+    arguments = {}
+    for field in _fields(record_class):
+        stored = _expect(dict, data)
+        if field.json_key in stored:
+            arguments[field.name] = _decode(field.hint, stored[field.json_key])
+    return record_class(**arguments)
+
+
+def _subclasses_by_name(base: type) -> dict[str, type]:
+    """The class `base`, and its subclasses at any depth."""
+    classes = {base.__name__: base}
     subclass: type
     for subclass in base.__subclasses__():
-        found.update(_subclasses(subclass))
-    return found
+        classes.update(_subclasses_by_name(subclass))
+    return classes
 
 
-def _expect(kind: type, data: Any) -> Any:
-    if not isinstance(data, kind):
-        raise TypeError(f"expected a {kind.__name__}, got {data!r:.80}")
+def _expect(expected_type: type, data: object) -> Any:
+    """Returns `data`, or raises TypeError if it has another type."""
+    if not isinstance(data, expected_type):
+        raise TypeError(f"expected a {expected_type.__name__}, got {data!r:.80}")
     return data
 
 
 @functools.lru_cache(maxsize=None)
-def _fields(kind: Any) -> list[tuple[str, str, Any]]:
-    """The name, JSON key and type of each field."""
-    hints, fields = get_type_hints(kind), dataclasses.fields(kind)
-    return [(one.name, one.metadata.get("key", one.name), hints[one.name]) for one in fields]
+def _fields(record_class: type) -> list[_Field]:
+    hints = get_type_hints(record_class)
+    fields = dataclasses.fields(record_class)
+    return [_Field(field.name, _json_key(field), hints[field.name]) for field in fields]
 
 
-def short_digest(text: str) -> str:
-    """Stands for a text in a record, where only a change of it matters."""
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+def _json_key(field: dataclasses.Field[Any]) -> str:
+    """A field is stored under its name, unless its metadata gives another `key`."""
+    return field.metadata.get("key", field.name)

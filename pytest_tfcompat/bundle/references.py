@@ -1,4 +1,4 @@
-"""Classes and functions reach a fresh process by module, file and name.
+"""Sends classes and functions to a fresh process by their module, file and name.
 
 A pickle would bring along the very state whose loss a check looks for.
 """
@@ -22,43 +22,56 @@ from ..errors.blame import is_project_code
 from ..results import UsageError
 from .records import optional
 
+#: The module name under which a fresh process imports the script that was `__main__`.
 _MAIN_ALIAS = "__tfcompat_main__"
 
-# With isolation="none": the objects referred to, by id. Local classes and lambdas work there.
-_live: dict[int, Any] | None = None
+#: With isolation="none", the objects that references stand for, by `id()`. Otherwise None.
+#: Nothing has to be imported in that mode, so local classes and lambdas work too.
+_live_objects: dict[int, object] | None = None
 
 
 @dataclass(frozen=True)
 class Reference:
+    """Where another process finds a module, or a class, function or object in it."""
+
     module: str = ""
-    #: None for a library, which is imported by name alone.
+    #: The module's file. None for a library, which is imported by its name alone.
     file: Optional[str] = None
+    #: The dotted name within the module. It is empty for the module itself.
     name: str = ""
-    #: For a `functools.partial`: its arguments, from `as_json`.
+    #: For a `functools.partial`: its arguments, as `as_json` encodes them.
     partial: Any = optional()
-    #: With isolation="none": the object's `id()`, and what an error should call it.
+    #: With isolation="none": the object's `id()`, and what an error message should call it.
     live: Optional[int] = optional()
     role: Optional[str] = optional()
 
 
 @contextlib.contextmanager
 def kept_alive(enabled: bool) -> Iterator[None]:
-    global _live
-    previous, _live = _live, {} if enabled else None
+    """If `enabled`, references made in the block stand for the objects themselves until it ends."""
+    global _live_objects
+    previous = _live_objects
+    _live_objects = {} if enabled else None
     try:
         yield
     finally:
-        _live = previous
+        _live_objects = previous
 
 
-def is_importable(target: Any) -> bool:
-    return name_of(target) is not None and (not is_project_code(target) or bool(_file(target)))
+def is_importable(target: object) -> bool:
+    """Whether a fresh process can find the object. The project's own code needs a file too."""
+    if name_of(target) is None:
+        return False
+    return not is_project_code(target) or bool(_source_file(target))
 
 
-def refer(target: Any, role: str) -> Reference:
-    """A reference to a module-level class, function or object, a module, or a partial of one."""
-    if _live is not None:
-        _live[id(target)] = target
+def refer(target: object, role: str) -> Reference:
+    """Refers to a module, a module-level class, function or object, or a partial of one.
+
+    `role` is what an error message calls the target, such as "the builder".
+    """
+    if _live_objects is not None:
+        _live_objects[id(target)] = target
         return Reference(live=id(target), role=role)
     if isinstance(target, functools.partial):
         arguments = as_json([target.args, target.keywords], f"the arguments of {role}")
@@ -69,31 +82,49 @@ def refer(target: Any, role: str) -> Reference:
         label = getattr(target, "__qualname__", type(target).__qualname__)
         remedy = 'move it to module level, or pass isolation="none"'
         raise UsageError(f"a fresh process cannot import {role} {label}: {remedy}")
-    file = _file(target) if is_project_code(target) else None
+    file = _source_file(target) if is_project_code(target) else None
     return Reference(target.__module__, file, name_of(target) or "")
 
 
-def is_json(value: Any) -> bool:
-    with contextlib.suppress(TypeError, ValueError):
-        return bool(json.dumps(value))
-    return False
+def is_json(value: object) -> bool:
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
-def as_json(value: Any, role: str) -> Any:
+def as_json(value: object, role: str) -> Any:
+    """Encodes arguments or options, so that `from_json` gives back equal values of equal types.
+
+    A value that JSON cannot hold is a UsageError, except with isolation="none". `role` is what
+    that error calls the value.
+    """
     try:
         json.dumps(value)
     except (TypeError, ValueError) as error:
-        if _live is None:
+        if _live_objects is None:
             problem = f"{role} must be JSON values to reach a fresh process ({error})"
             raise UsageError(f'{problem}; or pass isolation="none"') from None
         return {"live": refer(value, role).live, "role": role}
-    # Tagged, since JSON alone turns tuples into lists and integer keys into strings.
-    return _tag(value)
+    return _tag_containers(value)
 
 
-def from_json(value: Any) -> Any:
+def _tag_containers(value: object) -> object:
+    """Marks dicts and tuples: JSON alone turns tuples into lists, and integer keys into strings."""
+    if isinstance(value, dict):
+        return {"dict": [[key, _tag_containers(member)] for key, member in value.items()]}
+    if isinstance(value, tuple):
+        return {"tuple": [_tag_containers(member) for member in value]}
     if isinstance(value, list):
-        return [from_json(item) for item in value]
+        return [_tag_containers(member) for member in value]
+    return value
+
+
+def from_json(value: object) -> Any:
+    """Decodes what `as_json` returned. A string that `withholding` removed is a UsageError."""
+    if isinstance(value, list):
+        return [from_json(member) for member in value]
     if not isinstance(value, dict):
         return value
     if "live" in value:
@@ -103,31 +134,32 @@ def from_json(value: Any) -> Any:
         raise UsageError(f"{problem}, as it is not in the model's config: run the test instead")
     if "tuple" in value:
         return tuple(from_json(value["tuple"]))
-    return {key: from_json(item) for key, item in value["dict"]}
+    return {key: from_json(member) for key, member in value["dict"]}
 
 
-def withholding(value: Any, is_public: Callable[[str], bool]) -> Any:
-    """What `as_json` gave, with only the length of each string that is not public."""
-    if isinstance(value, str):
-        return value if is_public(value) else {"withheld": secrets.described(value)}
+def withholding(value: object, is_public: Callable[[str], bool]) -> Any:
+    """Copies what `as_json` returned, with only the length of each string that is not public."""
+    if isinstance(value, str) and not is_public(value):
+        return {"withheld": secrets.described(value)}
     if isinstance(value, list):
-        return [withholding(item, is_public) for item in value]
+        return [withholding(member, is_public) for member in value]
     if isinstance(value, dict) and "tuple" in value:
         return {"tuple": withholding(value["tuple"], is_public)}
     if isinstance(value, dict) and "dict" in value:
-        return {"dict": [[key, withholding(item, is_public)] for key, item in value["dict"]]}
+        return {"dict": [[key, withholding(member, is_public)] for key, member in value["dict"]]}
     return value
 
 
 def resolve(reference: Reference, base: Path) -> Any:
-    """The object referred to. Relative files start at `base`."""
+    """Returns the object that a reference stands for. A relative file starts at `base`."""
     if reference.live is not None:
-        if _live is None or reference.live not in _live:
+        if _live_objects is None or reference.live not in _live_objects:
             raise UsageError(f'{reference.role} was saved with isolation="none" and has no name')
-        return _live[reference.live]
+        return _live_objects[reference.live]
     target = import_module(reference, base)
-    for attribute in filter(None, reference.name.split(".")):
-        target = blame.call(getattr, target, attribute)
+    for attribute in reference.name.split("."):
+        if attribute:
+            target = blame.call(getattr, target, attribute)
     if reference.partial is not None:
         arguments, keywords = from_json(reference.partial)
         return functools.partial(target, *arguments, **keywords)
@@ -135,7 +167,10 @@ def resolve(reference: Reference, base: Path) -> Any:
 
 
 def import_module(reference: Reference, base: Path) -> Any:
-    """By name where that gives the same file, else by file."""
+    """Imports the module of a reference: by name if that gives the same file, and else by file.
+
+    A reference to a live object has no module, and gives None.
+    """
     if reference.live is not None:
         return None
     name = reference.module
@@ -145,81 +180,93 @@ def import_module(reference: Reference, base: Path) -> Any:
     if name == "__main__":
         # Imported as __main__, a script would run its `if __name__ == ...` block again.
         name = _MAIN_ALIAS
-    if _is_at(sys.modules.get(name), file):
+    if _is_imported_from(name, file):
         return sys.modules[name]
-    if not file.is_file() or _found_at(name, file):
+    if not file.is_file() or _import_would_find(name, file):
         return blame.call(importlib.import_module, name)
     return _import_file(name, file)
 
 
-def _found_at(name: str, file: Path) -> bool:
-    """Whether the import path leads to the file. Imports nothing, so no other module runs."""
-    parts = name.split(".")
+def _is_imported_from(name: str, file: Path) -> bool:
+    imported_file = getattr(sys.modules.get(name), "__file__", None) or ""
+    return Path(imported_file).resolve() == file
+
+
+def _import_would_find(name: str, file: Path) -> bool:
+    """Whether `import name` would load this file. It imports nothing, so no other module runs."""
     if name in sys.modules:
         return False
-    package = sys.modules.get(parts[0])
-    top = package.__spec__ if package else importlib.util.find_spec(parts[0])
-    if top is None:
+    top_name, *inner_names = name.split(".")
+    top_module = sys.modules.get(top_name)
+    spec = top_module.__spec__ if top_module else importlib.util.find_spec(top_name)
+    if spec is None:
         return False
-    if len(parts) == 1:
-        return top.origin is not None and Path(top.origin).resolve() == file
-    inside = [Path(root, *parts[1:]).resolve() for root in top.submodule_search_locations or ()]
-    return file.with_suffix("") in inside or file.parent in inside
+    if not inner_names:
+        return spec.origin is not None and Path(spec.origin).resolve() == file
+    roots = spec.submodule_search_locations or ()
+    candidates = [Path(root, *inner_names).resolve() for root in roots]
+    return file.with_suffix("") in candidates or file.parent in candidates
 
 
 def _import_file(name: str, file: Path) -> ModuleType:
+    """Imports a file as the module `name`, after the package that it lies in."""
     package, _, _ = name.rpartition(".")
-    folder = file.parent.parent if file.name == "__init__.py" else file.parent
-    if package and (folder / "__init__.py").is_file():
-        import_module(Reference(package, str(folder / "__init__.py")), folder)
-        if _is_at(sys.modules.get(name), file):
+    package_folder = file.parent
+    if file.name == "__init__.py":
+        package_folder = package_folder.parent
+    package_file = package_folder / "__init__.py"
+    if package and package_file.is_file():
+        import_module(Reference(package, str(package_file)), package_folder)
+        if _is_imported_from(name, file):  # The package has imported it.
             return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, file)
     if spec is None or spec.loader is None:
         blame.raise_model_fault(ImportError(f"{file} is not a Python module"))
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
     blame.call(spec.loader.exec_module, module)
     return module
 
 
-def _is_at(module: ModuleType | None, file: Path) -> bool:
-    return Path(getattr(module, "__file__", None) or "").resolve() == file
-
-
-def name_of(target: Any) -> str | None:
+def name_of(target: object) -> str | None:
+    """The dotted name that leads from its module to the target, or None if there is none."""
     if inspect.ismethod(target) and not inspect.isclass(target.__self__):
         return None
-    name = getattr(target, "__qualname__", None)
-    if name is not None and "<" not in name:
-        return str(name)
-    # An object, or a lambda, can still be a module's attribute.
-    names = namespace_of(target).items()
-    return next((name for name, value in names if value is target and name.isidentifier()), None)
+    qualified_name = getattr(target, "__qualname__", None)
+    if qualified_name is not None and "<" not in qualified_name:
+        return str(qualified_name)
+    # An instance or a lambda has no usable name of its own, but may be an attribute of its module.
+    for name, value in namespace_of(target).items():
+        if value is target and name.isidentifier():
+            return name
+    return None
 
 
-def _file(target: Any) -> str | None:
+def _source_file(target: object) -> str | None:
     file = namespace_of(target).get("__file__")
-    return str(Path(file).resolve()) if file and Path(file).is_file() else None
+    if file and Path(file).is_file():
+        return str(Path(file).resolve())
+    return None
 
 
-def namespace_of(target: Any) -> dict[str, Any]:
-    """The defining module's globals. `sys.modules` may lack it, or hold another conftest.py."""
+def namespace_of(target: object) -> dict[str, Any]:
+    """The globals of the module that defines the target.
+
+    They are taken from the target or from one of its methods where possible. `sys.modules` may
+    lack the module, or hold another one of the same name, such as another conftest.py.
+    """
     module = getattr(target, "__module__", None) or ""
-    bases = getattr(target, "__mro__", ())
-    members = [one for base in bases if base.__module__ == module for one in vars(base).values()]
-    for member in [target, *members]:
+    members = [target]
+    for base in getattr(target, "__mro__", ()):
+        if base.__module__ == module:
+            members.extend(vars(base).values())
+    for member in members:
+        # Look inside class methods, static methods and `tf.function`s.
         function = getattr(member, "python_function", getattr(member, "__func__", member))
         if inspect.isfunction(function):
             namespace = getattr(inspect.unwrap(function), "__globals__", {})
             if namespace.get("__name__") == module:
                 return namespace
-    return vars(sys.modules[module]) if module in sys.modules else {}
-
-
-def _tag(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {"dict": [[key, _tag(item)] for key, item in value.items()]}
-    if isinstance(value, (list, tuple)):
-        items = [_tag(item) for item in value]
-        return {"tuple": items} if isinstance(value, tuple) else items
-    return value
+    if module in sys.modules:
+        return vars(sys.modules[module])
+    return {}

@@ -1,11 +1,15 @@
-"""Nested inputs and outputs without TensorFlow: dicts, lists and tuples around arrays."""
+"""Nested inputs and outputs, handled without TensorFlow.
+
+A tree is made of dicts, lists and tuples. Anything else is a leaf: an array, a tensor, a `Ragged`,
+a `Sparse`, or a Python constant. What a leaf is depends on the caller, so it is typed as `Any`.
+"""
 
 from __future__ import annotations
 
 import collections
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterable, Iterator
 
 #: Dicts, lists and tuples of any depth, around arrays or tensors. mypy cannot check more of it.
 Tree = Any
@@ -13,31 +17,41 @@ Tree = Any
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
+    """The components of a ragged tensor. Each is an array, or a dense tensor."""
+
     values: Any
-    #: Row splits, outermost first.
+    #: The row splits, outermost first.
     splits: list[Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Sparse:
+    """The components of a sparse tensor. Each is an array, or a dense tensor."""
+
     indices: Any
     values: Any
     shape: Any
 
 
-def is_constant(value: Any) -> bool:
-    """A plain Python argument. A `tf.function` builds it into the trace; it is not an input."""
+def is_constant(value: object) -> bool:
+    """Whether a leaf is a plain Python value, which `tf.function` builds into its trace.
+
+    Such an argument is no input of the graph.
+    """
     return value is None or type(value) in (bool, int, float, str)
 
 
-def is_named_tuple(value: Any) -> bool:
+def is_named_tuple(value: object) -> bool:
     return isinstance(value, tuple) and hasattr(value, "_fields")
 
 
-def children(value: Any) -> list[tuple[Any, Any]] | None:
-    """Keys and items in an order that does not depend on insertion; None for a leaf."""
+def children(value: Tree) -> list[tuple[Any, Tree]] | None:
+    """The keys and children of a container, or None for a leaf.
+
+    The keys of a dict are sorted, so that the order in which they were inserted does not matter.
+    """
     if isinstance(value, Mapping):
-        return sorted(value.items(), key=lambda item: (type(item[0]).__name__, item[0]))
+        return sorted(value.items(), key=_by_key)
     if is_named_tuple(value):
         return list(zip(value._fields, value))
     if isinstance(value, (list, tuple)):
@@ -45,95 +59,124 @@ def children(value: Any) -> list[tuple[Any, Any]] | None:
     return None
 
 
-def nesting(value: Any) -> str | None:
-    """`dict` or `list`, which a tuple counts as; None for a leaf."""
-    return None if children(value) is None else "dict" if isinstance(value, Mapping) else "list"
+def _by_key(entry: tuple[Any, Tree]) -> tuple[str, Any]:
+    """Sorts by type first, since keys of different types cannot be compared."""
+    key, _ = entry
+    return type(key).__name__, key
 
 
-def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each leaf with its path, such as `heads/0`. A bare leaf's path is empty."""
-    items = children(value)
-    if items is None:
+def nesting(value: Tree) -> str | None:
+    """The kind of a container: "dict", or "list" for a list or a tuple. None for a leaf."""
+    if children(value) is None:
+        return None
+    return "dict" if isinstance(value, Mapping) else "list"
+
+
+def leaves(value: Tree, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields each leaf after its path, such as `heads/0`. The path of a bare leaf is empty."""
+    entries = children(value)
+    if entries is None:
         yield path, value
-    for key, item in items or ():
-        yield from leaves(item, join(path, key))
+        return
+    for key, child in entries:
+        yield from leaves(child, join(path, key))
 
 
-def join(path: str, key: Any) -> str:
+def join(path: str, key: object) -> str:
+    """The path of the child `key` of the container at `path`."""
     return f"{path}/{key}" if path else str(key)
 
 
-def map_children(function: Callable[[Any], Any], value: Any) -> Any:
-    """Visits items in the order of `children`, and keeps the order of a dict's keys."""
-    mapped = {key: function(item) for key, item in children(value) or ()}
+def map_children(function: Callable[[Tree], Tree], value: Tree) -> Tree:
+    """Copies a container, with `function` applied to each child in the order of `children`.
+
+    A dict keeps the order of its keys.
+    """
+    mapped = {key: function(child) for key, child in children(value) or ()}
     if isinstance(value, Mapping):
         return {key: mapped[key] for key in value}
     if is_named_tuple(value):
         return value._make(mapped.values())
-    return tuple(mapped.values()) if isinstance(value, tuple) else list(mapped.values())
+    if isinstance(value, tuple):
+        return tuple(mapped.values())
+    return list(mapped.values())
 
 
-def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], value: Tree) -> Tree:
+    """Copies a tree, with `function` applied to each leaf in the order of `leaves`."""
     if children(value) is None:
         return function(value)
-    return map_children(lambda item: map_leaves(function, item), value)
+    return map_children(lambda child: map_leaves(function, child), value)
 
 
-def with_leaves(value: Any, replacements: Any) -> Any:
+def with_leaves(value: Tree, replacements: Iterable[object]) -> Tree:
+    """Copies a tree with other leaves, which are given in the order of `leaves`."""
     remaining = iter(replacements)
     return map_leaves(lambda _: next(remaining), value)
 
 
-def encode(value: Any, store: Callable[[Any], Any]) -> Any:
-    """The nesting as JSON, with what `store` returns in place of each array."""
+def encode(value: Tree, store: Callable[[Any], object]) -> dict[str, Any]:
+    """Describes the nesting of a tree in JSON, with `store(array)` in place of each array."""
 
-    def each(items: Any) -> list[Any]:
-        return [encode(item, store) for item in items]
+    def encode_each(members: Iterable[Tree]) -> list[dict[str, Any]]:
+        return [encode(member, store) for member in members]
 
     if is_constant(value):
         return {"constant": value}
     if isinstance(value, Ragged):
-        return {"ragged": each([value.values, *value.splits])}
+        return {"ragged": encode_each([value.values, *value.splits])}
     if isinstance(value, Sparse):
-        return {"sparse": each([value.indices, value.values, value.shape])}
+        return {"sparse": encode_each([value.indices, value.values, value.shape])}
     if isinstance(value, Mapping):
-        stored = {key: encode(item, store) for key, item in children(value) or ()}
-        return {"dict": [[key, stored[key]] for key in value]}
+        # The arrays are stored in the order of `children`, and the keys listed in the dict's own.
+        encoded = {key: encode(child, store) for key, child in children(value) or ()}
+        return {"dict": [[key, encoded[key]] for key in value]}
     if is_named_tuple(value):
-        return {"named": each(value), "type": type(value).__name__, "fields": list(value._fields)}
-    if isinstance(value, (list, tuple)):
-        return {"tuple" if isinstance(value, tuple) else "list": each(value)}
+        members = encode_each(value)
+        return {"named": members, "type": type(value).__name__, "fields": list(value._fields)}
+    if isinstance(value, tuple):
+        return {"tuple": encode_each(value)}
+    if isinstance(value, list):
+        return {"list": encode_each(value)}
     return {"array": store(value)}
 
 
-def decode(node: Any, fetch: Callable[[Any], Any]) -> Any:
+def decode(node: dict[str, Any], fetch: Callable[[Any], object]) -> Tree:
+    """Rebuilds a tree from `encode`. `fetch` turns what `store` returned back into the array."""
     if "constant" in node:
         return node["constant"]
     if "array" in node:
         return fetch(node["array"])
     if "dict" in node:
-        return {key: decode(item, fetch) for key, item in node["dict"]}
+        return {key: decode(child, fetch) for key, child in node["dict"]}
     (kind,) = node.keys() - {"type", "fields"}
-    items = [decode(item, fetch) for item in node[kind]]
+    members = [decode(member, fetch) for member in node[kind]]
     if kind == "ragged":
-        return Ragged(items[0], items[1:])
+        return Ragged(members[0], members[1:])
     if kind == "sparse":
-        return Sparse(*items)
+        return Sparse(*members)
     if kind == "named":
-        return collections.namedtuple(node["type"], node["fields"])(*items)
-    return tuple(items) if kind == "tuple" else items
+        return collections.namedtuple(node["type"], node["fields"])(*members)
+    if kind == "tuple":
+        return tuple(members)
+    return members
 
 
-def flatten(value: Any) -> tuple[list[Any], Any]:
-    """Every array, the parts of ragged and sparse ones too, and the layout for `unflatten`."""
-    arrays: list[Any] = []
+def flatten(value: Tree) -> tuple[list[Any], Any]:
+    """Returns every array of a tree, and the layout with which `unflatten` rebuilds the tree.
 
-    def number(array: Any) -> int:
+    A ragged or sparse leaf counts as the arrays of its components.
+    """
+    arrays = []
+
+    def collect(array: object) -> int:
         arrays.append(array)
         return len(arrays) - 1
 
-    return arrays, encode(value, number)
+    layout = encode(value, collect)
+    return arrays, layout
 
 
-def unflatten(layout: Any, arrays: Any) -> Any:
+def unflatten(layout: Any, arrays: Any) -> Tree:
+    """Rebuilds a tree from a layout of `flatten`, and anything that gives its arrays by index."""
     return decode(layout, arrays.__getitem__)

@@ -7,15 +7,18 @@ from typing import Callable
 from ..report import activity, status_line
 from ..results import Report
 
-#: For the help of an option that names an interpreter.
-PLACES = "another Python, environment or TensorFlow version"
+#: The help text for an option that names an interpreter.
+INTERPRETER_HELP = "another Python, environment or TensorFlow version"
+_STDOUT_DESCRIPTOR = 1
 
 
 def run_and_print(check: Callable[[], Report]) -> int:
-    """Returns the exit code."""
-    with activity.recorded() as current, status_line.showing(current, terminal=1):
+    """Run the check under a status line, print its report, and return the exit code."""
+    with activity.recorded() as current, status_line.showing(current, terminal=_STDOUT_DESCRIPTOR):
         report = check()
     print(report)
     if report.failures:
         return 1
-    return 0 if report.ok else 2
+    if not report.ok:
+        return 2
+    return 0

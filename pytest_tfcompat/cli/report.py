@@ -4,30 +4,33 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from ..results import UsageError
 
-_STYLES = {".md": "markdown", ".html": "html", ".htm": "html"}
+HELP = "merge --tf-report files into one matrix"
+_FORMAT_BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser("report", help="merge --tf-report files into one matrix")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE")
-    styles, default = ["terminal", "markdown", "html"], "by the ending of --output, else terminal"
-    parser.add_argument("--format", type=str.lower, choices=styles, help=f"default: {default}")
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=["terminal", "markdown", "html"],
+        help="default: by the ending of --output, else terminal",
+    )
     parser.add_argument("-o", "--output", type=Path, help="write here instead of printing")
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:
     from ..report import html, markdown, runs, terminal
     from ..report.matrix import Matrix
 
-    by_ending = _STYLES.get(options.output.suffix.lower()) if options.output else None
-    styles = {"terminal": terminal, "markdown": markdown, "html": html}
-    style = styles[options.format or by_ending or "terminal"]
-    text = style.render(Matrix([runs.read(file) for file in options.files]))
+    renderers = {"terminal": terminal, "markdown": markdown, "html": html}
+    renderer = renderers[options.format or _default_format(options.output)]
+    matrix = Matrix([runs.read(file) for file in options.files])
+    text = renderer.render(matrix)
+
     if options.output is None:
         print(text, end="")
     elif options.output.resolve() in [file.resolve() for file in options.files]:
@@ -35,3 +38,9 @@ def run(options: argparse.Namespace) -> int:
     else:
         runs.write_whole(options.output, text)
     return 0
+
+
+def _default_format(output: Path | None) -> str:
+    if output is None:
+        return "terminal"
+    return _FORMAT_BY_SUFFIX.get(output.suffix.lower(), "terminal")

@@ -5,15 +5,14 @@ from __future__ import annotations
 import argparse
 import sys
 from pathlib import Path
-from typing import Any
+
+HELP = "write the smallest script that shows a failure"
 
 
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser("repro", help="write the smallest script that shows a failure")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", type=Path, help="the folder of a failed check")
     parser.add_argument("--format", help="the failure's format; default: the first that failed")
     parser.add_argument("-o", "--output", type=Path, help="write here instead of printing")
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -21,12 +20,12 @@ def run(options: argparse.Namespace) -> int:
     from ..report import runs
 
     try:
-        text = repro.script(options.bundle, options.format)
+        script = repro.script(options.bundle, options.format)
     except repro.NotReproduced as reason:
         print(f"no script: {reason}", file=sys.stderr)
         return 1
     if options.output is None:
-        print(text, end="")
+        print(script, end="")
     else:
-        runs.write_whole(options.output.expanduser(), text)
+        runs.write_whole(options.output.expanduser(), script)
     return 0

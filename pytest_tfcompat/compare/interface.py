@@ -1,4 +1,7 @@
-"""Whether a client of one SavedModel's signatures can use another's. An addition breaks none."""
+"""Whether the clients of one SavedModel's signatures can use another's.
+
+A new signature, a new output or a new input with a default breaks no client.
+"""
 
 from __future__ import annotations
 
@@ -9,27 +12,34 @@ from ..bundle.ports import by_number, without_counter
 
 
 class Tensor(NamedTuple):
+    """What a signature declares of one input or output."""
+
     dtype: str
     #: None if the rank is unknown.
     shape: tuple[int | None, ...] | None
 
     def __str__(self) -> str:
-        return f"{self.dtype} {'of any shape' if self.shape is None else list(self.shape)}"
+        if self.shape is None:
+            return f"{self.dtype} of any shape"
+        return f"{self.dtype} {list(self.shape)}"
 
 
 class Signature(NamedTuple):
     inputs: Mapping[str, Tensor]
     outputs: Mapping[str, Tensor]
-    #: The inputs that have a default.
+    #: The names of the inputs that have a default.
     optional: frozenset[str] = frozenset()
 
 
 class Changes(NamedTuple):
+    """How the signatures of a new SavedModel differ from those of an old one."""
+
     #: The lines of a diff of what breaks a client.
     breaking: list[str]
-    #: Generated names that changed by more than their number, each old one with its new one.
+    #: The old and the new form of each generated name that changed by more than its number.
     renamed: list[tuple[str, str]]
-    #: By signature, for its inputs and for its outputs: today's name of each old one.
+    #: For each signature that both have, two dicts from old names to new ones: that of its inputs,
+    #: and that of its outputs.
     twins: dict[str, list[dict[str, str]]]
 
 
@@ -38,72 +48,104 @@ def changes(
     new: Mapping[str, Signature],
     is_generated: Callable[[str], bool] = lambda name: False,
 ) -> Changes:
-    """Names that Keras generated depend on what the process built before, so they go by order."""
-    found = Changes([], [], {})
+    """Compares the signatures of two SavedModels, which are given by key.
+
+    `is_generated` tells whether Keras made up the name of an input or output. Such a name depends
+    on what the process built before, so its tensor is paired by order.
+    """
+    breaking: list[str] = []
+    renamed = []
+    twins = {}
     for key, before in old.items():
         if key not in new:
-            found.breaking.append(f"- signature {key}")
-            found.breaking.extend(f"+ signature {one}" for one in new if one not in old)
+            breaking.append(f"- signature {key}")
+            breaking.extend(f"+ signature {new_key}" for new_key in new if new_key not in old)
             continue
-        lines: list[str] = []
-        sides = (
-            ("input", before.inputs, new[key].inputs),
-            ("output", before.outputs, new[key].outputs),
-        )
-        for noun, ours, theirs in sides:
-            twins = _twins(ours, theirs, is_generated)
-            found.twins.setdefault(key, []).append(twins)
-            for before_name, name in twins.items():
-                if without_counter(before_name) != without_counter(name):
-                    found.renamed.append((before_name, name))
-            lines += _diff(noun, ours, theirs, twins, new[key].optional)
-        found.breaking.extend([f"  signature {key}", *lines] if lines else [])
-    return found
+        after = new[key]
+        input_names = _pair_names(before.inputs, after.inputs, is_generated)
+        output_names = _pair_names(before.outputs, after.outputs, is_generated)
+        twins[key] = [input_names, output_names]
+        for old_name, new_name in [*input_names.items(), *output_names.items()]:
+            if without_counter(old_name) != without_counter(new_name):
+                renamed.append((old_name, new_name))
+        lines = [
+            *_diff_inputs(before, after, input_names),
+            *_diff_outputs(before, after, output_names),
+        ]
+        if lines:
+            breaking += [f"  signature {key}", *lines]
+    return Changes(breaking, renamed, twins)
 
 
-def _twins(
-    ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor], is_generated: Callable[[str], bool]
+def _pair_names(
+    old: Mapping[str, Tensor], new: Mapping[str, Tensor], is_generated: Callable[[str], bool]
 ) -> dict[str, str]:
-    twins = {name: name for name in ours if name in theirs and not is_generated(name)}
+    """Maps each old name to its new one, if it has one."""
+    new_names = {name: name for name in old if name in new and not is_generated(name)}
     # Keras 3 never makes up `input_1`, but the old model may come from Keras 2.
-    old = (one for one in ours if is_generated(one) or re.fullmatch(r"input_\d+", one))
-    left = sorted(old, key=by_number)
-    free = sorted(filter(is_generated, theirs), key=by_number)
-    # Equal tensors first, so that a changed order of creation is no change.
-    for needs_equal in (True, False):
-        for name in [one for one in left if one not in twins]:
-            twin = next((one for one in free if not needs_equal or theirs[one] == ours[name]), None)
-            if twin is not None:
-                twins[name] = twin
-                free.remove(twin)
-    return twins
+    old_generated = [name for name in old if is_generated(name) or re.fullmatch(r"input_\d+", name)]
+    old_generated.sort(key=by_number)
+    free = sorted(filter(is_generated, new), key=by_number)
+    # Equal tensors are paired first, so that creating layers in another order is no change.
+    for must_be_equal in (True, False):
+        for name in old_generated:
+            if name in new_names:
+                continue
+            for candidate in free:
+                if not must_be_equal or new[candidate] == old[name]:
+                    new_names[name] = candidate
+                    free.remove(candidate)
+                    break
+    return new_names
 
 
-def _diff(
-    noun: str,
-    ours: Mapping[str, Tensor],
-    theirs: Mapping[str, Tensor],
-    twins: Mapping[str, str],
-    optional: frozenset[str],
+def _diff_inputs(old: Signature, new: Signature, new_names: Mapping[str, str]) -> Iterator[str]:
+    yield from _diff_tensors("input", old.inputs, new.inputs, new_names)
+    # An old client does not send a new input, so that needs a default.
+    for name in sorted(new.inputs.keys() - new_names.values()):
+        if name not in new.optional:
+            yield f"+   input {name}: {new.inputs[name]}"
+
+
+def _diff_outputs(old: Signature, new: Signature, new_names: Mapping[str, str]) -> Iterator[str]:
+    yield from _diff_tensors("output", old.outputs, new.outputs, new_names)
+    # A new output is shown only if an old one is gone, since that was probably renamed.
+    if len(new_names) < len(old.outputs):
+        for name in sorted(new.outputs.keys() - new_names.values()):
+            yield f"+   output {name}: {new.outputs[name]}"
+
+
+def _diff_tensors(
+    noun: str, old: Mapping[str, Tensor], new: Mapping[str, Tensor], new_names: Mapping[str, str]
 ) -> Iterator[str]:
-    for name, before in ours.items():
-        now = theirs[twins[name]] if name in twins else None
-        if now is None or not _serves(noun, before, now):
+    """Yields lines for each old tensor that is gone or has changed. `noun` is input or output."""
+    for name, before in old.items():
+        if name not in new_names:
             yield f"-   {noun} {name}: {before}"
-            if now is not None:
-                yield f"+   {noun} {twins[name]}: {now}"
-    # An old client does not send a new input. A new output is shown only as a likely renaming.
-    for name in sorted(theirs.keys() - twins.values()):
-        if name not in optional if noun == "input" else len(twins) < len(ours):
-            yield f"+   {noun} {name}: {theirs[name]}"
+            continue
+        after = new[new_names[name]]
+        if not _is_compatible(before, after, is_output=noun == "output"):
+            yield f"-   {noun} {name}: {before}"
+            yield f"+   {noun} {new_names[name]}: {after}"
 
 
-def _serves(noun: str, before: Tensor, now: Tensor) -> bool:
-    if before.dtype != now.dtype:
+def _is_compatible(old: Tensor, new: Tensor, is_output: bool) -> bool:
+    """Whether a client of the old tensor can use the new one.
+
+    An input may become more general, but not more specific. An output may become either: a free
+    axis there says only that the export could not work out its size.
+    """
+    if old.dtype != new.dtype:
         return False
-    if before.shape is None or now.shape is None:
-        return now.shape is None or noun == "output"
-    # An output's free axis says only that the export could not work its size out.
-    sizes = zip(before.shape, now.shape)
-    kept = (new in (old, None) or (old is None and noun == "output") for old, new in sizes)
-    return len(before.shape) == len(now.shape) and all(kept)
+    if new.shape is None:
+        return True
+    if old.shape is None:
+        return is_output
+    if len(old.shape) != len(new.shape):
+        return False
+    for old_size, new_size in zip(old.shape, new.shape):
+        if old_size is None and is_output:
+            continue
+        if new_size not in (old_size, None):
+            return False
+    return True

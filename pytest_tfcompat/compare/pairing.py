@@ -1,7 +1,11 @@
-"""Which input or output of one model stands for which of another's, where their nesting differs."""
+"""Pairs the inputs or outputs of two models that name or nest them differently.
+
+A pairing is a dict from the index of a tensor in `ours` to that of its counterpart in `theirs`.
+"""
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,122 +15,168 @@ import numpy as np
 
 from ..bundle import tree
 from ..bundle.ports import Ports, by_number, tensor_paths, tensors_of, without_counter
+from ..bundle.tree import Tree
 from .tolerances import is_float
 
-#: What exports and converters call the items of a list.
-_BY_POSITION = re.compile(r"(output|Identity)(_\d+)?(:0)?")
+#: The names that exports and converters give to the items of a list of outputs.
+_POSITIONAL_NAME = re.compile(r"(output|Identity)(_\d+)?(:0)?")
 
 
 def pair(ours: Ports, theirs: Ports, misfit: Callable[[int, int], Any]) -> dict[int, int]:
-    """By name; then by position where both sides have one, and else by the least `misfit`."""
+    """Pairs tensors by name, and then the rest by position if both sides have an order.
+
+    Otherwise the rest are paired by how well they fit. `misfit(our_index, their_index)` returns a
+    sort key that is smaller for a better fit.
+    """
     pairs = by_name(ours, theirs)
     taken = set(pairs.values())
-    left = [one for one in ours.in_order() if one not in pairs]
-    free = [one for one in theirs.in_order() if one not in taken]
+    our_rest = [index for index in ours.in_order() if index not in pairs]
+    their_rest = [index for index in theirs.in_order() if index not in taken]
     if ours.order is not None and theirs.order is not None:
-        return {**pairs, **dict(zip(left, free))}
+        pairs.update(zip(our_rest, their_rest))
+        return pairs
     # The sort is stable, so equally good candidates are paired in order.
-    for one, other in sorted(((a, b) for a in left for b in free), key=lambda two: misfit(*two)):
-        if one not in pairs and other not in taken:
-            pairs[one] = other
-            taken.add(other)
+    candidates = itertools.product(our_rest, their_rest)
+    for our_index, their_index in sorted(candidates, key=lambda indices: misfit(*indices)):
+        if our_index not in pairs and their_index not in taken:
+            pairs[our_index] = their_index
+            taken.add(their_index)
     return pairs
 
 
 def by_name(ours: Ports, theirs: Ports) -> dict[int, int]:
+    """Pairs the tensors that share a name. It pairs none if both sides go by position."""
     if not (ours.keyed or theirs.keyed):
         return {}
-    owners = {name: index for index, names in enumerate(theirs.names) for name in names}
+    pairs = _pair_shared_names(ours, theirs, ignored_stems=set())
+    # If `dense` has no namesake, Keras's numbers have shifted, and `dense_1` is another layer on
+    # each side. So pair again without the names that have the stem of an unpaired one.
+    shifted_stems: set[str] = set()
+    for index, names in enumerate(ours.names):
+        if index not in pairs:
+            shifted_stems.update(map(without_counter, names))
+    return _pair_shared_names(ours, theirs, shifted_stems)
 
-    def paired(is_usable: Callable[[str], bool]) -> dict[int, int]:
-        found: dict[int, int] = {}
-        for index, names in enumerate(ours.names):
-            shared = [owners[name] for name in names if name in owners and is_usable(name)]
-            if shared:
-                found.setdefault(shared[0], index)
-        return {index: other for other, index in found.items()}
 
-    every = paired(lambda name: True)
-    # If `dense` has no namesake, the numbers have shifted: `dense_1` is another layer on each side.
-    alone = (name for index, names in enumerate(ours.names) if index not in every for name in names)
-    shifted = set(map(without_counter, alone))
-    return paired(lambda name: without_counter(name) not in shifted)
+def _pair_shared_names(ours: Ports, theirs: Ports, ignored_stems: set[str]) -> dict[int, int]:
+    """Pairs each of our tensors by the first name that it shares, unless an earlier one has."""
+    their_index_by_name: dict[str, int] = {}
+    for index, names in enumerate(theirs.names):
+        their_index_by_name.update(dict.fromkeys(names, index))
+    our_index_by_theirs: dict[int, int] = {}
+    for index, names in enumerate(ours.names):
+        for name in names:
+            if name in their_index_by_name and without_counter(name) not in ignored_stems:
+                our_index_by_theirs.setdefault(their_index_by_name[name], index)
+                break
+    return {our_index: their_index for their_index, our_index in our_index_by_theirs.items()}
 
 
 def renamed(ours: Ports, theirs: Ports, pairs: Mapping[int, int]) -> list[tuple[str, str]]:
-    """Both names of each pair that shares none."""
+    """Our name and theirs for each pair that shares no name, if both sides go by name."""
     if not (ours.keyed and theirs.keyed):
         return []
-    return [
-        (ours.title(one), theirs.title(other))
-        for one, other in sorted(pairs.items())
-        if set(ours.names[one]).isdisjoint(theirs.names[other])
-    ]
+    renamings = []
+    for our_index, their_index in sorted(pairs.items()):
+        if set(ours.names[our_index]).isdisjoint(theirs.names[their_index]):
+            renamings.append((ours.title(our_index), theirs.title(their_index)))
+    return renamings
 
 
-def without_additions(expected: Any, outputs: Any) -> Any:
-    """Drops the keys that `expected` lacks: a caller who does not know them is not harmed."""
+def without_additions(expected: Tree, outputs: Tree) -> Tree:
+    """Drops the keys that `expected` lacks, since they harm no caller who does not know them."""
     if not (isinstance(expected, Mapping) and isinstance(outputs, Mapping)):
         return outputs
     if not expected.keys() <= outputs.keys():
         return outputs
-    return {key: without_additions(item, outputs[key]) for key, item in expected.items()}
+    return {key: without_additions(child, outputs[key]) for key, child in expected.items()}
 
 
 @dataclass
 class Nesting:
-    """Gives a model's outputs the nesting of the expected ones. The first call fixes the pairs."""
+    """Gives a model's outputs the nesting of the expected ones.
 
-    #: Whether a file chose the names and the nesting, on each side.
+    The first call pairs the tensors, and later calls reuse those pairs.
+    """
+
+    #: For each side, whether a file chose the names and the nesting, and not the model's code.
     expected_is_flat: bool
     is_flat: bool
-    #: Paths by their other names, on each side.
+    #: For each side, the further names of its outputs, each with the path that it stands for.
     expected_aliases: Mapping[str, str] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
-    #: Set by the first call: see `renamed`.
+    #: Both names of each pair that shares none. The first call sets it.
     renamed: list[tuple[str, str]] = field(default_factory=list)
     _pairs: dict[int, int] | None = None
 
-    def __call__(self, expected: Any, outputs: Any) -> Any:
+    def __call__(self, expected: Tree, outputs: Tree) -> Tree:
         """Outputs that cannot be paired come back as they are, for the comparison to refuse."""
-        wanted, given = tensors_of(expected), tensors_of(outputs)
-        both_keyed = isinstance(expected, Mapping) and isinstance(outputs, Mapping)
-        # Keras's versions differ on whether a list of one output is unwrapped.
-        is_single = len(wanted) == len(given) == 1 and not both_keyed
-        if not (self.expected_is_flat or self.is_flat or is_single) or len(given) < len(wanted):
+        expected_tensors, tensors = tensors_of(expected), tensors_of(outputs)
+        both_are_dicts = isinstance(expected, Mapping) and isinstance(outputs, Mapping)
+        # The versions of Keras differ on whether a list of one output is unwrapped.
+        is_single = len(expected_tensors) == len(tensors) == 1 and not both_are_dicts
+        may_be_renested = self.expected_is_flat or self.is_flat or is_single
+        if not may_be_renested or len(tensors) < len(expected_tensors):
             return without_additions(expected, outputs)
+
+        def misfit(expected_index: int, index: int) -> tuple[bool, bool, float]:
+            return _misfit(expected_tensors[expected_index], tensors[index])
+
         if self._pairs is None:
-            ours = _ports(expected, self.expected_aliases, self.expected_is_flat)
-            theirs = _ports(outputs, self.aliases, self.is_flat)
-            self._pairs = pair(ours, theirs, lambda a, b: _distance(wanted[a], given[b]))
+            ours = _output_ports(expected, self.expected_aliases, self.expected_is_flat)
+            theirs = _output_ports(outputs, self.aliases, self.is_flat)
+            self._pairs = pair(ours, theirs, misfit)
             self.renamed = renamed(ours, theirs, self._pairs)
-        chosen = iter([given[other] for _, other in sorted(self._pairs.items())])
-        return tree.map_leaves(lambda one: one if tree.is_constant(one) else next(chosen), expected)
+        counterparts = iter([tensors[index] for _, index in sorted(self._pairs.items())])
+
+        def counterpart(leaf: object) -> object:
+            return leaf if tree.is_constant(leaf) else next(counterparts)
+
+        return tree.map_leaves(counterpart, expected)
 
 
-def _ports(outputs: Any, aliases: Mapping[str, str], is_flat: bool) -> Ports:
+def _output_ports(outputs: Tree, aliases: Mapping[str, str], is_flat: bool) -> Ports:
     paths = tensor_paths(outputs)
-    own_names = [name for name in aliases if name not in ("0", "output")]
-    if is_flat and paths == [""] and own_names:
+    real_names = [name for name in aliases if name not in ("0", "output")]
+    if is_flat and paths == [""] and real_names:
         # A file's only output comes bare, but a client still asks for it by name.
-        return _ports({own_names[0]: outputs}, {}, is_flat)
-    more: dict[str, list[str]] = {path: [path.partition(":")[0]] * (":" in path) for path in paths}
-    for name, path in aliases.items():
-        more.get(path, []).append(name)
-    ports = Ports.of(outputs, more.values())
+        return _output_ports({real_names[0]: outputs}, {}, is_flat)
+    ports = Ports.of(outputs, _further_names(paths, aliases).values())
     if not ports.keyed:
         return ports
-    is_list = is_flat and all(map(_BY_POSITION.fullmatch, paths))
-    order = sorted(range(len(paths)), key=lambda index: by_number(paths[index].partition(":")[0]))
-    return Ports(ports.names, order if is_list else None, keyed=True)
+    # The keys of a dict have no order, unless a file has only numbered the items of a list.
+    order = None
+    if is_flat and all(_POSITIONAL_NAME.fullmatch(path) for path in paths):
+        order = sorted(range(len(paths)), key=lambda index: by_number(_op_name(paths[index])))
+    return Ports(ports.names, order, keyed=True)
 
 
-def _distance(one: Any, other: Any) -> tuple[bool, bool, float]:
-    one, other = (np.asarray(getattr(side, "values", side)) for side in (one, other))
-    if one.shape != other.shape or one.dtype != other.dtype:
-        return one.shape != other.shape, one.dtype != other.dtype, 0.0
-    if not is_float(one.dtype):
-        return False, False, float(np.sum(one != other))
+def _further_names(paths: list[str], aliases: Mapping[str, str]) -> dict[str, list[str]]:
+    """The names that each output has besides its path."""
+    names: dict[str, list[str]] = {}
+    for path in paths:
+        names[path] = [_op_name(path)] if ":" in path else []
+    for alias, path in aliases.items():
+        if path in names:
+            names[path].append(alias)
+    return names
+
+
+def _op_name(tensor_name: str) -> str:
+    """Turns `Identity:0` into `Identity`."""
+    return tensor_name.partition(":")[0]
+
+
+def _misfit(expected_leaf: object, leaf: object) -> tuple[bool, bool, float]:
+    """A sort key: whether the shapes differ, whether the dtypes do, and how far the values do."""
+    expected = np.asarray(getattr(expected_leaf, "values", expected_leaf))
+    seen = np.asarray(getattr(leaf, "values", leaf))
+    shapes_differ = expected.shape != seen.shape
+    dtypes_differ = expected.dtype != seen.dtype
+    if shapes_differ or dtypes_differ:
+        return shapes_differ, dtypes_differ, 0.0
+    if not is_float(expected.dtype):
+        return False, False, float(np.sum(expected != seen))
     with np.errstate(all="ignore"):
-        gaps = np.nan_to_num(np.abs(one - other).astype(np.float64), posinf=1e30)
+        gaps = np.nan_to_num(np.abs(expected - seen).astype(np.float64), posinf=1e30)
     return False, False, float(gaps.max(initial=0.0))

@@ -1,7 +1,7 @@
-"""Values of an output that rounding decides, such as the argmax of two scores that are equal.
+"""The values of an output that rounding decides, such as the argmax of two equal scores.
 
-`pipeline/ties.py` has the original answer many times, with such choices made either way. A loaded
-model may give any of those answers.
+`pipeline/ties.py` calls the original model many times, and has it make such choices either way. A
+loaded model may give any of the answers that the original gave.
 """
 
 from __future__ import annotations
@@ -11,57 +11,68 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..bundle import tree
+from ..bundle.tree import Tree
 from .tolerances import Allowance, Tolerances, is_float, scales, widened
 
-#: A value with this many different answers has more than were drawn, so any but NaN is taken.
+#: A value that showed this many different answers probably has more than were seen. The loaded
+#: model may then give any value but NaN.
 _TOO_MANY_TO_LIST = 4
 
 
 class Ties(NamedTuple):
-    #: Positions in the flattened output.
+    """The tied values of one output."""
+
+    #: Their positions in the flattened output.
     at: np.ndarray
     #: A row for each answer of the original, with its values at those positions.
     answers: np.ndarray
-    #: For each position: whether it has too many answers to list.
+    #: For each position, whether it has too many answers to list.
     is_open: np.ndarray
 
 
-def among(answers: list[Any], tolerances: Tolerances) -> dict[str, Ties]:
-    """By path: the values that jump between these answers to nearly the same inputs."""
-    by_answer = [dict(tree.leaves(answer)) for answer in answers]
-    found = {}
-    for path, first in by_answer[0].items():
-        arrays: list[Any] = [answer.get(path) for answer in by_answer]
-        if not all(isinstance(one, np.ndarray) and one.shape == first.shape for one in arrays):
+def among(answers: list[Tree], tolerances: Tolerances) -> dict[str, Ties]:
+    """Finds the values that jump between these answers to nearly the same inputs, by output."""
+    answers_by_path = [dict(tree.leaves(answer)) for answer in answers]
+    ties_by_path = {}
+    for path, first in answers_by_path[0].items():
+        leaves: list[Any] = [answer.get(path) for answer in answers_by_path]
+        if not all(isinstance(leaf, np.ndarray) and leaf.shape == first.shape for leaf in leaves):
             continue
-        rows = np.stack(arrays).reshape(len(arrays), -1)
+        rows = np.stack(leaves).reshape(len(leaves), -1)
         margin = _margin(rows[0], tolerances.of_output(path, rows.dtype).rounding)
-        at = np.flatnonzero(_differs(rows, rows[0], margin).any(axis=0))
-        if at.size:
-            counts = _count_distinct(rows[:, at], margin[at])
-            found[path] = Ties(at, rows[:, at], counts >= _TOO_MANY_TO_LIST)
-    return found
+        positions = np.flatnonzero(_differs(rows, rows[0], margin).any(axis=0))
+        if positions.size:
+            tied_rows = rows[:, positions]
+            counts = _count_distinct(tied_rows, margin[positions])
+            ties_by_path[path] = Ties(positions, tied_rows, counts >= _TOO_MANY_TO_LIST)
+    return ties_by_path
 
 
 def settled(saved: np.ndarray, loaded: np.ndarray, allowance: Allowance) -> np.ndarray:
-    """`loaded`, with the saved value wherever it has only made a tied choice the other way."""
+    """Returns `loaded` with the saved value wherever it has only broken a tie the other way."""
     if allowance.ties is None:
         return loaded
-    at, answers, is_open = allowance.ties
+    positions, answers, is_open = allowance.ties
+    saved_values = saved.reshape(-1)
     values = np.array(loaded).reshape(-1)
-    margin = _margin(saved.reshape(-1), allowance.rtol)[at] + allowance.atol
-    is_an_answer = (is_open & (values[at] == values[at])) | ~_differs(
-        answers, values[at], margin
-    ).all(axis=0)
-    values[at[is_an_answer]] = saved.reshape(-1)[at[is_an_answer]]
+    tied_values = values[positions]
+    margin = _margin(saved_values, allowance.rtol)[positions] + allowance.atol
+    is_listed = ~_differs(answers, tied_values, margin).all(axis=0)
+    is_not_nan = tied_values == tied_values  # Unlike `np.isnan`, this takes strings too.
+    accepted = positions[is_listed | (is_open & is_not_nan)]
+    values[accepted] = saved_values[accepted]
     return values.reshape(loaded.shape)
 
 
 def _margin(values: np.ndarray, rtol: float) -> np.ndarray:
-    return rtol * scales(widened(values)) if is_float(values.dtype) else np.zeros(values.shape)
+    """How far each value may move and still count as the same answer."""
+    if is_float(values.dtype):
+        return rtol * scales(widened(values))
+    return np.zeros(values.shape)
 
 
-def _differs(rows: np.ndarray, values: np.ndarray, margin: np.ndarray) -> Any:
+def _differs(rows: np.ndarray, values: np.ndarray, margin: np.ndarray) -> np.ndarray:
+    """For each row and position, whether the row differs from `values` by more than `margin`."""
     if not is_float(rows.dtype):
         return rows != values
     rows, values = widened(rows), widened(values)
@@ -70,6 +81,7 @@ def _differs(rows: np.ndarray, values: np.ndarray, margin: np.ndarray) -> Any:
 
 
 def _count_distinct(rows: np.ndarray, margin: np.ndarray) -> np.ndarray:
+    """For each position, the number of rows that differ there from every earlier row."""
     counts = np.zeros(rows.shape[1], int)
     for index, row in enumerate(rows):
         counts += _differs(rows[:index], row, margin).all(axis=0)

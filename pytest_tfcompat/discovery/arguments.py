@@ -1,63 +1,92 @@
-"""Which constructor arguments are off their defaults. Only those can show that one is lost."""
+"""Which constructor arguments are off their defaults. Only those can show that one is lost.
+
+A bool, None or a one-word string tends to choose a branch of the code, which a number or a tensor
+seldom does. So each argument has a *mode*: the `repr` of such a value, and `_` for any other.
+"""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any, Mapping
+from typing import Mapping
 
 from .kinds import LIBRARIES
 
-_EMPTY = inspect.Parameter.empty
-#: What Keras's base classes take. Any name is as good as another.
-_INHERITED = {"trainable": True, "dtype": None}
+#: The defaults of the arguments that Keras's base classes take. `name` is left out throughout this
+#: module, since any name is as good as another.
+_INHERITED_DEFAULTS = {"trainable": True, "dtype": None}
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_PLAIN_TYPES = {bool, int, float, str}
 
 
-def optional(kind: Any) -> list[str]:
-    """Those that the class's own constructor has a default for."""
-    if str(getattr(kind.__init__, "__module__", "")).startswith(LIBRARIES):
+def optional_arguments(cls: type) -> list[str]:
+    """Return the arguments that have a default, unless the constructor is a library's."""
+    if _has_library_constructor(cls):
         return []
-    return [name for name, one in _defaults(kind).items() if one is not _EMPTY and name != "name"]
+    names = []
+    for name, default in _defaults(cls).items():
+        if default is not inspect.Parameter.empty and name != "name":
+            names.append(name)
+    return names
 
 
-def off_default(kind: type, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, str]:
-    """The mode of each."""
-    defaults = _defaults(kind)
-    given = {**dict(zip(defaults, args)), **kwargs}
-    if _same(given.get("dtype"), "float32") and defaults.get("dtype") is None:
-        del given["dtype"]  # A config spells the default out.
-    return {
-        name: _mode(value)
-        for name, value in given.items()
-        if name != "name" and not _same(value, defaults.get(name, _INHERITED.get(name)))
-    }
+def off_default(
+    cls: type, args: tuple[object, ...], kwargs: Mapping[str, object]
+) -> dict[str, str]:
+    """Return the mode of each argument of this constructor call that is off its default."""
+    defaults = _defaults(cls)
+    given = dict(zip(defaults, args))
+    given.update(kwargs)
+    # A config spells the default dtype out, so `from_config` passes it.
+    if _is_default(given.get("dtype"), "float32") and defaults.get("dtype") is None:
+        del given["dtype"]
+
+    modes = {}
+    for name, value in given.items():
+        default = defaults.get(name, _INHERITED_DEFAULTS.get(name))
+        if name != "name" and not _is_default(value, default):
+            modes[name] = _mode(value)
+    return modes
 
 
-def kind_of_call(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:
-    """Equal for calls that differ only in their numbers. A check sets `training` itself."""
-    named = (
-        f"{key}={_mode(one)}"
-        for key, one in kwargs.items()
-        if one is not None and key != "training"
-    )
-    return ", ".join([*map(_mode, args), *sorted(named)])
+def call_pattern(args: tuple[object, ...], kwargs: Mapping[str, object]) -> str:
+    """Return the modes of a call's arguments, which are equal if calls differ only in numbers."""
+    positional = [_mode(value) for value in args]
+    keywords = []
+    for name, value in kwargs.items():
+        # A check sets `training` itself.
+        if value is not None and name != "training":
+            keywords.append(f"{name}={_mode(value)}")
+    return ", ".join(positional + sorted(keywords))
 
 
-def _mode(value: Any) -> str:
-    """A word or a switch chooses a branch of the code, where a number or a tensor seldom does."""
-    is_mode = value is None or type(value) is bool or (type(value) is str and value.isidentifier())
-    return repr(value) if is_mode else "_"
+def _has_library_constructor(cls: type[object]) -> bool:
+    return str(getattr(cls.__init__, "__module__", "")).startswith(LIBRARIES)
+
+
+def _mode(value: object) -> str:
+    if value is None or type(value) is bool:
+        return repr(value)
+    if type(value) is str and value.isidentifier():
+        return repr(value)
+    return "_"
 
 
 @functools.lru_cache(maxsize=None)
-def _defaults(kind: Any) -> dict[str, Any]:
-    parameters = list(inspect.signature(kind.__init__).parameters.values())[1:]
-    return {one.name: one.default for one in parameters if not one.kind.name.startswith("VAR_")}
+def _defaults(cls: type[object]) -> dict[str, object]:
+    """Return the default of each named constructor argument, or `Parameter.empty`, in order."""
+    parameters = list(inspect.signature(cls.__init__).parameters.values())
+    defaults = {}
+    for parameter in parameters[1:]:  # The first is `self`.
+        if parameter.kind not in _VARIADIC:
+            defaults[parameter.name] = parameter.default
+    return defaults
 
 
-def _same(value: Any, default: Any) -> bool:
-    """Compares plain values only: `==` on a tensor would run an op."""
+def _is_default(value: object, default: object) -> bool:
+    """Compare plain values by `==` and all others by identity: `==` on a tensor would run an op."""
     if isinstance(value, (list, tuple)) and isinstance(default, (list, tuple)):
-        return len(value) == len(default) and all(map(_same, value, default))
-    are_plain = {type(value), type(default)} <= {bool, int, float, str}
-    return value == default if are_plain else value is default
+        return len(value) == len(default) and all(map(_is_default, value, default))
+    if type(value) in _PLAIN_TYPES and type(default) in _PLAIN_TYPES:
+        return value == default
+    return value is default

@@ -2,56 +2,66 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
 from ..bundle import tree
+from ..bundle.tree import Tree
 from ..subjects import backends, layers, tensors
 from ..subjects.call import CallArguments
 from ..subjects.variables import is_variable
 
+_TENSOR_TYPES = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor, np.ndarray, np.generic, bytes)
+
 
 class Unusable(Exception):
-    """Says why no check can repeat the call."""
+    """No check can repeat the call. The message says why."""
 
 
-def of(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallArguments:
-    """Without what Keras fills in. A check makes its own calls in training mode."""
-    if not layers.is_layer(instance):
-        return CallArguments(args, dict(kwargs))
-    no_mask = all(leaf is None for _, leaf in tree.leaves(kwargs.get("mask")))
-    left_out = {"training", "mask"} if no_mask else {"training"}
-    return CallArguments(args, {key: one for key, one in kwargs.items() if key not in left_out})
+def arguments_to_repeat(
+    instance: object, args: tuple[Tree, ...], kwargs: dict[str, Tree]
+) -> CallArguments:
+    """Return the arguments of a call, without those that Keras fills in for a layer.
+
+    Those are an empty `mask`, and `training`: a check makes its own calls in training mode.
+    """
+    kept = dict(kwargs)
+    if layers.is_layer(instance):
+        kept.pop("training", None)
+        if all(leaf is None for _, leaf in tree.leaves(kwargs.get("mask"))):
+            kept.pop("mask", None)
+    return CallArguments(args, kept)
 
 
 def has_values(call: CallArguments) -> bool:
+    """Whether every tensor has a value, which is not so while a model is built or traced."""
     return not any(_is_symbolic(leaf) for _, leaf in tree.leaves(call))
 
 
-def copied(call: CallArguments) -> CallArguments:
-    """Arrays; or specs, if the call was made while a model was built or traced."""
-    convert = _value if has_values(call) else _spec
-    return tree.map_leaves(lambda leaf: leaf if tree.is_constant(leaf) else convert(leaf), call)
+def copy_arguments(call: CallArguments) -> CallArguments:
+    """Return the call with arrays in place of its tensors, or with specs if any has no value."""
+    keeps_values = has_values(call)
+
+    def copy_leaf(leaf: object) -> object:
+        if tree.is_constant(leaf):
+            return leaf
+        _require_tensor(leaf)
+        return tensors.to_plain(leaf) if keeps_values else _to_spec(leaf)
+
+    return tree.map_leaves(copy_leaf, call)
 
 
-def _is_symbolic(leaf: Any) -> bool:
+def _is_symbolic(leaf: object) -> bool:
     if isinstance(leaf, (tf.RaggedTensor, tf.SparseTensor)):
         return _is_symbolic(leaf.values)
     if isinstance(leaf, tf.Tensor):
         return type(leaf).__name__ != "EagerTensor"
-    is_in_graph = is_variable(leaf) and not tf.executing_eagerly()
-    return is_in_graph or type(leaf).__name__.endswith(("KerasTensor", "Tracer"))
+    if is_variable(leaf) and not tf.executing_eagerly():
+        return True
+    return type(leaf).__name__.endswith(("KerasTensor", "Tracer"))
 
 
-def _value(leaf: Any) -> Any:
-    _require_tensor(leaf)
-    return tensors.to_plain(leaf)
-
-
-def _spec(leaf: Any) -> Any:
-    _require_tensor(leaf)
+def _to_spec(leaf: object) -> tf.TypeSpec:
     if isinstance(leaf, (tf.RaggedTensor, tf.SparseTensor)):
         leaf = tf.type_spec_from_value(leaf)
     elif isinstance(leaf, (np.ndarray, np.generic, bytes)):
@@ -60,8 +70,9 @@ def _spec(leaf: Any) -> Any:
     return tensors.type_specs(tensors.Declared(leaf))
 
 
-def _require_tensor(leaf: Any) -> None:
-    plain = tf.Tensor, tf.RaggedTensor, tf.SparseTensor, np.ndarray, np.generic, bytes
-    is_tensor = isinstance(leaf, plain) or is_variable(leaf) or backends.is_tensor(leaf)
-    if not (is_tensor or _is_symbolic(leaf) or hasattr(type(leaf), "__array__")):
-        raise Unusable(f"it is called with a {type(leaf).__name__}, which no saved model takes")
+def _require_tensor(leaf: object) -> None:
+    if isinstance(leaf, _TENSOR_TYPES) or is_variable(leaf) or backends.is_tensor(leaf):
+        return
+    if _is_symbolic(leaf) or hasattr(type(leaf), "__array__"):
+        return
+    raise Unusable(f"it is called with a {type(leaf).__name__}, which no saved model takes")

@@ -1,12 +1,12 @@
-"""The folder, environment and patches under which a test used a class.
+"""The working folder, environment and patches under which a test used a class.
 
-A `with mock.patch(...)` inside the test has ended by the time of the check, so it is made again.
+A `with mock.patch(...)` inside the test has ended by the time of the check. So the patches are
+noted while they are in force, and made again around the check.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 import os
 import sys
@@ -19,9 +19,11 @@ from .. import internals
 from ..bundle import references
 from ..bundle.confinement import SentPatch
 from ..pipeline.confinement.callers import is_of_packages
+from ..pipeline.confinement.mocks import ForPackages
 
+#: Stands for the value of an attribute or key that does not exist.
 _ABSENT = object()
-#: What a mock notes of its calls. A fixture may look at that as it ends.
+#: The attributes in which a mock records its calls. A fixture may read them in its teardown.
 _CALL_RECORDS = (
     "called",
     "call_count",
@@ -32,151 +34,192 @@ _CALL_RECORDS = (
 )
 
 
-class Patch(NamedTuple):
-    owner: Any
+class AttributePatch(NamedTuple):
+    """An attribute that a test has replaced."""
+
+    owner: object
     name: str
-    original: Any
-    value: Any = None
+    original: object
+    #: What the test has put there. `PatchTracker.current_circumstances` fills it in.
+    value: object = None
 
 
-class Patches:
-    """Everything that the tests have patched, and have not put back."""
+class DictState(NamedTuple):
+    """A dict that a test has patched, with a copy of its contents at one moment."""
+
+    mapping: dict[object, object]
+    contents: dict[object, object]
+
+    def is_current(self) -> bool:
+        """Whether the dict holds the very objects that it held at that moment."""
+        if len(self.mapping) != len(self.contents):
+            return False
+        return all(self.mapping.get(key, _ABSENT) is value for key, value in self.contents.items())
+
+
+class PatchTracker:
+    """Knows everything that the tests have patched and not yet put back."""
 
     def __init__(self) -> None:
         self.is_listening = True
-        self._attributes: dict[tuple[int, str], Patch] = {}
-        #: By id: each dict, with its items from before the patch.
-        self._dicts: dict[int, tuple[Any, dict[Any, Any]]] = {}
+        #: By the id of the owner and the name of the attribute.
+        self._attributes: dict[tuple[int, str], AttributePatch] = {}
+        #: By the id of the dict: its state before the patch.
+        self._dicts: dict[int, DictState] = {}
 
-    def before_attribute(self, owner: Any, name: str) -> None:
+    def before_setattr(self, owner: object, name: str) -> None:
+        """Note an attribute that a test is about to patch."""
         if self.is_listening:
             self._forget_undone()
-            self._attributes.setdefault((id(owner), name), Patch(owner, name, _own(owner, name)))
+            patch = AttributePatch(owner, name, original=_get_unbound(owner, name))
+            self._attributes.setdefault((id(owner), name), patch)
 
-    def before_item(self, mapping: Any) -> None:
-        # The environment is noted whole, and a module that is gone cannot do harm.
+    def before_setitem(self, mapping: object) -> None:
+        """Note a dict that a test is about to patch.
+
+        Two mappings are left out. `os.environ`, which is no dict, is noted as a whole. And a module
+        that is gone from `sys.modules` cannot do harm.
+        """
         if self.is_listening and isinstance(mapping, dict) and mapping is not sys.modules:
             self._forget_undone()
-            self._dicts.setdefault(id(mapping), (mapping, dict(mapping)))
+            self._dicts.setdefault(id(mapping), DictState(mapping, dict(mapping)))
 
-    def now(self) -> Circumstances:
+    def current_circumstances(self) -> Circumstances:
         self._forget_undone()
-        attributes = [
-            it._replace(value=_own(it.owner, it.name)) for it in self._attributes.values()
-        ]
-        dicts = [(mapping, dict(mapping)) for mapping, _ in self._dicts.values()]
+        attributes = []
+        for patch in self._attributes.values():
+            attributes.append(patch._replace(value=_get_unbound(patch.owner, patch.name)))
+        dicts = [DictState(state.mapping, dict(state.mapping)) for state in self._dicts.values()]
         return Circumstances(os.getcwd(), dict(os.environ), attributes, dicts)
+
+    def watch_mock(self, undo: contextlib.ExitStack) -> None:
+        """Track `mock.patch` in all its forms, and so pytest-mock too, until `undo` is closed."""
+        attribute_patcher = internals.MOCK_PATCH.get(mock)
+        dict_patcher = internals.MOCK_PATCH_DICT.get(mock)
+        original_enter = attribute_patcher.__enter__
+        original_fill = internals.FILL_DICT.get(dict_patcher)
+
+        def watched_enter(patcher: Any) -> object:
+            __tracebackhide__ = True
+            if self.is_listening:
+                self.before_setattr(patcher.getter(), patcher.attribute)
+            return original_enter(patcher)
+
+        def watched_fill(patcher: Any) -> object:
+            __tracebackhide__ = True
+            self.before_setitem(resolve_target(patcher.in_dict))
+            return original_fill(patcher)
+
+        undo.callback(setattr, attribute_patcher, "__enter__", original_enter)
+        undo.callback(internals.FILL_DICT.set, dict_patcher, original_fill)
+        attribute_patcher.__enter__ = watched_enter
+        internals.FILL_DICT.set(dict_patcher, watched_fill)
 
     def _forget_undone(self) -> None:
         for key, patch in list(self._attributes.items()):
-            if _own(patch.owner, patch.name) is patch.original:
+            if _get_unbound(patch.owner, patch.name) is patch.original:
                 del self._attributes[key]
-        for number, (mapping, items) in list(self._dicts.items()):
-            is_same = (mapping.get(key, _ABSENT) is value for key, value in items.items())
-            if len(mapping) == len(items) and all(is_same):
-                del self._dicts[number]
-
-    def watch_mock(self, undo: contextlib.ExitStack) -> None:
-        """`mock.patch` in all its forms, and so pytest-mock too."""
-        attribute, items = internals.MOCK_PATCH.get(mock), internals.MOCK_PATCH_DICT.get(mock)
-        enter, fill = attribute.__enter__, internals.FILL_DICT.get(items)
-
-        def entering(patch: Any) -> Any:
-            __tracebackhide__ = True
-            if self.is_listening:
-                self.before_attribute(patch.getter(), patch.attribute)
-            return enter(patch)
-
-        def filling(patch: Any) -> Any:
-            __tracebackhide__ = True
-            self.before_item(resolved(patch.in_dict))
-            return fill(patch)
-
-        undo.callback(setattr, attribute, "__enter__", enter)
-        undo.callback(internals.FILL_DICT.set, items, fill)
-        attribute.__enter__ = entering
-        internals.FILL_DICT.set(items, filling)
+        for dict_id, state_before_patch in list(self._dicts.items()):
+            if state_before_patch.is_current():
+                del self._dicts[dict_id]
 
 
-def resolved(target: Any) -> Any:
-    """What a dotted name stands for, as `mock.patch` finds it. Any other target is itself."""
-    return mock.patch(f"{target}.name").getter() if isinstance(target, str) else target
+def resolve_target(target: object) -> object:
+    """Return what a dotted name stands for, as `mock.patch` finds it. Other targets stay."""
+    if isinstance(target, str):
+        # The patch is never started. Its `getter` finds the owner of the made-up attribute.
+        return mock.patch(f"{target}.name").getter()
+    return target
 
 
 @dataclass(frozen=True)
 class Circumstances:
+    """The working folder, environment and patches at one moment of a test."""
+
     folder: str
     environment: dict[str, str]
-    attributes: list[Patch]
-    dicts: list[tuple[Any, dict[Any, Any]]]
+    attributes: list[AttributePatch]
+    dicts: list[DictState]
 
-    def after(self, earlier: Circumstances | None) -> Circumstances:
-        """With the variables and patches that held earlier, where these have none of their own."""
+    def on_top_of(self, earlier: Circumstances | None) -> Circumstances:
+        """Add the earlier environment variables and patches that these do not override."""
         if earlier is None:
             return self
-        attributes = {(id(it.owner), it.name): it for it in [*earlier.attributes, *self.attributes]}
-        dicts = {id(pair[0]): pair for pair in [*earlier.dicts, *self.dicts]}
-        environment = {**earlier.environment, **self.environment}
-        return Circumstances(self.folder, environment, [*attributes.values()], [*dicts.values()])
+        attributes = {}
+        for patch in [*earlier.attributes, *self.attributes]:
+            attributes[id(patch.owner), patch.name] = patch
+        dicts = {id(state.mapping): state for state in [*earlier.dicts, *self.dicts]}
+        return Circumstances(
+            folder=self.folder,
+            environment={**earlier.environment, **self.environment},
+            attributes=list(attributes.values()),
+            dicts=list(dicts.values()),
+        )
 
     @contextlib.contextmanager
     def restored(self, packages: list[str], empty_folder: str) -> Iterator[None]:
-        """`empty_folder` stands for a working folder that the test has removed."""
-        from ..pipeline.confinement.mocks import ForPackages
+        """Run the block under these circumstances, in this process.
 
+        `empty_folder` takes the place of a working folder that the test has removed.
+        """
         with contextlib.ExitStack() as undo:
             with contextlib.suppress(FileNotFoundError):
                 undo.callback(os.chdir, os.getcwd())
             os.chdir(self.folder if os.path.isdir(self.folder) else empty_folder)
             undo.enter_context(mock.patch.dict(os.environ, self.environment, clear=True))
-            for mapping, items in self.dicts:
-                undo.enter_context(mock.patch.dict(mapping, items, clear=True))
+            for state in self.dicts:
+                undo.enter_context(mock.patch.dict(state.mapping, state.contents, clear=True))
             for patch in self.attributes:
-                value = patch.value
-                _keep_call_records(value, undo)
-                if _is_elsewhere(patch, packages):
-                    if not _replaces_code(patch):
-                        continue
-                    # The plugin itself must get the real `open`, `time` or `save`.
-                    value = ForPackages(patch.original, value, packages)
-                if value is not _ABSENT:
-                    undo.enter_context(
-                        mock.patch.object(patch.owner, patch.name, value, create=True)
-                    )
+                _preserve_call_records(patch.value, undo)
+                _apply_again(patch, packages, undo)
             yield
 
-    def for_fresh_process(self, packages: list[str]) -> list[SentPatch] | None:
-        """None if a patch can be neither made nor watched there."""
-        if any(_is_held_by(packages, mapping) for mapping, _ in self.dicts):
-            return None
+    def patches_for_fresh_process(self, packages: list[str]) -> list[SentPatch] | None:
+        """Return the patches to send, or None if one can be neither made nor watched there."""
+        for state in self.dicts:
+            if _is_global_of(packages, state.mapping):
+                return None
         sent = []
         for patch in self.attributes:
-            module, way = _place_of(patch.owner)
-            value = patch.value
-            is_elsewhere = _is_elsewhere(patch, packages)
+            module, owner_path = _import_path(patch.owner)
+            path = [*owner_path, patch.name]
             if module is None:
-                if _is_held_by(packages, patch.owner):
+                if _is_global_of(packages, patch.owner):
                     return None
             elif _replaces_code(patch):
-                sent.append(SentPatch(module, [*way, patch.name]))
-            elif is_elsewhere:
+                sent.append(SentPatch(module, path))
+            elif _is_outside(packages, patch):
                 continue
-            elif isinstance(value, PurePath):
-                sent.append(SentPatch(module, [*way, patch.name], [str(value)], is_path=True))
-            elif references.is_json(value):
-                sent.append(SentPatch(module, [*way, patch.name], [references.as_json(value, "")]))
+            elif isinstance(patch.value, PurePath):
+                sent.append(SentPatch(module, path, [str(patch.value)], is_path=True))
+            elif references.is_json(patch.value):
+                sent.append(SentPatch(module, path, [references.as_json(patch.value, "")]))
             else:
                 return None
         return sent
 
 
-def _own(owner: Any, name: str) -> Any:
-    """Without binding a method, which would give another object each time."""
+def _apply_again(patch: AttributePatch, packages: list[str], undo: contextlib.ExitStack) -> None:
+    value = patch.value
+    if _is_outside(packages, patch):
+        if not _replaces_code(patch):
+            return
+        # The plugin itself must get the real `open`, `time` or `save`.
+        value = ForPackages(patch.original, value, packages)
+    if value is not _ABSENT:
+        undo.enter_context(mock.patch.object(patch.owner, patch.name, value, create=True))
+
+
+def _get_unbound(owner: object, name: str) -> object:
+    """Read an attribute without binding a method, which would give another object each time."""
     return inspect.getattr_static(owner, name, _ABSENT)
 
 
-def _place_of(owner: Any) -> tuple[str | None, list[str]]:
-    """The module and the names that lead to a module or class. No name leads to an instance."""
+def _import_path(owner: object) -> tuple[str | None, list[str]]:
+    """Return the module, and the attributes that lead from it to the owner of a patch.
+
+    The module is None for an instance or a local class, since no name leads to those.
+    """
     if inspect.ismodule(owner):
         return owner.__name__, []
     if inspect.isclass(owner) and "<" not in owner.__qualname__:
@@ -184,40 +227,48 @@ def _place_of(owner: Any) -> tuple[str | None, list[str]]:
     return None, []
 
 
-def _replaces_code(patch: Patch) -> bool:
-    """Whether it is of a function or of an object's methods, and not of a plain value."""
+def _replaces_code(patch: AttributePatch) -> bool:
+    """Whether the patch replaces a function or an object's methods, and not a plain value."""
     is_mock = isinstance(patch.value, mock.NonCallableMock)
     return is_mock or callable(patch.value) or callable(patch.original)
 
 
-def _is_elsewhere(patch: Patch, packages: list[str]) -> bool:
-    """Whether it is in a module that the plugin may use too."""
-    module, _ = _place_of(patch.owner)
+def _is_outside(packages: list[str], patch: AttributePatch) -> bool:
+    """Whether the patch is in a module outside the packages, which the plugin may use too."""
+    module, _ = _import_path(patch.owner)
     return module is not None and not is_of_packages(module, packages)
 
 
-def _is_held_by(packages: list[str], target: Any) -> bool:
-    """Whether a module or class of the packages has it, as it would its settings."""
-    modules = [
-        module for name, module in list(sys.modules.items()) if is_of_packages(name, packages)
-    ]
-    values = [value for module in modules for value in getattr(module, "__dict__", {}).values()]
-    in_classes = (one for kind in filter(inspect.isclass, values) for one in vars(kind).values())
-    return any(value is target for value in [*values, *in_classes])
+def _is_global_of(packages: list[str], target: object) -> bool:
+    """Whether a module or class of the packages holds the target, as it would hold its settings."""
+    module_values: list[object] = []
+    for name, module in list(sys.modules.items()):
+        if is_of_packages(name, packages):
+            module_values += getattr(module, "__dict__", {}).values()
+    class_values: list[object] = []
+    for value in module_values:
+        if inspect.isclass(value):
+            class_values += vars(value).values()
+    return any(value is target for value in module_values + class_values)
 
 
-def _keep_call_records(value: Any, undo: contextlib.ExitStack) -> None:
-    root = getattr(value, "mock", None) if inspect.isfunction(value) else value  # With `autospec`.
-    pending, seen = [root], set()
+def _preserve_call_records(value: object, undo: contextlib.ExitStack) -> None:
+    """If the value is a mock, make `undo` erase the check's calls from it and from its children."""
+    if inspect.isfunction(value):
+        # With `autospec`, a function takes the place of the original, and holds the mock.
+        value = getattr(value, "mock", None)
+    pending = [value]
+    seen_ids = set()
     while pending:
-        one = pending.pop()
-        if not isinstance(one, mock.NonCallableMock) or id(one) in seen:
+        current = pending.pop()
+        if not isinstance(current, mock.NonCallableMock) or id(current) in seen_ids:
             continue
-        seen.add(id(one))
+        seen_ids.add(id(current))
         for name in _CALL_RECORDS:
-            record = getattr(one, name)
+            record = getattr(current, name)
             if isinstance(record, list):
                 undo.callback(record.__setitem__, slice(None), list(record))
             else:
-                undo.callback(functools.partial(setattr, one, name), record)
-        pending += [*internals.MOCK_CHILDREN.get(one, {}).values(), internals.MOCK_RESULT.get(one)]
+                undo.callback(setattr, current, name, record)
+        pending.extend(internals.MOCK_CHILDREN.get(current, {}).values())
+        pending.append(internals.MOCK_RESULT.get(current))

@@ -3,70 +3,120 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Iterator
 
 from ..results import NOT_CHECKED, UNCHECKED
-from . import verdicts
 from .findings import Findings
-from .verdicts import Rules, Verdict
+from .verdicts import Rules, Verdict, unmatched_entries
 
+#: The length of each list without `-v`.
 _MOST_LISTED = 20
 
 
-def lines(findings: Findings, judged: list[Verdict], rules: Rules, verbose: bool) -> Iterator[str]:
-    counts = Counter(one.outcome for one in judged)
-    checked = len(judged) - counts.pop("skipped", 0) - counts.pop(UNCHECKED, 0)
-    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items()))
-    instances = sum(len(one.checked) for one in findings.classes)
-    headline = f"{', '.join(rules.packages)}: checked {checked} of the {len(judged)} classes"
-    if judged:
-        effort = f"{instances} instance{'s' * (instances != 1)} in {findings.seconds:.0f}s"
-        yield f"{headline} that the tests use ({effort}){': ' if outcomes else ''}{outcomes}"
-    else:
-        yield f"{', '.join(rules.packages)}: the tests use none of its classes"
-    warned = (
-        (one.name, {w.id for check in one.checks for w in check.warnings})
-        for one in judged
-        if one.outcome == "passed"
+def summary_lines(
+    findings: Findings, verdicts: list[Verdict], rules: Rules, verbose: bool
+) -> list[str]:
+    """Return the lines of the section "tfcompat discovery". `verdicts` has one for each class."""
+    skipped = []
+    unchecked = []
+    for verdict in verdicts:
+        if verdict.outcome == "skipped":
+            skipped.append(f"{verdict.name}: {verdict.message}")
+        elif verdict.outcome == UNCHECKED:
+            unchecked.append(verdict.name)
+    unmatched = unmatched_entries(findings, rules.known)
+
+    lines = [_headline(findings, verdicts, rules)]
+    lines += _titled_list("passed with a warning", _passed_with_warnings(verdicts), verbose)
+    lines += _titled_list("skipped", skipped, verbose)
+    lines += _titled_list(NOT_CHECKED, unchecked, verbose)
+    lines += _titled_list("no test called", _never_called(findings), verbose)
+    lines += _titled_list("never checked off their default", _always_at_default(findings), verbose)
+    lines += _titled_list("in tf_discover_known, but no such class", unmatched, show_all=True)
+    lines += _ini_lines_that_accept_failures(verdicts, rules)
+    return lines
+
+
+def _headline(findings: Findings, verdicts: list[Verdict], rules: Rules) -> str:
+    packages = ", ".join(rules.packages)
+    if not verdicts:
+        return f"{packages}: the tests use none of its classes"
+
+    checked = [verdict for verdict in verdicts if verdict.outcome not in ("skipped", UNCHECKED)]
+    instances = sum(len(class_findings.checked) for class_findings in findings.classes)
+    noun = "instance" if instances == 1 else "instances"
+    headline = (
+        f"{packages}: checked {len(checked)} of the {len(verdicts)} classes that the tests use"
+        f" ({instances} {noun} in {findings.seconds:.0f}s)"
     )
-    remarks = [f"{name}: {', '.join(sorted(ids))}" for name, ids in warned if ids]
-    yield from _listed("passed with a warning", remarks, verbose)
-    skipped = [f"{one.name}: {one.message}" for one in judged if one.outcome == "skipped"]
-    yield from _listed("skipped", skipped, verbose)
-    unchecked = [one.name for one in judged if one.outcome == UNCHECKED]
-    yield from _listed(NOT_CHECKED, unchecked, verbose)
-    yield from _listed("no test called", _never_called(findings), verbose)
-    yield from _listed("never checked off their default", _at_default(findings), verbose)
-    unmatched = verdicts.unmatched(findings, rules.known)
-    yield from _listed("in tf_discover_known, but no such class", unmatched, True)
-    failed = [one.name for one in judged if one.outcome in ("failed", UNCHECKED) and one.has_fault]
-    if failed:
-        yield "to accept these failures for now, put this in pytest's ini file:"
-        yield "tf_discover_known ="
-        yield from (f"    {name}" for name in [*rules.known, *failed])
+    if not checked:
+        return headline
+    counts = Counter(verdict.outcome for verdict in checked)
+    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items()))
+    return f"{headline}: {outcomes}"
+
+
+def _passed_with_warnings(verdicts: list[Verdict]) -> list[str]:
+    """Return each class that passed with warnings, followed by their ids."""
+    lines = []
+    for verdict in verdicts:
+        if verdict.outcome != "passed":
+            continue
+        ids: set[str] = set()
+        for check in verdict.checks:
+            ids.update(warning.id for warning in check.warnings)
+        if ids:
+            lines.append(f"{verdict.name}: {', '.join(sorted(ids))}")
+    return lines
 
 
 def _never_called(findings: Findings) -> list[str]:
-    """A base class counts as called with any of its subclasses."""
-    used = {name for one in findings.classes for name in (one.name, *one.bases)}
-    return [name for name in findings.defined if name not in used]
+    """Return the classes that no test called. A call of a subclass counts for its bases too."""
+    called = set()
+    for class_findings in findings.classes:
+        called.add(class_findings.name)
+        called.update(class_findings.bases)
+    return [name for name in findings.defined if name not in called]
 
 
-def _at_default(findings: Findings) -> list[str]:
-    listed = []
-    # The checks of a class end at its first failure.
-    for found in (one for one in findings.classes if one.checked):
-        seen = {name for trial in found.checked for name in trial.off_default}
-        names = [name for name in found.optional if name not in seen]
-        if names and not any(trial.failed_formats for trial in found.trials):
-            listed.append(f"{found.name}: {', '.join(names)}")
-    return listed
+def _always_at_default(findings: Findings) -> list[str]:
+    """Return each class with the arguments that were at their default in all of its checks."""
+    lines = []
+    for class_findings in findings.classes:
+        # The checks of a class end at its first failure, so a failed class has had only some.
+        if not class_findings.checked or class_findings.has_failed:
+            continue
+        varied = set()
+        for trial in class_findings.checked:
+            varied.update(trial.off_default)
+        names = [name for name in class_findings.optional if name not in varied]
+        if names:
+            lines.append(f"{class_findings.name}: {', '.join(names)}")
+    return lines
 
 
-def _listed(title: str, items: list[str], shows_all: bool) -> Iterator[str]:
-    shown = items if shows_all else items[:_MOST_LISTED]
-    if items:
-        yield f"{title} ({len(items)}):"
-    yield from (f"  {item}" for item in shown)
-    if len(shown) < len(items):
-        yield f"  and {len(items) - len(shown)} more, shown by -v"
+def _ini_lines_that_accept_failures(verdicts: list[Verdict], rules: Rules) -> list[str]:
+    failed = []
+    for verdict in verdicts:
+        if verdict.outcome in ("failed", UNCHECKED) and verdict.has_fault:
+            failed.append(verdict.name)
+    if not failed:
+        return []
+    lines = [
+        "to accept these failures for now, put this in pytest's ini file:",
+        "tf_discover_known =",
+    ]
+    for name in [*rules.known, *failed]:
+        lines.append(f"    {name}")
+    return lines
+
+
+def _titled_list(title: str, entries: list[str], show_all: bool) -> list[str]:
+    if not entries:
+        return []
+    shown = entries if show_all else entries[:_MOST_LISTED]
+    lines = [f"{title} ({len(entries)}):"]
+    for entry in shown:
+        lines.append(f"  {entry}")
+    if len(shown) < len(entries):
+        lines.append(f"  and {len(entries) - len(shown)} more, shown by -v")
+    return lines

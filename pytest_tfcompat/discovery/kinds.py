@@ -1,18 +1,24 @@
-"""The base classes that discovery knows, by name: each Keras has its own."""
+"""The base classes that discovery knows. They go by name, since each Keras has its own."""
 
 from __future__ import annotations
 
 from .. import internals
 
-#: Checked with the arguments of a call.
-CALLED = ("Layer", "Model", "Network", "Functional", "Sequential", "Module")
-ROOTS = (*CALLED, *internals.CONFIGURED)
+#: The base classes of the objects that are checked with the arguments of a call.
+_CALLED = ("Layer", "Model", "Network", "Functional", "Sequential", "Module")
+#: All base classes: those, and the ones of losses and the like, which are checked by their config.
+ROOTS = (*_CALLED, *internals.CONFIGURED)
+#: How the names of the libraries' modules start.
 KERAS_LIBRARIES = ("keras.", "tf_keras.")
 LIBRARIES = (*KERAS_LIBRARIES, "tensorflow.")
 
 
-def derives_from(kind: type, *names: str) -> bool:
-    """Like `objects.is_a`, which cannot be imported before TensorFlow is."""
-    return any(
-        base.__name__ in names and base.__module__.startswith(LIBRARIES) for base in kind.__mro__
-    )
+def derives_from(cls: type, *names: str) -> bool:
+    """Whether the class derives from a library's class with one of these names.
+
+    `objects.is_a` does the same for an instance, but cannot be imported before TensorFlow is.
+    """
+    for base in cls.__mro__:
+        if base.__name__ in names and base.__module__.startswith(LIBRARIES):
+            return True
+    return False

@@ -1,4 +1,4 @@
-"""What a test has put into an instance, which is no part of the class under check."""
+"""Finds what a test has put into an instance, which is no part of the class under check."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import inspect
 import os
 import tempfile
 from pathlib import PurePath
-from typing import Any, Iterator
+from types import FunctionType
+from typing import Iterator
 from unittest import mock
 
 from ..bundle import references
@@ -16,65 +17,92 @@ from ..subjects import objects
 from .kinds import KERAS_LIBRARIES
 from .watch import Watcher
 
-_KERAS = (*KERAS_LIBRARIES, "tensorflow.python.keras.")
-_TEMPORARY = tempfile.gettempdir() + os.sep
+_KERAS_MODULES = (*KERAS_LIBRARIES, "tensorflow.python.keras.")
+_TEMP_FOLDER = tempfile.gettempdir() + os.sep
 
 
-def obstacle(instance: Any, watcher: Watcher) -> str | None:
-    """Why this instance cannot stand for its class, if it cannot."""
+def find_obstacle(instance: object, watcher: Watcher) -> str | None:
+    """Say why this instance cannot stand for its class in a check, if it cannot."""
     parts = objects.reachable(instance)
-    for held in _held(parts):
-        if isinstance(held, mock.NonCallableMock):
+    for value in _with_contents(parts):
+        if isinstance(value, mock.NonCallableMock):
             return "it holds a mock"
-        code = _code_of(held)
-        is_foreign = code and is_project_code(code) and not watcher.packages.has(code.__module__)
-        if is_foreign and "<" in code.__qualname__:
+        code = _function_or_class_of(value)
+        if not code or not is_project_code(code) or watcher.packages.has_module(code.__module__):
+            continue
+        if "<" in code.__qualname__:  # It is a lambda, or local to a function.
             return f"it holds {code.__qualname__}, which a fresh process cannot import"
-    changed = next(filter(None, map(watcher.changed_attribute, parts)), None)
-    return changed and f"the test assigns to its attribute {changed!r}"
-
-
-def doubt(instance: Any, watcher: Watcher) -> str | None:
-    """Why a failure of this instance may be its test's doing, if it may."""
-    for held in _held(objects.reachable(instance)):
-        kind = type(held)
-        if hasattr(kind, "get_config") and watcher.packages.is_test_module(kind.__module__):
-            return f"it fails while it holds {kind.__name__}, which the tests define"
-        is_temporary = isinstance(held, (str, PurePath)) and str(held).startswith(_TEMPORARY)
-        if is_temporary and not os.path.exists(held):
-            return f"it holds the path of a file that its test has removed: {held}"
+    for part in parts:
+        attribute = watcher.changed_attribute(part)
+        if attribute:
+            return f"the test assigns to its attribute {attribute!r}"
     return None
 
 
-def custom_objects(instance: Any) -> dict[str, Any]:
-    """Every class and function that the instance's config could name, and Keras does not know."""
-    found = filter(None, map(_code_of, _held(objects.reachable(instance))))
-    named = (one for one in found if inspect.isfunction(one) or hasattr(one, "get_config"))
-    foreign = (one for one in named if not _is_known_to_keras(one) and not _is_method(one))
-    return {one.__name__: one for one in foreign if references.is_importable(one)}
+def find_doubt(instance: object, watcher: Watcher) -> str | None:
+    """Say why a failure of this instance may be its test's doing, if it may."""
+    for value in _with_contents(objects.reachable(instance)):
+        cls = type(value)
+        if hasattr(cls, "get_config") and watcher.packages.is_test_module(cls.__module__):
+            return f"it fails while it holds {cls.__name__}, which the tests define"
+        if _is_removed_temporary_file(value):
+            return f"it holds the path of a file that its test has removed: {value}"
+    return None
 
 
-def _is_known_to_keras(code: Any) -> bool:
-    """Before 3.16, Keras does not find an activation from `keras.ops` or `keras.backend`."""
+def custom_objects(instance: object) -> dict[str, FunctionType | type]:
+    """Return the classes and functions that the instance's config may name, and Keras lacks."""
+    by_name: dict[str, FunctionType | type] = {}
+    for value in _with_contents(objects.reachable(instance)):
+        code = _function_or_class_of(value)
+        if not code:
+            continue
+        if not inspect.isfunction(code) and not hasattr(code, "get_config"):
+            continue
+        if _is_known_to_keras(code) or _wraps_a_method(code):
+            continue
+        if references.is_importable(code):
+            by_name[code.__name__] = code
+    return by_name
+
+
+def _is_removed_temporary_file(value: object) -> bool:
+    if not isinstance(value, (str, PurePath)):
+        return False
+    return str(value).startswith(_TEMP_FOLDER) and not os.path.exists(value)
+
+
+def _is_known_to_keras(code: FunctionType | type) -> bool:
+    """Whether Keras finds the function or class by its name when it loads a model."""
     module = str(code.__module__)
-    is_operation = inspect.isfunction(code) and {"ops", "backend"} & {*module.split(".")}
-    return module.startswith(_KERAS) and not is_operation
+    # Before 3.16, Keras does not find an activation from `keras.ops` or `keras.backend`.
+    if inspect.isfunction(code) and {"ops", "backend"}.intersection(module.split(".")):
+        return False
+    return module.startswith(_KERAS_MODULES)
 
 
-def _is_method(code: Any) -> bool:
-    """Keras keeps wrappers of a layer's own methods, such as `build`, among its attributes."""
+def _wraps_a_method(code: FunctionType | type) -> bool:
+    """Whether it is one of the wrappers that Keras keeps of a layer's methods, such as `build`."""
     return inspect.ismethod(getattr(code, "__wrapped__", None))
 
 
-def _held(parts: list[Any]) -> Iterator[Any]:
+def _with_contents(parts: list[object]) -> Iterator[object]:
+    """Yield each part, and then its attributes or elements."""
     for part in parts:
         yield part
         yield from objects.contents(part)
 
 
-def _code_of(held: Any) -> Any:
-    held = held.func if isinstance(held, functools.partial) else held
-    if inspect.isfunction(held):
-        return held
-    is_configurable = hasattr(type(held), "get_config")
-    return type(held) if is_configurable or inspect.isfunction(type(held).__call__) else None
+def _function_or_class_of(value: object) -> FunctionType | type | None:
+    """Return the code that a value brings into a model, or None for plain data.
+
+    That is a function itself, or the class of an object that has a config or can be called.
+    """
+    if isinstance(value, functools.partial):
+        value = value.func
+    if inspect.isfunction(value):
+        return value
+    cls = type(value)
+    if hasattr(cls, "get_config") or inspect.isfunction(cls.__call__):
+        return cls
+    return None

@@ -1,77 +1,98 @@
-"""The methods of a `tf.Module`, and exporting one that does not say what it takes."""
+"""The methods of a `tf.Module`, and exporting one that has no input signature."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Iterable
 
 import tensorflow as tf
 
 from ..bundle import tree
+from ..bundle.tree import Tree
 from ..subjects import layers, tensors
 from ..subjects.call import CallArguments
 from ..subjects.tracing import Function
 
+#: The name of the method that `export` adds.
 SERVE = "serve"
 
 
-def public_name(instance: Any, method: Any) -> str | None:
-    """None for a `tf.function` that no client would call: a private one, or any of a layer."""
+def public_name(instance: object, method: object) -> str | None:
+    """Return the name of a method, which is given as that name or as a `tf.function`.
+
+    Return None for a `tf.function` that no client would call: a private one, or any of a layer.
+    """
     if isinstance(method, str):
         return method
     if layers.is_layer(instance):
         return None
-    members = (pair for one in (instance, *type(instance).__mro__) for pair in vars(one).items())
-    names = (name for name, member in members if isinstance(member, Function))
-    public = (name for name in names if name == "__call__" or not name.startswith("_"))
-    return next((name for name in public if getattr(instance, name) is method), None)
+    for owner in (instance, *type(instance).__mro__):
+        for name, member in vars(owner).items():
+            if not isinstance(member, Function):
+                continue
+            is_public = name == "__call__" or not name.startswith("_")
+            if is_public and getattr(instance, name) is method:
+                return name
+    return None
 
 
-def is_eager_object() -> bool:
+def is_outermost_scope_eager() -> bool:
     """False where a test works in a graph of its own, in which its objects then stay."""
     with tf.init_scope():
         return bool(tf.executing_eagerly())
 
 
-def needs_export(subject: Any, method: str) -> bool:
+def needs_export(subject: object, method: str) -> bool:
+    """Whether this is a module's method without an input signature."""
     if layers.is_layer(subject):
         return False
     return getattr(getattr(subject, method), "input_signature", None) is None
 
 
-def tensors_of(call: CallArguments) -> tuple[Any, ...]:
+def tensors_of(call: CallArguments) -> tuple[Tree, ...]:
+    """Return the leaves of the call that are inputs, and no Python constants."""
     return tuple(leaf for _, leaf in tree.leaves(call) if not tree.is_constant(leaf))
 
 
-def with_tensors(call: CallArguments, given: Any) -> CallArguments:
+def with_tensors(call: CallArguments, given: Iterable[object]) -> CallArguments:
+    """Return the call with the given values in place of those that `tensors_of` lists."""
     remaining = iter(given)
-    return tree.map_leaves(lambda one: one if tree.is_constant(one) else next(remaining), call)
+
+    def replace_leaf(leaf: object) -> object:
+        return leaf if tree.is_constant(leaf) else next(remaining)
+
+    return tree.map_leaves(replace_leaf, call)
 
 
-def specs_of(call: CallArguments, any_rows: bool) -> list[Any]:
+def input_signature(call: CallArguments, any_batch_size: bool) -> list[tf.TypeSpec]:
+    """Return a spec for each tensor of the call. With `any_batch_size`, its first axis is None."""
     specs = []
     for leaf in tensors_of(call):
-        declared = tensors.Declared(leaf if isinstance(leaf, tf.TypeSpec) else _spec(leaf))
-        if any_rows and declared.shape:
+        if not isinstance(leaf, tf.TypeSpec):
+            leaf = tf.type_spec_from_value(tensors.to_tensors(leaf))
+        declared = tensors.Declared(leaf)
+        if any_batch_size and declared.shape:
             declared.shape = (None, *declared.shape[1:])
         specs.append(tensors.type_specs(declared))
     return specs
 
 
-def exported(module: Any, method: str, call: CallArguments, specs: list[Any]) -> Any:
-    """The module inside another, with a function to serve. `pasted.py` writes the same out."""
-    function = getattr(module, method)
-    # The body, so that saving adds no trace to the test's own function.
-    body = getattr(function, "python_function", function)
+def export(
+    module: tf.Module, method: str, call: CallArguments, specs: list[tf.TypeSpec]
+) -> tf.Module:
+    """Return a new module that holds this one, and serves its method with the given signature.
 
-    def serve(*given: Any) -> Any:
-        args, kwargs = fill(call, given)
+    `pasted.py` writes the source of the same wrapper.
+    """
+    function = getattr(module, method)
+    # Call the Python body, so that saving adds no trace to the test's own `tf.function`.
+    body = getattr(function, "python_function", function)
+    fill_in = tf.autograph.experimental.do_not_convert(with_tensors)
+
+    def serve(*given: tf.Tensor) -> Tree:
+        args, kwargs = fill_in(call, given)
         return body(*args, **kwargs)
 
-    fill = tf.autograph.experimental.do_not_convert(with_tensors)
-    holder = tf.Module()
-    holder.module, holder.serve = module, tf.function(serve, input_signature=specs)
-    return holder
-
-
-def _spec(leaf: Any) -> Any:
-    return tf.type_spec_from_value(tensors.to_tensors(leaf))
+    wrapper = tf.Module()
+    wrapper.module = module
+    wrapper.serve = tf.function(serve, input_signature=specs)
+    return wrapper

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 import sys
-from typing import Any, Iterator
+from typing import Iterator, NamedTuple
 
 import numpy as np
 
@@ -13,36 +13,78 @@ from ..subjects import objects
 from ..subjects.state.snapshot import Snapshot
 from .packages import Packages
 
-#: A flag or None may stand for work done once, such as loading a library, which cannot be undone.
-_COUNTERS = (int, float)
+#: Only a global of these types gets its old value back. A bool or None may stand for work that is
+#: done once and cannot be undone, such as loading a library.
+_COUNTER_TYPES = (int, float)
+
+
+class _Global(NamedTuple):
+    """An attribute of a module or class, with its value before the check."""
+
+    owner: object
+    name: str
+    value: object
 
 
 @contextlib.contextmanager
-def preserved(kind: type, instance: Any, packages: Packages) -> Iterator[None]:
+def preserved(cls: type, instance: object, packages: Packages) -> Iterator[None]:
+    """Undo what the block does to the globals of the classes that make up the instance."""
     parts = objects.reachable(instance)
-    bases = {base for one in (kind, *map(type, parts)) for base in one.__mro__}
-    classes = [base for base in bases if packages.has(base.__module__)]
-    modules = filter(None, map(sys.modules.get, {one.__module__ for one in classes}))
-    names = [(owner, *pair) for owner in (*classes, *modules) for pair in vars(owner).items()]
-    names = [one for one in names if not one[1].startswith("__")]
-    values = [value for _, _, value in names]
-    containers = Snapshot([one for one in values if type(one) in (dict, list, set)])
-    imported = set(sys.modules)
+    saved_globals = _globals_of([cls, *(type(part) for part in parts)], packages)
+    values = [saved.value for saved in saved_globals]
+    containers = Snapshot([value for value in values if type(value) in (dict, list, set)])
+    modules_before = set(sys.modules)
+
     with contextlib.ExitStack() as undo:
-        for value in (*values, *(one for part in parts for one in objects.contents(part))):
-            _preserve_generator(undo, value)
+        for value in values:
+            _preserve_generator(value, undo)
+        for part in parts:
+            for value in objects.contents(part):
+                _preserve_generator(value, undo)
         try:
             yield
         finally:
-            # A module first imported during the check will not fill a registry again.
-            if not any(map(packages.has, sys.modules.keys() - imported)):
+            # A module that the check has imported will not fill a registry a second time, so the
+            # globals stay as they are in that case.
+            new_modules = sys.modules.keys() - modules_before
+            if not any(packages.has_module(module) for module in new_modules):
                 containers.restore()
-                for owner, name, value in names:
-                    if vars(owner).get(name, value) is not value and type(value) in _COUNTERS:
-                        setattr(owner, name, value)
+                _restore_counters(saved_globals)
 
 
-def _preserve_generator(undo: contextlib.ExitStack, value: Any) -> None:
+def _globals_of(classes: list[type], packages: Packages) -> list[_Global]:
+    """Return the attributes of the packages' classes among these and their bases.
+
+    The attributes of those classes' modules are included.
+    """
+    bases: set[type] = set()
+    for cls in classes:
+        bases.update(cls.__mro__)
+    package_classes = [base for base in bases if packages.has_module(base.__module__)]
+
+    owners: list[object] = list(package_classes)
+    for module_name in {cls.__module__ for cls in package_classes}:
+        module = sys.modules.get(module_name)
+        if module:
+            owners.append(module)
+
+    saved_globals = []
+    for owner in owners:
+        for name, value in vars(owner).items():
+            if not name.startswith("__"):
+                saved_globals.append(_Global(owner, name, value))
+    return saved_globals
+
+
+def _restore_counters(saved_globals: list[_Global]) -> None:
+    for owner, name, value in saved_globals:
+        has_changed = vars(owner).get(name, value) is not value
+        if has_changed and type(value) in _COUNTER_TYPES:
+            setattr(owner, name, value)
+
+
+def _preserve_generator(value: object, undo: contextlib.ExitStack) -> None:
+    """If the value is a random generator, make `undo` give it back its present state."""
     if type(value) is random.Random:
         undo.callback(value.setstate, value.getstate())
     elif type(value) is np.random.RandomState:

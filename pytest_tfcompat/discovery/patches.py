@@ -1,7 +1,8 @@
 """Tells a listener when Keras's and TensorFlow's objects are made, changed and called.
 
 Constructors are watched through `__new__`, since Keras reads the signature of `__init__`. Python
-cannot take a `__new__` off a class again, so the patches stay, and pass on once nobody listens.
+cannot take a `__new__` off a class again, so the wrappers stay for the rest of the process. While
+there is no listener, they only call what they wrap.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+from types import FunctionType, ModuleType
 from typing import Any, Callable, Mapping
 
 import wrapt
@@ -18,183 +20,238 @@ from . import kinds
 
 
 class Listener:
-    def made(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """The events that the wrappers report. `watch.Watcher` handles them."""
+
+    def on_new(self, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Called by `__new__`, before the constructor runs with these arguments."""
         raise NotImplementedError
 
-    def assigned(self, instance: Any, name: str, by_module: str) -> None:
+    def on_setattr(self, instance: object, name: str, by_module: str) -> None:
+        """Called before code in the module `by_module` assigns to an attribute."""
         raise NotImplementedError
 
-    def call(
-        self, instance: Any, method: Any, run: Callable[..., Any], args: Any, kwargs: Any
-    ) -> Any:
-        """Must return `run(*args, **kwargs)`. `method` is a name or a `tf.function`."""
+    def on_call(
+        self,
+        instance: object,
+        method: object,
+        run: Callable[..., object],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> object:
+        """Called in place of a method, and so must return `run(*args, **kwargs)`.
+
+        `method` is the method's name, or a `tf.function`.
+        """
         raise NotImplementedError
 
 
 listener: Listener | None = None
 #: The libraries' base classes that have been imported so far.
 roots: list[type] = []
-_hooked: set[Any] = set()
+#: The libraries' names, modules and classes that have their hook or wrapper already.
+_hooked: set[object] = set()
 
 
-def listen(new: Listener | None) -> None:
+def listen(new_listener: Listener | None) -> None:
+    """Set or remove the listener. Each library is wrapped as soon as it is imported."""
     global listener
-    listener = new
-    for library in ("tensorflow", "keras", "tf_keras") if new else ():
-        if _is_first(library):
+    listener = new_listener
+    if new_listener is None:
+        return
+    for library in ("tensorflow", "keras", "tf_keras"):
+        if _mark_hooked(library):
             wrapt.register_post_import_hook(_patch_libraries, library)
 
 
-def watch_own_call(kind: Any) -> None:
-    """For a project's class that defines `__call__` itself, as a plain method."""
-    for base in kind.__mro__:
+def watch_custom_call(cls: Any) -> None:
+    """Wrap each `__call__` that a project's class or its bases define as a plain method."""
+    for base in cls.__mro__:
         method = vars(base).get("__call__")
-        is_own = inspect.isfunction(method) and not base.__module__.startswith(kinds.LIBRARIES)
-        if is_own and _is_first(base):
-            base.__call__ = _watched_own_call(method)
+        if not inspect.isfunction(method) or base.__module__.startswith(kinds.LIBRARIES):
+            continue
+        if _mark_hooked(base):
+            base.__call__ = _wrap_custom_call(method)
 
 
-def _is_first(target: Any) -> bool:
-    is_new = target not in _hooked
+def _mark_hooked(target: object) -> bool:
+    """Note that the target gets its hook. Return False if it has one already."""
+    if target in _hooked:
+        return False
     _hooked.add(target)
-    return is_new
+    return True
 
 
-def _patch_libraries(_: Any) -> None:
+def _patch_libraries(imported_module: ModuleType | None = None) -> None:
+    """Wrap what has no wrapper yet, in every library's module and not only the one imported."""
     for name, module in list(sys.modules.items()):
         if name.startswith(kinds.LIBRARIES):
-            for root in _roots_in(name, getattr(module, "__dict__", {})):
+            for root in _new_roots_in(name, getattr(module, "__dict__", {})):
                 _patch_root(root)
-    config = getattr(sys.modules.get("keras"), "config", None)
-    if hasattr(config, "set_backend") and _is_first(config):
-        _patch_set_backend(config)
-    function = getattr(sys.modules.get("tensorflow"), "function", None)
-    kind = function and type(function(lambda: None))
-    if kind and _is_first(kind):
-        kind.__call__ = _watched_function(kind.__call__)
+    _patch_set_backend()
+    _patch_tf_function()
 
 
-def _patch_set_backend(config: Any) -> None:
-    """It imports Keras anew, and an import hook fires only once."""
-    set_backend = config.set_backend
+def _patch_set_backend() -> None:
+    """Wrap Keras again after `set_backend`, which imports it anew. An import hook fires once."""
+    config: Any = getattr(sys.modules.get("keras"), "config", None)
+    if not hasattr(config, "set_backend") or not _mark_hooked(config):
+        return
+    original = config.set_backend
 
-    @functools.wraps(set_backend)
-    def setting_backend(*args: Any, **kwargs: Any) -> Any:
-        result = set_backend(*args, **kwargs)
-        _patch_libraries(None)
+    @functools.wraps(original)
+    def set_backend(*args: Any, **kwargs: Any) -> object:
+        result = original(*args, **kwargs)
+        _patch_libraries()
         return result
 
-    config.set_backend = setting_backend
+    config.set_backend = set_backend
 
 
-def _roots_in(module: str, namespace: Mapping[str, Any]) -> list[type]:
-    classes = (one for one in map(namespace.get, kinds.ROOTS) if issubclass(type(one), type))
-    defined: Any = (one for one in classes if one.__module__ == module)
-    # Keras 3 also has a named tuple called Loss.
-    return [one for one in defined if not issubclass(one, tuple) and _is_first(one)]
+def _patch_tf_function() -> None:
+    tf_function = getattr(sys.modules.get("tensorflow"), "function", None)
+    if not tf_function:
+        return
+    function_class: Any = type(tf_function(lambda: None))
+    if _mark_hooked(function_class):
+        function_class.__call__ = _wrap_function_call(function_class.__call__)
+
+
+def _new_roots_in(module_name: str, namespace: Mapping[str, Any]) -> list[type]:
+    """Return the base classes that this module defines, and that have no wrappers yet."""
+    new_roots = []
+    for name in kinds.ROOTS:
+        value: Any = namespace.get(name)
+        if not issubclass(type(value), type) or value.__module__ != module_name:
+            continue
+        # Keras 3 also has a named tuple called Loss.
+        if not issubclass(value, tuple) and _mark_hooked(value):
+            new_roots.append(value)
+    return new_roots
 
 
 def _patch_root(root: Any) -> None:
     roots.append(root)
-    inherits = any(base.__name__ in kinds.ROOTS for base in root.__mro__[1:])
-    if "__new__" in vars(root) or not inherits:
-        root.__new__ = _watched_new(root)
+    # A root below another root inherits the wrapped `__new__`, unless it defines its own.
+    is_below_a_root = any(base.__name__ in kinds.ROOTS for base in root.__mro__[1:])
+    if "__new__" in vars(root) or not is_below_a_root:
+        root.__new__ = _wrap_new(root)
     if root.__name__ in ("Layer", "Module"):
-        root.__setattr__ = _watched_setattr(root)
+        root.__setattr__ = _wrap_setattr(root)
     if root.__name__ == "Layer":
-        root.__call__ = _watched_call(vars(root)["__call__"])
+        root.__call__ = _wrap_layer_call(vars(root)["__call__"])
 
 
-def _watched_new(root: Any) -> Any:
-    own = root.__new__ if "__new__" in vars(root) else None
+def _wrap_new(root: Any) -> staticmethod[..., object] | _NewWithInitSignature:
+    original = root.__new__ if "__new__" in vars(root) else None
 
-    # Not named `cls`, which a constructor may take as a keyword.
-    def new(*args: Any, **kwargs: Any) -> Any:
+    # The class is not a named parameter, since a constructor may take a keyword called `cls`.
+    def new(*args: Any, **kwargs: Any) -> object:
         __tracebackhide__ = True
-        create = own or super(root, args[0]).__new__
-        is_plain = create is object.__new__
-        if is_plain and (args[1:] or kwargs) and args[0].__init__ is object.__init__:
-            raise TypeError(f"{args[0].__name__}() takes no arguments")
-        instance = create(args[0]) if is_plain else create(*args, **kwargs)
+        constructor_args = args[1:]
+        create = original or super(root, args[0]).__new__
+        if create is object.__new__:
+            cls = args[0]
+            # `object.__new__` takes no arguments, so Python's own check of them is made here.
+            if (constructor_args or kwargs) and cls.__init__ is object.__init__:
+                raise TypeError(f"{cls.__name__}() takes no arguments")
+            instance = create(cls)
+        else:
+            instance = create(*args, **kwargs)
         if listener:
-            # A subclass may hand fewer arguments on. Its own report comes later, and so wins.
-            listener.made(instance, args[1:], kwargs)
+            # A subclass's `__new__` may pass fewer arguments to its base's. The subclass's wrapper
+            # reports later, and so its arguments are the ones that stay.
+            listener.on_new(instance, constructor_args, kwargs)
         return instance
 
-    return staticmethod(functools.wraps(own)(new)) if own else _LikeInit(new)
+    if original:
+        return staticmethod(functools.wraps(original)(new))
+    return _NewWithInitSignature(new)
 
 
-class _LikeInit:
-    """A `__new__` with the signature of a subclass's `__init__`: older `inspect` reads it first."""
+class _NewWithInitSignature:
+    """A `__new__` that shows the signature of each subclass's `__init__`.
 
-    def __init__(self, new: Any) -> None:
+    Older versions of `inspect` take the signature of a class from `__new__` first.
+    """
+
+    def __init__(self, new: Callable[..., object]) -> None:
         self._new = new
 
-    def __get__(self, _: Any, kind: Any) -> Any:
+    def __get__(self, instance: object, cls: type[object]) -> Callable[..., object]:
         new: Any = functools.partial(self._new)
-        new.__wrapped__, new.__name__ = kind.__init__, "__new__"
+        new.__wrapped__ = cls.__init__
+        new.__name__ = "__new__"
         return new
 
 
-def _watched_setattr(root: Any) -> Any:
-    own = vars(root).get("__setattr__")
+def _wrap_setattr(root: Any) -> Callable[..., None]:
+    original = vars(root).get("__setattr__")
 
     @functools.wraps(root.__setattr__)
-    def assign(self: Any, name: str, value: Any) -> None:
+    def assign(self: object, name: str, value: object) -> None:
         __tracebackhide__ = True
         if listener:
-            listener.assigned(self, name, sys._getframe(1).f_globals.get("__name__", ""))
-        if own:
-            own(self, name, value)
+            listener.on_setattr(self, name, sys._getframe(1).f_globals.get("__name__", ""))
+        if original:
+            original(self, name, value)
         else:
             super(root, self).__setattr__(name, value)
 
     return assign
 
 
-# AutoGraph leaves these wrappers alone, since `wraps` gives them the library's module name.
-def _watched_call(call: Any) -> Any:
-    @functools.wraps(call)
-    def watched(self: Any, *args: Any, **kwargs: Any) -> Any:
+# AutoGraph leaves the next two wrappers alone, since `wraps` gives them the library's module name.
+def _wrap_layer_call(original: FunctionType) -> Callable[..., object]:
+    @functools.wraps(original)
+    def watched(self: object, *args: Any, **kwargs: Any) -> object:
         __tracebackhide__ = True
         if not listener:
-            return call(self, *args, **kwargs)
-        return listener.call(self, "__call__", call.__get__(self), args, kwargs)
+            return original(self, *args, **kwargs)
+        return listener.on_call(self, "__call__", original.__get__(self), args, kwargs)
 
     return watched
 
 
-def _watched_function(call: Any) -> Any:
-    @functools.wraps(call)
-    def watched(self: Any, *args: Any, **kwargs: Any) -> Any:
+def _wrap_function_call(original: FunctionType) -> Callable[..., object]:
+    """Wrap the `__call__` of every `tf.function`. Only those that are methods are reported."""
+
+    @functools.wraps(original)
+    def watched(self: Any, *args: Any, **kwargs: Any) -> object:
         __tracebackhide__ = True
-        owner = listener and _owner(self.python_function)
-        if not listener or owner is None:
-            return call(self, *args, **kwargs)
-        return listener.call(owner, self, call.__get__(self), args, kwargs)
+        instance = _bound_instance(self.python_function) if listener else None
+        if not listener or instance is None:
+            return original(self, *args, **kwargs)
+        return listener.on_call(instance, self, original.__get__(self), args, kwargs)
 
     return watched
 
 
-def _owner(body: Any) -> Any:
-    bound = body if inspect.ismethod(body) else internals.BOUND_METHOD.get(body)
-    owner: Any = getattr(bound, "__self__", None)
-    # A decorated method is bound to a weak stand-in for its object.
-    return owner.target if type(owner).__name__ == "TfMethodTarget" else owner
+def _bound_instance(python_function: object) -> object:
+    """Return the object of which a `tf.function`'s body is a method, or None."""
+    if inspect.ismethod(python_function):
+        method = python_function
+    else:
+        method = internals.BOUND_METHOD.get(python_function)
+    instance: Any = getattr(method, "__self__", None)
+    # TensorFlow binds a decorated method to a stand-in, which refers to the object weakly.
+    if type(instance).__name__ == "TfMethodTarget":
+        return instance.target
+    return instance
 
 
-def _watched_own_call(method: Any) -> Any:
-    @functools.wraps(method)
-    def watched(self: Any, *args: Any, **kwargs: Any) -> Any:
+def _wrap_custom_call(original: FunctionType) -> Callable[..., object]:
+    @functools.wraps(original)
+    def watched(self: object, *args: Any, **kwargs: Any) -> object:
         __tracebackhide__ = True
-        run, status = method.__get__(self, type(self)), internals.AUTOGRAPH_STATUS.load()()
-        if status.status.name == "ENABLED":
+        run = original.__get__(self, type(self))
+        autograph_context = internals.AUTOGRAPH_STATUS.load()()
+        if autograph_context.status.name == "ENABLED":
             # AutoGraph would have converted the method, and must not convert the listener.
-            run = internals.AUTOGRAPH_CONVERT.load()(run, status)
+            run = internals.AUTOGRAPH_CONVERT.load()(run, autograph_context)
         if not listener:
             return run(*args, **kwargs)
-        return listener.call(self, "__call__", run, args, kwargs)
+        return listener.on_call(self, "__call__", run, args, kwargs)
 
-    # AutoGraph calls a function with this attribute as it is.
+    # AutoGraph calls a function with this attribute as it is, without converting it.
     internals.AUTOGRAPH_MARK.set(watched, None)
     return watched

@@ -1,66 +1,94 @@
-"""An instance that a test used, and which of those are worth a check."""
+"""The instances that a test used, and the choice of those that are worth a check.
+
+A check takes about a second, and a test may use hundreds of instances of one class. So an instance
+is checked only if it has a feature, such as an argument off its default, that no check has covered.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Callable, Iterator
+from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple
 
 from .circumstances import Circumstances
 from .findings import ClassFindings, Trial
 from .recipes import Recipe
 
-#: Checks of one class, in one process.
-MOST_CHECKS = 16
-#: Later checks are kept for arguments that no check has had off their default.
-_MOST_FOR_VARIETY = 8
+if TYPE_CHECKING:
+    from ..subjects.call import CallArguments
+
+# Each of these limits is for one class in one process.
+_MOST_CHECKS = 16
+#: The checks after these are kept for arguments that no check has had off their default.
+_MOST_CHECKS_FOR_VARIETY = 8
 _MOST_SKIPS = 50
 _MOST_WAITING = 50
 
 
 @dataclass(frozen=True)
-class Shows:
-    """What the check of an instance would cover."""
+class Features:
+    """What the check of an instance would cover. Each feature is a string."""
 
-    #: The arguments that are off their defaults, and the method.
-    basics: frozenset[str]
-    #: Their values, where those name a mode, and how the instance is called with each.
+    #: The names of the arguments that are off their defaults, and of the method.
+    basic: frozenset[str]
+    #: The mode of each of those arguments, and how the instance is called with each.
     variety: frozenset[str] = frozenset()
+
+
+def features_of(modes: dict[str, str], method: str | None, call_pattern: str | None) -> Features:
+    """Return the features of an instance, from what `arguments.py` says of it.
+
+    `modes` holds each argument that is off its default. `call_pattern` is None without a call.
+    """
+    variety = {f"{name}={mode}" for name, mode in modes.items()}
+    if call_pattern is not None:
+        call = f"{method}({call_pattern})"
+        # The call counts once by itself, and once together with each argument.
+        for name in ("", *modes):
+            variety.add(f"{call} {name}")
+    return Features(frozenset({*modes, f"{method}()"}), frozenset(variety))
+
+
+class _Rank(NamedTuple):
+    """How good a check a sighting gives. True is better, and the earlier fields count most."""
+
+    is_used_directly: bool
+    is_called: bool
+    has_values: bool
 
 
 @dataclass
 class Sighting:
-    kind: type
+    """One use of an instance by a test, with all that a check needs to repeat it."""
+
+    cls: type
+    #: The node id of the test.
     test: str
+    #: The constructor arguments that are off their defaults.
     off_default: frozenset[str]
+    #: The source of the constructor call, if it can be written.
     recipe: Recipe | None
-    shows: Shows
+    features: Features
     circumstances: Circumstances
-    #: The packages' classes whose code made or called it. Empty if a test did.
+    #: The packages' classes whose code made or called the instance. Empty if the test did.
     parents: list[str] = field(default_factory=list)
-    #: None if it was not kept.
-    instance: Any = None
-    #: For a loss and the like: calls the constructor again, in place of `instance`.
-    make: Callable[[], Any] | None = None
-    #: None for a loss and the like.
+    #: None if the instance was not kept.
+    instance: object = None
+    #: For a loss and the like, in place of `instance`: calls the constructor again.
+    make: Callable[[], object] | None = None
+    #: The method to check. None for a loss and the like, which are checked by their config.
     method: str | None = None
-    #: A `CallArguments` of arrays or of specs. None for a model that was only made.
-    call: Any = None
+    #: The call's arguments, as arrays or as specs. None if the instance was only made.
+    call: CallArguments | None = None
+    #: Whether `call` holds arrays.
     has_values: bool = False
 
     @property
-    def rank(self) -> tuple[bool, bool, bool]:
-        return not self.parents, self.call is not None, self.has_values
+    def rank(self) -> _Rank:
+        return _Rank(not self.parents, self.call is not None, self.has_values)
 
     def is_as_good_as(self, other: Sighting) -> bool:
-        return all(own >= others for own, others in zip(self.rank, other.rank))
-
-
-def shown_by(arguments: dict[str, str], method: str | None, call: str | None = None) -> Shows:
-    """`arguments` holds the mode of each that is off its default, and `call` the kind of call."""
-    variety = {f"{name}={mode}" for name, mode in arguments.items()}
-    if call is not None:
-        variety |= {f"{method}({call}) {name}" for name in ("", *arguments)}
-    return Shows(frozenset({*arguments, f"{method}()"}), frozenset(variety))
+        """Whether this one is no worse than the other in any part of its rank."""
+        return all(mine >= theirs for mine, theirs in zip(self.rank, other.rank))
 
 
 @dataclass
@@ -68,51 +96,72 @@ class Candidates:
     """One class's sightings in the running test, and what earlier checks have covered."""
 
     findings: ClassFindings
+    #: The sightings that wait for the test to end.
     waiting: list[Sighting] = field(default_factory=list)
+    #: The features of the instances that have passed.
     covered: set[str] = field(default_factory=set)
+    #: True once a check of the class has ended in an error. It then gets no more.
     is_given_up: bool = False
 
-    def lacks(self, shows: Shows) -> frozenset[str]:
-        """What no check has covered yet. Nothing, once the class needs no more checks."""
+    def uncovered(self, features: Features) -> frozenset[str]:
+        """Return the features that no check has covered; none once the class needs no more."""
         checked = self.findings.checked
-        is_done = self.is_given_up or any(one.failed_formats and not one.parents for one in checked)
-        skips = len(self.findings.trials) - len(checked)
-        if is_done or len(checked) >= MOST_CHECKS or skips >= _MOST_SKIPS:
+        if self._needs_no_more_checks(checked):
             return frozenset()
-        variety = shows.variety if len(checked) < _MOST_FOR_VARIETY else frozenset()
-        return (shows.basics | variety) - self.covered
+        if len(checked) < _MOST_CHECKS_FOR_VARIETY:
+            return (features.basic | features.variety) - self.covered
+        return features.basic - self.covered
 
     def wants(self, sighting: Sighting) -> bool:
-        new = self._added_by(sighting)
-        # A constructor that raises is noticed only at the check, so several alike are kept.
-        if sighting.method is None and len(self.waiting) < _MOST_WAITING:
-            return bool(new)
-        rivals = [self.lacks(one.shows) for one in self.waiting if one.is_as_good_as(sighting)]
-        if len(self.waiting) >= _MOST_WAITING:
-            rivals = [frozenset().union(*rivals)]
-        return bool(new) and not any(new <= one for one in rivals)
+        """Whether the sighting has something that neither the checks nor the waiting ones have."""
+        new_features = self._new_features(sighting)
+        if not new_features:
+            return False
+        is_full = len(self.waiting) >= _MOST_WAITING
+        # A loss's constructor that raises is noticed only at the check, so several alike are kept.
+        if sighting.method is None and not is_full:
+            return True
 
-    def note(self, sighting: Sighting, trial: Trial | None) -> None:
+        rivals = [other for other in self.waiting if other.is_as_good_as(sighting)]
+        features_by_rival = [self.uncovered(rival.features) for rival in rivals]
+        if is_full:
+            # With so many waiting, the sighting must have a feature that all its rivals lack.
+            return not new_features <= frozenset().union(*features_by_rival)
+        return not any(new_features <= features for features in features_by_rival)
+
+    def add_trial(self, sighting: Sighting, trial: Trial | None) -> None:
+        """Note the check of a sighting. `trial` is None if there was no instance to check."""
         if trial is None:
             return
         self.findings.trials.append(trial)
         if trial.passed_formats and not trial.failed_formats:
-            self.covered |= sighting.shows.basics | sighting.shows.variety
+            self.covered |= sighting.features.basic | sighting.features.variety
 
-    def best_first(self) -> Iterator[Sighting]:
-        """Each time, the one that adds most to what has been noted."""
+    def pop_best_first(self) -> Iterator[Sighting]:
+        """Take the waiting sightings, each time the one that adds most to the trials so far."""
         while True:
-            self.waiting = [one for one in self.waiting if self._added_by(one)]
+            self.waiting = [sighting for sighting in self.waiting if self._new_features(sighting)]
             if not self.waiting:
                 return
-            ranks = [self._worth(one) for one in self.waiting]
-            yield self.waiting.pop(ranks.index(max(ranks)))
+            priorities = [self._priority(sighting) for sighting in self.waiting]
+            yield self.waiting.pop(priorities.index(max(priorities)))
 
-    def _worth(self, sighting: Sighting) -> tuple[Any, ...]:
-        new = self._added_by(sighting)
-        return len(new & sighting.shows.basics), sighting.rank, len(new)
+    def _needs_no_more_checks(self, checked: list[Trial]) -> bool:
+        if self.is_given_up:
+            return True
+        # A failure in direct use decides the class's outcome.
+        if any(trial.failed_formats and not trial.parents for trial in checked):
+            return True
+        skips = len(self.findings.trials) - len(checked)
+        return len(checked) >= _MOST_CHECKS or skips >= _MOST_SKIPS
 
-    def _added_by(self, sighting: Sighting) -> frozenset[str]:
-        """After a failure inside a parent, only a direct use can change the class's outcome."""
-        has_failed = any(one.failed_formats for one in self.findings.trials)
-        return frozenset() if has_failed and sighting.parents else self.lacks(sighting.shows)
+    def _priority(self, sighting: Sighting) -> tuple[int, _Rank, int]:
+        new_features = self._new_features(sighting)
+        new_basic_features = new_features & sighting.features.basic
+        return len(new_basic_features), sighting.rank, len(new_features)
+
+    def _new_features(self, sighting: Sighting) -> frozenset[str]:
+        # After a failure inside a parent, only a direct use can change the class's outcome.
+        if sighting.parents and self.findings.has_failed:
+            return frozenset()
+        return self.uncovered(sighting.features)

@@ -1,11 +1,14 @@
-"""Whether a class passes, once every test has run, and the message that says so."""
+"""Decides whether each class passes, once every test has run, and words the message.
+
+A class that a test uses directly fails if a check of it fails. A class that is used only inside
+other classes, its parents, fails only if those fail too.
+"""
 
 from __future__ import annotations
 
 import fnmatch
 import shlex
 from dataclasses import dataclass, replace
-from typing import Iterator
 
 from .. import options
 from ..findings.kinds import FailsAlone
@@ -14,12 +17,16 @@ from ..report.runs import CheckEntry, WarningEntry
 from ..results import NOT_CHECKED, UNCHECKED, Notice, Report
 from .findings import ClassFindings, Findings, Trial
 
-_HOLD_CONFIGS = {"config", "keras", "h5"}
+#: These formats all hold the config, so they count as one when a class and its parent are compared.
+_FORMATS_WITH_CONFIG = {"config", "keras", "h5"}
 
 
 @dataclass(frozen=True)
 class Rules:
+    """What the verdicts depend on, apart from the findings."""
+
     packages: list[str]
+    #: The entries of `tf_discover_known`: names of classes, or globs.
     known: list[str]
     strict: bool
     #: False if only some tests ran, which may have left out the one that shows a known failure.
@@ -30,143 +37,201 @@ class Rules:
 
 @dataclass(frozen=True)
 class Verdict:
+    """The outcome that is reported as one test. It is usually that of a class."""
+
     name: str
-    #: passed, failed, unchecked, skipped or xfailed.
+    #: One of passed, failed, unchecked, skipped and xfailed.
     outcome: str
     message: str
     checks: list[CheckEntry]
-    #: Whether a check of it failed or could not be made, whatever came of that.
+    #: Whether a check of the class failed or could not be made, whatever the outcome is.
     has_fault: bool = False
 
 
-def of(findings: Findings, rules: Rules) -> list[Verdict]:
-    by_name = {one.name: one for one in findings.classes}
-    verdicts = [_verdict(one, by_name, rules) for one in findings.classes]
-    faulty = [one.name for one in verdicts if one.has_fault]
+def judge_classes(findings: Findings, rules: Rules) -> list[Verdict]:
+    """Return a verdict for each class that the tests use."""
+    by_name = {class_findings.name: class_findings for class_findings in findings.classes}
+    verdicts = [_judge_class(class_findings, by_name, rules) for class_findings in findings.classes]
+    faulty = [verdict.name for verdict in verdicts if verdict.has_fault]
     # A glob is out of date only once every class that it matches passes.
-    stale = [entry for entry in rules.known if not _matching(faulty, entry)]
-    return [_against_known(one, rules, stale) for one in verdicts]
+    outdated = [entry for entry in rules.known if not _matches_any(entry, faulty)]
+    return [_apply_known_failures(verdict, rules, outdated) for verdict in verdicts]
 
 
-def of_the_run(findings: Findings, judged: list[Verdict], rules: Rules) -> Iterator[Verdict]:
-    """What no class shows: that classes, a whole package or a GPU went unchecked."""
-    results = (
-        it for found in findings.classes for trial in found.trials for it in trial.check.results
-    )
-    statuses: dict[str, set[str]] = {}
-    for result in results:
-        statuses.setdefault(result.device, set()).add(result.status)
-    for device in filter(options.is_gpu, sorted(statuses)):
-        if statuses[device] == {"skipped"}:
-            yield Verdict(device, "skipped", f"no class was checked on {device}", [])
+def judge_run(findings: Findings, class_verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
+    """Return verdicts for what no class shows: a GPU, some classes or a package went unchecked."""
+    verdicts = []
+    for device in _skipped_gpus(findings):
+        verdicts.append(Verdict(device, "skipped", f"no class was checked on {device}", []))
     if findings.gaps:
-        yield Verdict("discovery", UNCHECKED, f"{NOT_CHECKED}: {'; '.join(findings.gaps)}", [])
-    for package in rules.packages if rules.must_check_something else ():
-        inside = [verdict for verdict in judged if verdict.name.startswith(f"{package}.")]
-        if all(verdict.outcome == "skipped" for verdict in inside):
-            if inside:
-                why = "each that the tests use was skipped, for the reasons in the summary"
-            else:
-                why = "the tests use none under that name. Name the package as they import it"
-            message = f"{NOT_CHECKED}: no class of {package} was checked: {why}"
-            yield Verdict(package, UNCHECKED, message, [])
+        message = f"{NOT_CHECKED}: {'; '.join(findings.gaps)}"
+        verdicts.append(Verdict("discovery", UNCHECKED, message, []))
+    if rules.must_check_something:
+        for package in rules.packages:
+            reason = _why_nothing_was_checked(package, class_verdicts)
+            if reason:
+                message = f"{NOT_CHECKED}: no class of {package} was checked: {reason}"
+                verdicts.append(Verdict(package, UNCHECKED, message, []))
+    return verdicts
 
 
-def unmatched(findings: Findings, known: list[str]) -> list[str]:
-    names = [*findings.defined, *(one.name for one in findings.classes)]
-    return [entry for entry in known if not _matching(names, entry)]
+def unmatched_entries(findings: Findings, known: list[str]) -> list[str]:
+    """Return the entries of `tf_discover_known` that match no class."""
+    names = findings.defined + [class_findings.name for class_findings in findings.classes]
+    return [entry for entry in known if not _matches_any(entry, names)]
 
 
-def _matching(names: list[str], entry: str) -> list[str]:
-    return [name for name in names if fnmatch.fnmatchcase(name, entry)]
+def _matches_any(entry: str, names: list[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, entry) for name in names)
 
 
-def _verdict(found: ClassFindings, by_name: dict[str, ClassFindings], rules: Rules) -> Verdict:
-    unchecked = [trial for trial in found.trials if trial.unchecked]
-    if not (found.checked or unchecked):
-        reasons = [one.message for trial in found.trials for one in trial.check.results]
-        return Verdict(found.name, "skipped", [*reasons, str(found.obstacle)][0], [])
-    failed = [one for one in found.checked if one.failed_formats]
-    # One that only a parent makes need not be registered.
-    checks = [
-        _without(one.check, "not-registered") if one.parents else one.check for one in found.checked
-    ]
-    for trial in sorted(failed, key=lambda one: bool(one.parents)):
-        parents = [by_name[name] for name in trial.parents if name in by_name]
+def _skipped_gpus(findings: Findings) -> list[str]:
+    """Return the GPUs on which every result was a skip."""
+    statuses_by_device: dict[str, set[str]] = {}
+    for class_findings in findings.classes:
+        for trial in class_findings.trials:
+            for result in trial.check.results:
+                statuses_by_device.setdefault(result.device, set()).add(result.status)
+    gpus = [device for device in sorted(statuses_by_device) if options.is_gpu(device)]
+    return [gpu for gpu in gpus if statuses_by_device[gpu] == {"skipped"}]
+
+
+def _why_nothing_was_checked(package: str, class_verdicts: list[Verdict]) -> str | None:
+    """Return the reason if the tests use no class of the package, or only skipped ones."""
+    verdicts = [verdict for verdict in class_verdicts if verdict.name.startswith(f"{package}.")]
+    if not verdicts:
+        return "the tests use none under that name. Name the package as they import it"
+    if all(verdict.outcome == "skipped" for verdict in verdicts):
+        return "each that the tests use was skipped, for the reasons in the summary"
+    return None
+
+
+def _judge_class(
+    class_findings: ClassFindings, by_name: dict[str, ClassFindings], rules: Rules
+) -> Verdict:
+    name = class_findings.name
+    unchecked = [trial for trial in class_findings.trials if trial.unchecked_messages]
+    if not class_findings.checked and not unchecked:
+        return Verdict(name, "skipped", _reason_for_skip(class_findings), [])
+
+    checks = [_check_to_report(trial) for trial in class_findings.checked]
+    failed = [trial for trial in class_findings.checked if trial.failed_formats]
+    # The failures in direct use come first.
+    for trial in sorted(failed, key=lambda trial: bool(trial.parents)):
+        parents = [by_name[parent] for parent in trial.parents if parent in by_name]
         if not trial.parents or rules.strict or _parents_fail_too(trial, parents):
-            return Verdict(found.name, "failed", _message(trial, rules), checks, True)
-        if not any(one.checked for one in parents):
-            reason = f"{_fails_alone(trial).message}; no check shows whether that parent survives"
-            return Verdict(found.name, UNCHECKED, f"{NOT_CHECKED}: {reason}", [], True)
+            return Verdict(name, "failed", _failure_message(trial, rules), checks, has_fault=True)
+        if not any(parent.checked for parent in parents):
+            warning = _fails_alone_warning(trial)
+            reason = f"{warning.message}; no check shows whether that parent survives"
+            return Verdict(name, UNCHECKED, f"{NOT_CHECKED}: {reason}", [], has_fault=True)
+
     if unchecked:
-        lines = [_origin(unchecked[0]), *unchecked[0].unchecked]
-        return Verdict(found.name, UNCHECKED, "\n".join(lines), [unchecked[0].check], True)
+        trial = unchecked[0]
+        message = "\n".join([_describe_origin(trial), *trial.unchecked_messages])
+        return Verdict(name, UNCHECKED, message, [trial.check], has_fault=True)
     if failed:
-        warnings = [*checks[0].warnings, _fails_alone(failed[0])]
+        # The class fails alone, but its parents survive.
+        warnings = [*checks[0].warnings, _fails_alone_warning(failed[0])]
         checks[0] = replace(checks[0], warnings=warnings)
-    return Verdict(found.name, "passed", "", checks, bool(failed))
+    return Verdict(name, "passed", "", checks, has_fault=bool(failed))
 
 
-def _without(check: CheckEntry, id: str) -> CheckEntry:
-    return replace(check, warnings=[one for one in check.warnings if one.id != id])
+def _reason_for_skip(class_findings: ClassFindings) -> str:
+    for trial in class_findings.trials:
+        if trial.check.results:
+            return trial.check.results[0].message
+    return str(class_findings.obstacle)
+
+
+def _check_to_report(trial: Trial) -> CheckEntry:
+    if not trial.parents:
+        return trial.check
+    # An instance that only a parent makes need not be registered.
+    warnings = [warning for warning in trial.check.warnings if warning.id != "not-registered"]
+    return replace(trial.check, warnings=warnings)
 
 
 def _parents_fail_too(trial: Trial, parents: list[ClassFindings]) -> bool:
-    """Whether in some format that it fails, a parent fails as well, and none survives."""
+    """Whether, in some format that the trial fails, a parent fails as well and none survives."""
     for format in trial.failed_formats:
-        alike = _HOLD_CONFIGS if format in _HOLD_CONFIGS else {format}
-        tried = [one for one in parents if _tried(one, alike)]
-        if tried and all(any(one.failed_formats & alike for one in p.trials) for p in tried):
+        formats = _FORMATS_WITH_CONFIG if format in _FORMATS_WITH_CONFIG else {format}
+        checked_parents = [parent for parent in parents if _was_checked_in(parent, formats)]
+        if checked_parents and all(_has_failed_in(parent, formats) for parent in checked_parents):
             return True
     return False
 
 
-def _tried(found: ClassFindings, formats: set[str]) -> bool:
-    return any((one.failed_formats | one.passed_formats) & formats for one in found.trials)
+def _was_checked_in(class_findings: ClassFindings, formats: set[str]) -> bool:
+    for trial in class_findings.trials:
+        if (trial.failed_formats | trial.passed_formats) & formats:
+            return True
+    return False
 
 
-def _fails_alone(trial: Trial) -> WarningEntry:
-    first = next(one for one in trial.check.results if one.status == "failed")
+def _has_failed_in(class_findings: ClassFindings, formats: set[str]) -> bool:
+    return any(trial.failed_formats & formats for trial in class_findings.trials)
+
+
+def _fails_alone_warning(trial: Trial) -> WarningEntry:
+    failures = [result for result in trial.check.results if result.status == "failed"]
+    first = failures[0]
     cause = first.diagnosis.cause if first.diagnosis else None
-    notice = sentences.notice(FailsAlone(_parents(trial), first.format, cause))
+    notice = sentences.notice(FailsAlone(_short_parent_names(trial), first.format, cause))
     return WarningEntry(notice.id, notice.message)
 
 
-def _parents(trial: Trial) -> list[str]:
+def _short_parent_names(trial: Trial) -> list[str]:
     return list(dict.fromkeys(name.rpartition(".")[2] for name in trial.parents))
 
 
-def _origin(trial: Trial) -> str:
-    inside = f", inside {sentences.some(_parents(trial), 3)}" if trial.parents else ""
-    return f"{trial.check.model}, from {trial.test or 'the import of the tests'}{inside}"
+def _describe_origin(trial: Trial) -> str:
+    """Say which instance was checked, which test used it, and inside which classes."""
+    origin = f"{trial.check.model}, from {trial.test or 'the import of the tests'}"
+    if trial.parents:
+        origin += f", inside {sentences.some(_short_parent_names(trial), 3)}"
+    return origin
 
 
-def _message(trial: Trial, rules: Rules) -> str:
-    warnings = [Notice(one.id, one.message) for one in trial.check.warnings]
-    report = Report(trial.check.results, () if rules.strict else warnings)
-    return "\n".join([_origin(trial), str(report), "", *_repeating(trial, rules)])
+def _failure_message(trial: Trial, rules: Rules) -> str:
+    # Under --tf-strict the warnings are among the results already.
+    warnings = []
+    if not rules.strict:
+        warnings = [Notice(warning.id, warning.message) for warning in trial.check.warnings]
+    report = Report(trial.check.results, warnings)
+    return "\n".join([_describe_origin(trial), str(report), "", *_how_to_repeat(trial, rules)])
 
 
-def _repeating(trial: Trial, rules: Rules) -> Iterator[str]:
+def _how_to_repeat(trial: Trial, rules: Rules) -> list[str]:
+    """Return the lines with a test that repeats the failure, or else with a command."""
     if trial.pasted:
-        yield from ("This test repeats it:", "", trial.pasted)
-        return
-    flags = [*(f"--tf-discover={name}" for name in rules.packages), *["--tf-strict"] * rules.strict]
-    command = ["pytest", "-p", "pytest_tfcompat", *flags, *filter(None, [trial.test])]
-    yield "No short test was found that repeats it. This command does:"
-    yield f"  {' '.join(map(shlex.quote, command))}"
+        return ["This test repeats it:", "", trial.pasted]
+    command = ["pytest", "-p", "pytest_tfcompat"]
+    for package in rules.packages:
+        command.append(f"--tf-discover={package}")
+    if rules.strict:
+        command.append("--tf-strict")
+    if trial.test:
+        command.append(trial.test)
+    quoted = " ".join(shlex.quote(argument) for argument in command)
+    return ["No short test was found that repeats it. This command does:", f"  {quoted}"]
 
 
-def _against_known(verdict: Verdict, rules: Rules, stale: list[str]) -> Verdict:
-    entries = [entry for entry in rules.known if _matching([verdict.name], entry)]
+def _apply_known_failures(verdict: Verdict, rules: Rules, outdated: list[str]) -> Verdict:
+    """Xfail a class in `tf_discover_known` that fails, and fail one whose entry is out of date."""
+    entries = [entry for entry in rules.known if _matches_any(entry, [verdict.name])]
     if entries and verdict.outcome in ("failed", UNCHECKED):
-        checks = [
-            replace(one, results=[replace(r, known=r.status == "failed") for r in one.results])
-            for one in verdict.checks
-        ]
-        return Verdict(verdict.name, "xfailed", "listed in tf_discover_known", checks, True)
-    outdated = [entry for entry in entries if entry in stale]
-    if outdated and verdict.outcome == "passed" and rules.is_whole_run:
-        message = f"it was to fail, but passed: remove {outdated[0]} from tf_discover_known"
-        return replace(verdict, outcome="failed", message=message)
+        checks = [_with_failures_known(check) for check in verdict.checks]
+        message = "listed in tf_discover_known"
+        return Verdict(verdict.name, "xfailed", message, checks, has_fault=True)
+    if verdict.outcome == "passed" and rules.is_whole_run:
+        for entry in entries:
+            if entry in outdated:
+                message = f"it was to fail, but passed: remove {entry} from tf_discover_known"
+                return replace(verdict, outcome="failed", message=message)
     return verdict
+
+
+def _with_failures_known(check: CheckEntry) -> CheckEntry:
+    results = [replace(result, known=result.status == "failed") for result in check.results]
+    return replace(check, results=results)

@@ -10,46 +10,60 @@ from typing import Any, Callable, Iterator
 
 from .. import internals
 from . import arguments, kinds, patches, recipes
-from .circumstances import Circumstances, Patches
+from .circumstances import Circumstances, PatchTracker
 from .findings import ClassFindings
-from .packages import Packages, name_of
-from .sightings import Candidates, Sighting, shown_by
+from .packages import Packages, full_name
+from .sightings import Candidates, Sighting, features_of
 
-_COPIERS = ("copy", "copyreg", "pickle")
+#: These modules call `__new__` to make a copy, without the constructor's arguments.
+_COPYING_MODULES = ("copy", "copyreg", "pickle")
 _ONLY_OTHER_METHODS = "the tests use its other methods, and never call it"
 
 
-class Made:
+class _Record:
     """What is known of one live object."""
 
-    def __init__(self, reference: Any) -> None:
+    def __init__(self, reference: weakref.ref[object]) -> None:
+        #: Kept for its callback, which drops this record when the object is freed.
         self.reference = reference
+        #: The source of the constructor call, if it can be written.
         self.recipe: recipes.Recipe | None = None
-        #: None unless the class is one of the packages'.
+        #: Those of its class. None unless that is a layer, model or module of the packages.
         self.candidates: Candidates | None = None
+        #: The mode of each constructor argument that is off its default.
         self.off_default: dict[str, str] = {}
         #: An attribute that was assigned from outside the object's own code.
-        self.changed: str | None = None
-        #: Those of its construction, which loading repeats.
+        self.changed_attribute: str | None = None
+        #: The circumstances of its construction, which loading repeats.
         self.circumstances: Circumstances | None = None
+        #: Whether a watched call of the object is in progress.
         self.is_running = False
-        #: The kinds of call whose repeats can teach nothing.
-        self.settled: set[tuple[Any, ...]] = set()
+        #: The calls that can teach nothing if they are repeated: the id of the method, the pattern
+        #: of the arguments, and whether the call is inside another watched one.
+        self.known_calls: set[tuple[int, str, bool]] = set()
 
 
-class _Depth(threading.local):
-    calls = 0
+class _CallDepth(threading.local):
+    """The number of watched calls that are in progress in this thread."""
+
+    value = 0
 
 
 class Watcher(patches.Listener):
+    """Turns the events of `patches.py` into sightings, which wait in `classes` for their check."""
+
     def __init__(self, packages: Packages) -> None:
         self.packages = packages
         self.classes: dict[type, Candidates] = {}
-        #: The running test, and whether its objects may be kept until it ends.
-        self.test, self.may_hold = "", True
-        self.patches = Patches()
-        self._made: dict[int, Made] = {}
-        self._depth = _Depth()
+        #: The node id of the running test.
+        self.test = ""
+        #: Whether the running test's objects may be kept alive until it ends.
+        self.may_keep_instances = True
+        self.patch_tracker = PatchTracker()
+        #: By the id of each live object.
+        self._records: dict[int, _Record] = {}
+        self._call_depth = _CallDepth()
+        #: By the full name of each class.
         self._findings: dict[str, ClassFindings] = {}
 
     @property
@@ -58,170 +72,257 @@ class Watcher(patches.Listener):
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
+        """Note nothing in the block, so that a check's own objects and patches are not seen."""
         patches.listen(None)
-        self.patches.is_listening = False
+        self.patch_tracker.is_listening = False
         try:
             yield
         finally:
-            self.patches.is_listening = True
+            self.patch_tracker.is_listening = True
             patches.listen(self)
 
-    def changed_attribute(self, instance: Any) -> str | None:
-        made = self._made.get(id(instance))
-        return made.changed if made else None
+    def changed_attribute(self, instance: object) -> str | None:
+        """Return an attribute that was assigned from outside the object's own code, if one was."""
+        record = self._records.get(id(instance))
+        return record.changed_attribute if record else None
 
-    def made(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        kind, key, table = type(instance), id(instance), self._made
+    def on_new(self, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         with contextlib.suppress(Exception):
-            made = table[key] = Made(weakref.ref(instance, lambda _: table.pop(key, None)))
-            is_copy = sys._getframe(2).f_globals.get("__name__") in _COPIERS
+            record = self._add_record(instance)
+            # Frame 1 is the wrapper of `__new__`, and frame 2 its caller.
+            is_copy = sys._getframe(2).f_globals.get("__name__") in _COPYING_MODULES
+            cls = type(instance)
+            # Objects of other classes need a recipe too, since they can be arguments.
             if not is_copy:
                 with contextlib.suppress(recipes.Unwritable):
-                    made.recipe = recipes.of_call(kind, args, kwargs, self._recipe)
-            if not self.packages.has(kind.__module__):
-                return
-            made.off_default = arguments.off_default(kind, args, kwargs)
-            made.circumstances = self.patches.now()
-            if kinds.derives_from(kind, *internals.CONFIGURED):
-                if not is_copy:
-                    self._note_part(instance, made, lambda: kind(*args, **kwargs))
-                return
-            made.candidates = self._candidates(kind)
-            patches.watch_own_call(kind)
-            if kinds.derives_from(kind, "Model") and self.may_hold and not is_copy:
-                self._note_model(instance, made)
+                    record.recipe = recipes.of_call(cls, args, kwargs, self._recipe_of)
+            if self.packages.has_module(cls.__module__):
+                self._note_construction(instance, record, args, kwargs, is_copy)
 
-    def assigned(self, instance: Any, name: str, by_module: str) -> None:
-        if by_module.startswith(kinds.LIBRARIES) or self.packages.has(by_module):
+    def on_setattr(self, instance: object, name: str, by_module: str) -> None:
+        if by_module.startswith(kinds.LIBRARIES) or self.packages.has_module(by_module):
             return
-        kind, made = type(instance), self._made.get(id(instance))
-        is_own_code = any(base.__module__ == by_module for base in kind.__mro__)
+        record = self._records.get(id(instance))
+        if record is None:
+            return
+        cls = type(instance)
+        if any(base.__module__ == by_module for base in cls.__mro__):
+            return  # The object's own code is assigning.
         # A property, such as `trainable`, is there to be set.
-        if made and not is_own_code and not isinstance(getattr(kind, name, None), property):
-            made.changed = name
+        if not isinstance(getattr(cls, name, None), property):
+            record.changed_attribute = name
 
-    def call(
-        self, instance: Any, method: Any, run: Callable[..., Any], args: Any, kwargs: Any
-    ) -> Any:
+    def on_call(
+        self,
+        instance: object,
+        method: object,
+        run: Callable[..., object],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> object:
         __tracebackhide__ = True
-        made = self._made.get(id(instance))
-        if made is None or made.candidates is None or made.is_running:
+        record = self._records.get(id(instance))
+        if record is None or record.candidates is None or record.is_running:
             return run(*args, **kwargs)
-        # Copied before the call, which may change its arguments, and kept only if it succeeds.
+
+        # The arguments are copied before the call, which may change them.
         try:
-            sighting = self._of_call(instance, made, method, args, kwargs)
+            sighting = self._sighting_of_call(instance, record, method, args, kwargs)
         except Exception as error:
-            made.candidates.findings.obstacle = str(error) or type(error).__name__
+            record.candidates.findings.obstacle = str(error) or type(error).__name__
             sighting = None
-        made.is_running = True
-        self._depth.calls += 1
+
+        record.is_running = True
+        self._call_depth.value += 1
         try:
             outputs = run(*args, **kwargs)
         finally:
-            made.is_running = False
-            self._depth.calls -= 1
+            record.is_running = False
+            self._call_depth.value -= 1
+
+        # Only a call that has succeeded is worth a check.
         if sighting:
-            made.candidates.waiting.append(sighting)
+            record.candidates.waiting.append(sighting)
         return outputs
 
-    def _recipe(self, value: Any) -> recipes.Recipe | None:
-        made = self._made.get(id(value))
-        return made.recipe if made else None
+    def _add_record(self, instance: object) -> _Record:
+        key = id(instance)
+        records = self._records
+        record = _Record(weakref.ref(instance, lambda _: records.pop(key, None)))
+        records[key] = record
+        return record
 
-    def _candidates(self, kind: type) -> Candidates:
-        if kind not in self.classes:
-            name, bases = name_of(kind), list(map(name_of, kind.__mro__[1:]))
-            fresh = ClassFindings(name, bases, arguments.optional(kind))
-            self.classes[kind] = Candidates(self._findings.setdefault(name, fresh))
-        return self.classes[kind]
+    def _recipe_of(self, value: object) -> recipes.Recipe | None:
+        record = self._records.get(id(value))
+        return record.recipe if record else None
 
-    def _note_part(self, instance: Any, made: Made, make: Callable[[], Any]) -> None:
-        candidates = self._candidates(type(instance))
-        sighting = self._sighting(instance, made, candidates, None)
+    def _candidates_for(self, cls: type) -> Candidates:
+        if cls not in self.classes:
+            name = full_name(cls)
+            bases = [full_name(base) for base in cls.__mro__[1:]]
+            findings = ClassFindings(name, bases, arguments.optional_arguments(cls))
+            # Classes with the same full name share their findings.
+            self.classes[cls] = Candidates(self._findings.setdefault(name, findings))
+        return self.classes[cls]
+
+    def _note_construction(
+        self,
+        instance: object,
+        record: _Record,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        is_copy: bool,
+    ) -> None:
+        """Note that an instance of one of the packages' classes is being made."""
+        cls = type(instance)
+        record.off_default = arguments.off_default(cls, args, kwargs)
+        record.circumstances = self.patch_tracker.current_circumstances()
+        if kinds.derives_from(cls, *internals.CONFIGURED):
+            if not is_copy:
+                self._note_configured(instance, record, lambda: cls(*args, **kwargs))
+            return
+
+        record.candidates = self._candidates_for(cls)
+        patches.watch_custom_call(cls)
+        if kinds.derives_from(cls, "Model") and self.may_keep_instances and not is_copy:
+            self._note_model(instance, record, record.candidates)
+
+    def _note_configured(
+        self, instance: object, record: _Record, make: Callable[[], object]
+    ) -> None:
+        """Note a loss, metric or the like. It is checked by its config, and so needs no call."""
+        candidates = self._candidates_for(type(instance))
+        sighting = self._make_sighting(instance, record, candidates, method=None)
         if sighting and candidates.wants(sighting):
-            sighting.make = make if self.may_hold else None
+            if self.may_keep_instances:
+                sighting.make = make
             candidates.waiting.append(sighting)
 
-    def _note_model(self, instance: Any, made: Made) -> None:
-        """A functional model calls its layers while it is made, and may never be called itself."""
-        assert made.candidates
-        sighting = self._sighting(instance, made, made.candidates, "__call__")
-        if sighting and made.candidates.wants(sighting):
+    def _note_model(self, instance: object, record: _Record, candidates: Candidates) -> None:
+        """Note a model as it is made: a functional one calls its layers, and may not be called."""
+        sighting = self._make_sighting(instance, record, candidates, method="__call__")
+        if sighting and candidates.wants(sighting):
             sighting.instance = instance
-            made.candidates.waiting.append(sighting)
+            candidates.waiting.append(sighting)
 
-    def _of_call(
-        self, instance: Any, made: Made, method: Any, args: Any, kwargs: Any
+    def _sighting_of_call(
+        self,
+        instance: object,
+        record: _Record,
+        method: object,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
     ) -> Sighting | None:
-        kind_of_call = arguments.kind_of_call(args, kwargs)
-        key = id(method), kind_of_call, bool(self._depth.calls)
-        if key in made.settled:
+        """Return a sighting with a copy of the arguments, if this call is worth a check."""
+        call_pattern = arguments.call_pattern(args, kwargs)
+        call_key = id(method), call_pattern, bool(self._call_depth.value)
+        if call_key in record.known_calls:
             return None
         from . import calls, methods
 
-        assert made.candidates
+        candidates = record.candidates
+        assert candidates
         name = methods.public_name(instance, method)
-        sighting = (
-            self._sighting(instance, made, made.candidates, name, kind_of_call) if name else None
-        )
-        if sighting:
-            sighting.call, sighting.has_values = calls.of(instance, args, kwargs), True
-        if not (sighting and made.candidates.wants(sighting)):
-            made.settled.add(key)
+        sighting = None
+        if name:
+            sighting = self._make_sighting(instance, record, candidates, name, call_pattern)
+        if sighting is None:
+            record.known_calls.add(call_key)
+            return None
+
+        # Ask first as if the call had values. If it is unwanted even so, its repeats are too.
+        sighting.call = calls.arguments_to_repeat(instance, args, kwargs)
+        sighting.has_values = True
+        if not candidates.wants(sighting):
+            record.known_calls.add(call_key)
             return None
         sighting.has_values = calls.has_values(sighting.call)
-        if not made.candidates.wants(sighting):
+        if not candidates.wants(sighting):
             return None
-        sighting.call = calls.copied(sighting.call)
-        sighting.instance = instance if self.may_hold and methods.is_eager_object() else None
+
+        sighting.call = calls.copy_arguments(sighting.call)
+        if self.may_keep_instances and methods.is_outermost_scope_eager():
+            sighting.instance = instance
         return sighting
 
-    def _sighting(
+    def _make_sighting(
         self,
-        instance: Any,
-        made: Made,
+        instance: object,
+        record: _Record,
         candidates: Candidates,
         method: str | None,
-        call: str | None = None,
+        call_pattern: str | None = None,
     ) -> Sighting | None:
-        shows = shown_by(made.off_default, method, call)
-        if not candidates.lacks(shows):
+        """Return a sighting without instance or call, or None if all its features are covered."""
+        features = features_of(record.off_default, method, call_pattern)
+        if not candidates.uncovered(features):
             return None
-        seen = type(instance), self.test, frozenset(made.off_default), made.recipe, shows
-        parents = self._parents(instance, is_called=call is not None)
-        circumstances = self.patches.now().after(made.circumstances)
-        return Sighting(*seen, circumstances, parents, method=method)
+        parents = self._parents_of(instance)
+        if call_pattern is not None:
+            self._note_uncalled_parents(parents)
+        circumstances = self.patch_tracker.current_circumstances()
+        return Sighting(
+            cls=type(instance),
+            test=self.test,
+            off_default=frozenset(record.off_default),
+            recipe=record.recipe,
+            features=features,
+            circumstances=circumstances.on_top_of(record.circumstances),
+            parents=sorted({full_name(_class_of(parent)) for parent in parents}),
+            method=method,
+        )
 
-    def _parents(self, instance: Any, is_called: bool) -> list[str]:
-        names = set()
-        for parent in self._callers():
-            is_class = issubclass(type(parent), type)
-            # A classmethod, such as `from_config`, is one more constructor of its own class.
-            if parent is instance or (is_class and issubclass(type(instance), parent)):
+    def _parents_of(self, instance: object) -> list[object]:
+        """Return the packages' other objects and classes whose methods use the instance."""
+        parents = []
+        for caller in self._callers():
+            if caller is instance:
                 continue
-            names.add(name_of(parent if is_class else type(parent)))
-            made = self._made.get(id(parent))
-            if is_called and made and made.candidates and not made.is_running:
-                findings = made.candidates.findings
-                findings.obstacle = findings.obstacle or _ONLY_OTHER_METHODS
-        return sorted(names)
+            # A classmethod, such as `from_config`, is one more constructor of its own class.
+            if _is_class(caller) and issubclass(type(instance), _class_of(caller)):
+                continue
+            parents.append(caller)
+        return parents
 
-    def _callers(self) -> list[Any]:
-        """The packages' objects and classes whose methods are running, innermost first."""
-        found, frame = [], sys._getframe(1)
+    def _note_uncalled_parents(self, parents: list[object]) -> None:
+        """Note each parent that is calling a layer from a method other than its own call."""
+        for parent in parents:
+            record = self._records.get(id(parent))
+            if record and record.candidates and not record.is_running:
+                findings = record.candidates.findings
+                findings.obstacle = findings.obstacle or _ONLY_OTHER_METHODS
+
+    def _callers(self) -> list[object]:
+        """Return the packages' objects and classes whose methods are running, innermost first."""
+        callers = []
+        frame = sys._getframe(1)
         while frame.f_back:
             frame = frame.f_back
-            first, module = frame.f_code.co_varnames[:1], frame.f_globals.get("__name__", "")
+            variables = frame.f_code.co_varnames
+            if not variables or variables[0] not in ("self", "cls"):
+                continue
             # Reading the locals of a test's own frame would keep its deleted objects alive.
-            if first in (("self",), ("cls",)) and self._is_watched_code(module):
-                owner = frame.f_locals.get(first[0])
-                if self._is_parent(owner if issubclass(type(owner), type) else type(owner)):
-                    found.append(owner)
-        return found
+            if not self._is_keras_or_package(frame.f_globals.get("__name__", "")):
+                continue
+            caller = frame.f_locals.get(variables[0])
+            if self._can_be_parent(_class_of(caller)):
+                callers.append(caller)
+        return callers
 
-    def _is_watched_code(self, module: str) -> bool:
-        return module.startswith(kinds.KERAS_LIBRARIES) or self.packages.has(module)
+    def _is_keras_or_package(self, module: str) -> bool:
+        return module.startswith(kinds.KERAS_LIBRARIES) or self.packages.has_module(module)
 
-    def _is_parent(self, kind: Any) -> bool:
-        is_ours = any(self.packages.has(base.__module__) for base in kind.__mro__)
-        return is_ours and any(base in patches.roots for base in kind.__mro__)
+    def _can_be_parent(self, cls: type) -> bool:
+        """Whether the class derives both from one of the packages' and from a watched base."""
+        if not any(self.packages.has_module(base.__module__) for base in cls.__mro__):
+            return False
+        return any(base in patches.roots for base in cls.__mro__)
+
+
+def _is_class(value: object) -> bool:
+    return issubclass(type(value), type)
+
+
+def _class_of(caller: Any) -> type:
+    """Return the class of a method's `self`, or a classmethod's `cls` itself."""
+    return caller if _is_class(caller) else type(caller)

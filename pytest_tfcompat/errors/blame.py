@@ -1,8 +1,9 @@
-"""Whose fault an exception is: the model's, or this plugin's.
+"""Decides whose fault an exception is: the model's, or this plugin's.
 
-It is the plugin's if it was raised in the plugin's code, or in NumPy or the standard library on
-its behalf. Where such an exception says something about the model, this module's `call` or
-`raise_model_fault` marks it.
+An exception is the plugin's fault if the plugin's code raised it, or if NumPy or the standard
+library raised it on that code's behalf. The last frame of the traceback shows which. Some such
+exceptions do say something about the model. They go through `call` or `raise_model_fault`, which
+makes the last frame one of this module.
 """
 
 from __future__ import annotations
@@ -15,42 +16,65 @@ from typing import Any, Iterator, NoReturn
 from ..results import PluginError, UsageError
 
 _PLUGIN = __name__.partition(".")[0]
+#: The packages whose classes and functions do not count as the project's code.
 _LIBRARIES = {_PLUGIN, "builtins", "keras", "numpy", "tensorflow", "tensorflow_core", "tf_keras"}
 
 
-def is_project_code(target: Any) -> bool:
-    return (getattr(target, "__module__", None) or "builtins").partition(".")[0] not in _LIBRARIES
+def is_project_code(target: object) -> bool:
+    """Whether a class or function comes from outside the plugin, TensorFlow, Keras and NumPy."""
+    module = getattr(target, "__module__", None) or "builtins"
+    return module.partition(".")[0] not in _LIBRARIES
 
 
 def is_standard_library(file: str) -> bool:
-    is_inside = file.startswith((os.path.dirname(os.__file__) + os.sep, "<frozen"))
-    return is_inside and "-packages" not in file
+    library_folder = os.path.dirname(os.__file__) + os.sep
+    # Installed packages can lie inside that folder, in site-packages or dist-packages.
+    return file.startswith((library_folder, "<frozen")) and "-packages" not in file
 
 
 def call(*args: Any, **kwargs: Any) -> Any:
-    """Calls `args[0]`, a user's function: a wrong signature raises here, and is not our fault."""
+    """Calls `args[0]`, a user's function, with the other arguments.
+
+    If the function does not take them, the error is raised in this frame, and so is not held
+    against the plugin. The function has no parameter name, since `kwargs` may hold any name.
+    """
     return args[0](*args[1:], **kwargs)
 
 
 def raise_model_fault(error: Exception) -> NoReturn:
-    """Raise an error that is a finding about the model."""
+    """Raises an error that is a finding about the model, and no fault of the plugin."""
     raise error
 
 
 def is_own(error: BaseException) -> bool:
+    """Whether the exception is the plugin's fault."""
     if any(isinstance(link, PluginError) for link in chain(error)):
         return True
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    modules = [one.f_globals.get("__name__", "") for one in frames if not _is_plumbing(one)]
-    # TensorFlow's and Keras's traceback_utils remove their frames, so the last one is unknown.
-    is_filtered = any(module.endswith(".traceback_utils") for module in modules)
-    if is_filtered or isinstance(error, (UsageError, OSError, MemoryError, SystemExit)):
+    if isinstance(error, (UsageError, OSError, MemoryError, SystemExit)):
         return False
-    return bool(modules) and modules[-1].startswith(f"{_PLUGIN}.") and modules[-1] != __name__
+    modules = _modules_in_traceback(error)
+    if not modules:
+        return False
+    # The traceback_utils of TensorFlow and Keras remove frames, so the true last one is unknown.
+    if any(module.endswith(".traceback_utils") for module in modules):
+        return False
+    last_module = modules[-1]
+    return last_module.startswith(f"{_PLUGIN}.") and last_module != __name__
+
+
+def _modules_in_traceback(error: BaseException) -> list[str]:
+    """The module of each frame, outermost first. NumPy and the standard library are left out."""
+    modules = []
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        module = frame.f_globals.get("__name__", "")
+        is_numpy = module.partition(".")[0] == "numpy"
+        if not is_numpy and not is_standard_library(frame.f_code.co_filename):
+            modules.append(module)
+    return modules
 
 
 def raise_unless_model_fault(error: BaseException) -> None:
-    """Call wherever an exception is about to be held against the model."""
+    """Returns only if the model is at fault. Call it before holding an exception against one."""
     raise_interrupt_within(error)
     if isinstance(error, UsageError):
         raise error
@@ -59,24 +83,32 @@ def raise_unless_model_fault(error: BaseException) -> None:
 
 
 def raise_interrupt_within(error: BaseException) -> None:
-    """TensorFlow's C code can wrap Ctrl-C, or the exception of a time limit, in another error."""
-    seen: list[BaseException] = []
+    """Raises the interrupt that `error` is or wraps, if there is one.
+
+    TensorFlow's C code can wrap Ctrl-C, or the exception of a time limit, in another error.
+    """
+    visited: list[BaseException] = []
     pending = [error]
     while pending:
         link = pending.pop()
         if not isinstance(link, (Exception, SystemExit, GeneratorExit)):
             raise link from None
-        seen.append(link)
+        visited.append(link)
         if isinstance(link, UsageError):
-            continue  # It may stand for a time limit of the plugin's own, which is over.
-        # Also the context that `raise ... from None` hides, as Keras's wrappers write it.
-        earlier = filter(None, (link.__cause__, link.__context__))
-        pending += [other for other in earlier if other not in seen]
+            # It may wrap the interrupt of one of the plugin's own time limits, which is over.
+            continue
+        # Follow the context even where `raise ... from None` hides it, as Keras's wrappers do.
+        for earlier in (link.__cause__, link.__context__):
+            if earlier and earlier not in visited:
+                pending.append(earlier)
 
 
 def plugin_error(error: BaseException) -> PluginError:
-    known = [link for link in chain(error) if isinstance(link, PluginError)]
-    return known[-1] if known else PluginError(traceback_of(error))
+    """The earliest PluginError in the error's chain, or else a new one with its traceback."""
+    for link in reversed(chain(error)):
+        if isinstance(link, PluginError):
+            return link
+    return PluginError(traceback_of(error))
 
 
 def traceback_of(error: BaseException) -> str:
@@ -85,6 +117,7 @@ def traceback_of(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def ignoring_model_errors() -> Iterator[None]:
+    """Ends the block quietly at an exception that is the model's fault, and raises any other."""
     try:
         yield
     except Exception as error:
@@ -93,7 +126,7 @@ def ignoring_model_errors() -> Iterator[None]:
 
 @contextlib.contextmanager
 def naming_own_faults() -> Iterator[None]:
-    """Around a whole check: an exception of the plugin's own becomes a `PluginError`."""
+    """Turns an exception that is the plugin's fault into a PluginError. It wraps a whole check."""
     try:
         yield
     except Exception as error:
@@ -104,16 +137,12 @@ def naming_own_faults() -> Iterator[None]:
 
 
 def chain(error: BaseException) -> list[BaseException]:
-    """The error, its cause, and so on."""
+    """The error, then its cause or context, and so on: the exceptions that a traceback shows."""
     links = [error]
     while True:
         last = links[-1]
-        earlier = last.__cause__ or (None if last.__suppress_context__ else last.__context__)
+        context = None if last.__suppress_context__ else last.__context__
+        earlier = last.__cause__ or context
         if earlier is None or earlier in links:
             return links
         links.append(earlier)
-
-
-def _is_plumbing(frame: Any) -> bool:
-    is_numpy = frame.f_globals.get("__name__", "").partition(".")[0] == "numpy"
-    return is_numpy or is_standard_library(frame.f_code.co_filename)

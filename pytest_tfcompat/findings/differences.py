@@ -1,7 +1,8 @@
 """How a value of the model under test differs from the value that was expected of it.
 
-`expected` is the side of the original or the reference, and `seen` that of the loaded model or
-the subject. Values are held as text, since they can be of any dtype and must fit into JSON.
+In each record, `expected` comes from the original model or the reference, and `seen` from the
+loaded model or the subject. The values of arrays are held as strings, since they can have any
+dtype and must fit into JSON.
 """
 
 from __future__ import annotations
@@ -14,12 +15,14 @@ from .kinds import Finding
 
 
 class Quantity(str, enum.Enum):
+    """The kinds of value that a check compares."""
+
     OUTPUT = "output"
     MASK = "mask"
     #: The sum of the regularisation losses.
     PENALTY = "penalty"
     WEIGHT = "weight"
-    #: What a weight's constraint makes of a test value.
+    #: The result of applying a weight's constraint to a test value.
     CONSTRAINT = "constraint"
     LOSS = "loss"
     GRADIENT = "gradient"
@@ -33,20 +36,26 @@ class Quantity(str, enum.Enum):
 
 @dataclass(frozen=True)
 class Place:
+    """Which value differs."""
+
     quantity: Quantity
     #: An output's path, a weight's or a metric's name, or the number of a second optimizer.
     name: str = ""
-    #: For a ragged or sparse tensor: its `row splits`, `indices` or `shape`.
+    #: For a ragged or sparse tensor: `row splits`, `indices` or `shape`. Empty for its values.
     component: str = ""
 
 
 @dataclass(frozen=True)
 class Difference(Finding):
+    """The base class of all differences. Each of them fails the check."""
+
     place: Place
 
 
 @dataclass(frozen=True)
 class OtherStructure(Difference):
+    """The nesting differs. Each side is described in words, such as `a sequence of 2`."""
+
     expected: str
     seen: str
 
@@ -65,16 +74,16 @@ class OtherShape(Difference):
 
 @dataclass(frozen=True)
 class OtherValues(Difference):
-    """The base of the differences between two arrays of one dtype and shape."""
+    """The base class of the differences between two arrays of the same dtype and shape."""
 
-    #: How many values, or rows, differ; and of how many.
+    #: How many values or rows differ, and how many there are.
     wrong: int
     total: int
 
 
 @dataclass(frozen=True)
 class UnequalItems(OtherValues):
-    """Of integers, booleans or strings, which must be equal. `at` is the first that is not."""
+    """Integers, booleans or strings are not equal. `at` is the index of the first that differs."""
 
     at: List[int]
     expected: str
@@ -83,21 +92,22 @@ class UnequalItems(OtherValues):
 
 @dataclass(frozen=True)
 class SmallestTolerance:
-    """Either of these would have let the values pass."""
+    """The `rtol` that would have let the values pass, and the `atol` that would have instead."""
 
     rtol: float
     atol: float
-    #: Whether it is within the default, so that only the user's stricter tolerance fails.
+    #: Whether the default `rtol` would pass, so that only the user's stricter tolerance fails.
     is_usual: bool
 
 
 @dataclass(frozen=True)
 class BeyondTolerance(OtherValues):
-    """`at` is the value that is furthest off."""
+    """Numbers differ by more than is allowed. `at` is the index of the one that is furthest off."""
 
     at: List[int]
     expected: str
     seen: str
+    #: How far that value was allowed to be off.
     allowed: float
     #: None if the gap is more than rounding can explain.
     passes_with: Optional[SmallestTolerance] = field(compare=False)
@@ -107,11 +117,13 @@ class BeyondTolerance(OtherValues):
 
 @dataclass(frozen=True)
 class ClampedInfinity(BeyondTolerance):
-    """Only the infinite values differ, and they are now the largest finite ones."""
+    """Only the infinite values differ: they have become the largest finite ones."""
 
 
 @dataclass(frozen=True)
 class OtherTopClass(OtherValues):
+    """Too many rows of a classifier's output have changed their top class."""
+
     #: The share of rows that had to keep their class.
     needed: float
 
@@ -123,30 +135,37 @@ class RandomOverflow(Difference):
 
 @dataclass(frozen=True)
 class NoLongerRandom(Difference):
-    pass
+    """An output was random, and gives the same values on every call."""
 
 
 @dataclass(frozen=True)
 class MissingVariable(Difference):
+    """An expected variable has no counterpart. The counts are of all variables on each side."""
+
     expected_count: int
     seen_count: int
 
 
 @dataclass(frozen=True)
 class SurplusVariables(Difference):
+    """There are variables that were not expected. The counts are of all variables on each side."""
+
     expected_count: int
     seen_count: int
+    #: The variables that have no counterpart among the expected ones.
     names: List[str]
 
 
 @dataclass(frozen=True)
 class OtherTrainable(Difference):
+    """A weight is trainable on one side, and frozen on the other."""
+
     was_trainable: bool
 
 
 @dataclass(frozen=True)
 class OtherProgress(Difference):
-    """Of an optimizer's step count or learning rate."""
+    """An optimizer has another step count or learning rate."""
 
     expected: float
     seen: float

@@ -1,6 +1,6 @@
 """Every finding that is not a difference between two values. `verdicts.py` has their ids.
 
-A subclass is the same observation in circumstances that give it another verdict.
+A subclass of a finding is the same observation, in circumstances that may give it another verdict.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import List, Optional, Tuple
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that a step saw, or could not look at."""
+    """Something that a step of a check saw, or could not look at."""
 
 
 # What the original shows before anything is saved.
@@ -19,6 +19,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class NanOutput(Finding):
+    """The output at `path` is only NaN, so comparing it proves nothing."""
+
     path: str
 
 
@@ -29,32 +31,32 @@ class IgnoresInputs(Finding):
 
 @dataclass(frozen=True)
 class OneBatchSize(Finding):
-    pass
+    """The model rejects any batch size but that of its inputs."""
 
 
 @dataclass(frozen=True)
 class NotNudged(Finding):
-    """Any change to these variables breaks the model."""
+    """These variables were not nudged, since any change to them breaks the model."""
 
     variables: List[str]
 
 
 @dataclass(frozen=True)
 class NotCalibrated(Finding):
-    """Batch norm could not be given the inputs' statistics."""
+    """Batch norm could not be given the statistics of the inputs."""
 
-    #: None if it raised nothing, and the outputs were no longer finite.
+    #: What the attempt raised. None if it raised nothing, but the outputs were no longer finite.
     error: Optional[str]
 
 
 @dataclass(frozen=True)
 class NotNudgedForTop1(Finding):
-    """A baseline has one set of weights, and `top1` needs the user's own."""
+    """No weight was nudged: a baseline has one set of weights, and `top1` needs the user's own."""
 
 
 @dataclass(frozen=True)
 class ChangedBySaving(Finding):
-    pass
+    """The original model itself answers differently since it was saved."""
 
 
 # What loading loses.
@@ -72,46 +74,48 @@ class SettingLost(Finding):
     seen: str
     #: Whether `argument` is an attribute that a constructor sets under a name of its own.
     is_derived: bool
-    #: Of the whole new value, which `seen` may withhold or cut short.
+    #: A hash of the whole new value, since `seen` may withhold it or cut it short.
     digest: str = ""
 
 
 @dataclass(frozen=True)
 class IdleSettingLost(SettingLost):
-    """The argument has done its work by the time that the model is loaded."""
+    """The lost argument has done its work by the time that the model is loaded."""
 
 
 @dataclass(frozen=True)
 class DiffersFarOut(Finding):
-    """Goes with a failure on a call whose inputs are far larger than the given ones."""
+    """Accompanies a failure on a call whose inputs are far larger than the given ones."""
 
 
 @dataclass(frozen=True)
 class LoadedInPlace(Finding):
-    """Discovery has loaded a class in pytest's process, since only there its test's mocks hold."""
+    """Discovery has loaded a class in pytest's process, where the mocks of its test are active."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class EndlessVariant(Finding):
-    """The model did not answer a variant of the inputs in time, so that was left out."""
+    """The model did not answer a variant of the inputs in time, so that variant was left out."""
 
     call: str
 
 
 @dataclass(frozen=True)
 class VariantEndsProcess(Finding):
-    """A copy of the model has crashed on a variant of the inputs, which the original never got."""
+    """A copy of the model crashed on a variant of the inputs. The original never got that input."""
 
     call: str
     headline: str
-    #: The process's last output, and the input.
+    #: The lines that show the last output of the process, and the input.
     lines: List[str]
 
 
 @dataclass(frozen=True)
 class OverflowsFarOut(Finding):
+    """An output of the loaded model overflows on inputs far larger than the given ones."""
+
     call: str
     path: str
     expected: str
@@ -128,31 +132,37 @@ class WeightsMerged(Finding):
 
 @dataclass(frozen=True)
 class WeightsMergedWhenResuming(WeightsMerged):
-    pass
+    """The LoRA factors were merged in a check with `targets`, where training must resume."""
 
 
 @dataclass(frozen=True)
 class RecurrentStateLost(Finding):
-    pass
+    """A stateful layer has seen inputs, and the loaded one will start from zero."""
 
 
 @dataclass(frozen=True)
 class RecurrentStateLostWhenResuming(RecurrentStateLost):
-    pass
+    """The state is lost in a check with `targets`, where training must resume."""
 
 
 @dataclass(frozen=True)
 class SeedRestarts(Finding):
+    """The seed of a layer starts anew on loading, so resumed training repeats its random draws."""
+
     layer: str
 
 
 @dataclass(frozen=True)
 class MaskLost(Finding):
+    """An output has a Keras mask, which the graphs of these formats cannot hold."""
+
     formats: List[str]
 
 
 @dataclass(frozen=True)
 class FileLeftOutside(Finding):
+    """The saved model needs a file that it does not contain."""
+
     path: str
     #: The stage that fails without the file.
     stage: str
@@ -160,6 +170,9 @@ class FileLeftOutside(Finding):
 
 @dataclass(frozen=True)
 class InputsReordered(Finding):
+    """A TFLite file lists its inputs in another order than the model takes them."""
+
+    #: The names of the inputs in the model's order, and in the file's.
     taken: List[str]
     listed: List[str]
 
@@ -169,41 +182,51 @@ class InputsReordered(Finding):
 
 @dataclass(frozen=True)
 class NoServingSignature(Finding):
+    """The SavedModel lacks the signature `key`, which a server runs."""
+
     key: str
+    #: The keys of the signatures that it does have.
     others: List[str]
 
 
 @dataclass(frozen=True)
 class OutputNamesLost(Finding):
+    """The signature `key` lacks names that the model gives to its outputs."""
+
     key: str
     lost: List[str]
+    #: The names that the signature does give to its outputs.
     served: List[str]
 
 
 @dataclass(frozen=True)
 class SignatureRaises(Finding):
-    """Goes with the failure of a signature that raises on inputs that fit it."""
+    """Accompanies the failure of a signature that raises on inputs that fit it."""
 
     key: str
 
 
 @dataclass(frozen=True)
 class SignatureNotRun(Finding):
+    """The plugin could not make inputs on which the signature `key` runs."""
+
     key: str
-    #: What it raised on the plugin's guess. None if the plugin had no inputs to try.
+    #: What it raised on the inputs that the plugin guessed. None if the plugin had none to try.
     error: Optional[str]
 
 
 @dataclass(frozen=True)
 class FurtherSignatureNotRun(SignatureNotRun):
-    """Of another signature than the one that stands for the model."""
+    """The signature that was not run is not the one that stands for the model."""
 
 
-# Two models.
+# Comparing two models.
 
 
 @dataclass(frozen=True)
 class InterfaceChanged(Finding):
+    """The signatures of a SavedModel have changed in a way that breaks its clients."""
+
     #: What messages call the old SavedModel.
     whose: str
     #: The lines of a diff of the two files' signatures.
@@ -212,18 +235,22 @@ class InterfaceChanged(Finding):
 
 @dataclass(frozen=True)
 class NamesChanged(Finding):
+    """A client of the old model, which messages call `whose`, must change the names it uses."""
+
     whose: str
-    #: Of inputs and outputs: each old name with its new one.
+    #: The old and the new name of each input or output.
     names: List[Tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class GeneratedNamesChanged(NamesChanged):
-    """Keras or a converter made the names up."""
+    """The names that changed were made up by Keras or by a converter."""
 
 
 @dataclass(frozen=True)
 class InputDtypeChanged(Finding):
+    """A client of the reference must send the input `name` in another dtype."""
+
     name: str
     expected: str
     seen: str
@@ -231,26 +258,29 @@ class InputDtypeChanged(Finding):
 
 @dataclass(frozen=True)
 class SignatureNotCompared(SignatureNotRun):
-    """Of a signature that two SavedModels share."""
+    """A signature that two SavedModels share could not be run, and so was not compared."""
 
 
 @dataclass(frozen=True)
 class WeightsDiffer(Finding):
-    #: The weights whose values the other side has nowhere: the subject's, and the reference's.
+    """Two models give the same outputs on the inputs that were tried, from different weights."""
+
+    #: The subject's weights whose values the reference has nowhere.
     changed: List[str]
+    #: The reference's weights whose values the subject has nowhere.
     lacking: List[str]
-    #: How many the subject has.
+    #: How many weights the subject has.
     total: int
 
 
 @dataclass(frozen=True)
 class UnpairedWeightsDiffer(WeightsDiffer):
-    """The two have other numbers or shapes of weights, as after folding a batch norm."""
+    """The weights also differ in number or shape, as they do after folding a batch norm."""
 
 
 @dataclass(frozen=True)
 class ReferenceIgnoresInputs(IgnoresInputs):
-    pass
+    """The reference gives the same outputs for every row, so a match proves nothing."""
 
 
 @dataclass(frozen=True)
@@ -262,6 +292,7 @@ class WeakInputs(Finding):
 class OtherKeras(Finding):
     """Keras 3 ran a reference that Keras 2 wrote, and computes these layers differently."""
 
+    #: The version of Keras that wrote the reference, and the one that ran it.
     wrote: str
     ran: str
     layers: List[str]
@@ -272,6 +303,8 @@ class OtherKeras(Finding):
 
 @dataclass(frozen=True)
 class FormatNotRun(Finding):
+    """Nothing here can run the file of a format, or a baseline lacks a format that was named."""
+
     reason: str
 
 
@@ -294,17 +327,20 @@ class RandomStep(Finding):
 class GradientsNotCompared(Finding):
     #: `reference` or `subject`.
     side: str
+    #: Completes a sentence that starts with that side.
     obstacle: str
 
 
 @dataclass(frozen=True)
 class RunsOnCpu(Finding):
+    """The format takes no TensorFlow device, so it ran on the CPU."""
+
     format: str
 
 
 @dataclass(frozen=True)
 class BaselineOutdated(Finding):
-    pass
+    """The baseline holds no variants of its inputs, so none were tried."""
 
 
 # Discovery.
@@ -312,12 +348,16 @@ class BaselineOutdated(Finding):
 
 @dataclass(frozen=True)
 class NotRegistered(Finding):
+    """A class loads only with `custom_objects`."""
+
     cause: str
 
 
 @dataclass(frozen=True)
 class FailsAlone(Finding):
-    #: The classes inside which the tests use it.
+    """A class that the tests use only inside others fails when it is saved alone."""
+
+    #: The classes inside which the tests use this one.
     parents: List[str]
     format: str
     #: None if the failure has no diagnosis.
@@ -329,7 +369,9 @@ class FailsAlone(Finding):
 
 @dataclass(frozen=True)
 class StepFault(Finding):
-    #: An id of the catalogue. None for a step that fails for a reason that is not known.
+    """Something that is certainly wrong with a step of training or of evaluation."""
+
+    #: An id in the catalogue of causes. None if the step fails for an unknown reason.
     id: Optional[str]
     cause: str
     stage: str = "train"
@@ -339,4 +381,4 @@ class StepFault(Finding):
 
 @dataclass(frozen=True)
 class StepDoubt(StepFault):
-    """It can be intended."""
+    """Something about a step that looks wrong, but may be intended."""

@@ -11,23 +11,26 @@ from .kinds import Finding
 
 
 class Verdict(enum.Enum):
+    """What a finding means for its check."""
+
     #: A difference was seen.
     FAILED = "failed"
     #: What the user asked for could not be checked.
     UNCHECKED = "unchecked"
-    #: The format cannot hold it by design, or it cannot matter after loading.
+    #: The format cannot hold something by design, or its loss cannot matter after loading.
     WARNING = "warning"
 
 
 class Row(NamedTuple):
-    #: What `allow=` takes to opt out. Without one, only leaving out a part of the comparison does.
+    #: What `allow=` takes to drop the finding. If it is None, the only way to opt out is to leave
+    #: out that part of the comparison.
     id: str | None
     verdict: Verdict
 
 
 _FAILED, _UNCHECKED, _WARNING = Verdict.FAILED, Verdict.UNCHECKED, Verdict.WARNING
 
-#: A kind without a row has that of its base class.
+#: A kind of finding that has no row here takes the row of its base class.
 TABLE: dict[type[Finding], Row] = {
     Difference: Row(None, _FAILED),
     kinds.FileLeftOutside: Row(None, _FAILED),
@@ -76,24 +79,32 @@ TABLE: dict[type[Finding], Row] = {
     kinds.UnpairedWeightsDiffer: Row("weights-differ", _WARNING),
     kinds.WeightsMerged: Row("weights-merged", _WARNING),
     kinds.WeightsMergedWhenResuming: Row("weights-merged", _FAILED),
-    # These two carry the id of their entry in the catalogue of causes.
+    # Each finding of these two kinds carries its own id, from the catalogue of causes.
     kinds.StepFault: Row(None, _FAILED),
     kinds.StepDoubt: Row(None, _WARNING),
 }
+#: The ids of findings that a round trip's `allow=` takes.
 IDS = tuple(sorted({row.id for row in TABLE.values() if row.id}))
 
 
 def id_of(finding: Finding) -> str | None:
-    return finding.id if isinstance(finding, kinds.StepFault) else _row(finding).id
+    if isinstance(finding, kinds.StepFault):
+        return finding.id
+    return _row_of(finding).id
 
 
 def having(verdict: Verdict, findings: Iterable[Finding]) -> list[Finding]:
-    return [finding for finding in findings if _row(finding).verdict is verdict]
+    """The findings that have this verdict."""
+    return [finding for finding in findings if _row_of(finding).verdict is verdict]
 
 
 def not_allowed(findings: Iterable[Finding], allow: Collection[str]) -> list[Finding]:
+    """The findings that count, because the user's `allow=` does not name their ids."""
     return [finding for finding in findings if id_of(finding) not in allow]
 
 
-def _row(finding: Finding) -> Row:
-    return next(TABLE[kind] for kind in type(finding).__mro__ if kind in TABLE)
+def _row_of(finding: Finding) -> Row:
+    for kind in type(finding).__mro__:
+        if kind in TABLE:
+            return TABLE[kind]
+    raise NotImplementedError(f"{type(finding).__name__} has no verdict")

@@ -1,6 +1,7 @@
 """The script that a fresh interpreter runs: `boot.py child`, or `boot.py template SOCKET`.
 
-It loads this package by location, so the interpreter needs only TensorFlow and NumPy.
+It imports this package from the files beside it. So the plugin need not be installed in that
+interpreter, which needs only TensorFlow and NumPy.
 """
 
 from __future__ import annotations
@@ -13,15 +14,21 @@ import sys
 _WORKER = "pytest_tfcompat.worker"
 
 
-def main() -> None:
+def _import_package() -> None:
     here = os.path.dirname(os.path.realpath(__file__))
+    # Python puts a script's folder on the path, where this room's modules would shadow others.
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
-    file = os.path.join(os.path.dirname(here), "__init__.py")
-    spec = importlib.util.spec_from_file_location("pytest_tfcompat", file)
+    package_file = os.path.join(os.path.dirname(here), "__init__.py")
+    spec = importlib.util.spec_from_file_location("pytest_tfcompat", package_file)
     assert spec is not None
     assert spec.loader is not None
-    package = sys.modules["pytest_tfcompat"] = importlib.util.module_from_spec(spec)
+    package = importlib.util.module_from_spec(spec)
+    sys.modules["pytest_tfcompat"] = package
     spec.loader.exec_module(package)
+
+
+def main() -> None:
+    _import_package()
     remote = importlib.import_module("pytest_tfcompat.isolation.remote")
     if sys.argv[1] == "template":
         remote.run_template(_WORKER, int(sys.argv[2]))

@@ -1,4 +1,7 @@
-"""One fresh process as its parent sees it, whether forked or newly started."""
+"""One fresh process as its parent sees it, whether it was forked or newly started.
+
+`remote.py` is the other end of the pipes, and describes the messages.
+"""
 
 from __future__ import annotations
 
@@ -21,18 +24,24 @@ from . import remote
 _STARTUP_SECONDS = 600.0
 _TAIL_BYTES = 4096
 _TAIL_LINES = 12
+_LONGEST_LINE = 200
 
 
 class ChildLost(Exception):
-    """The child crashed or exited, with `status`; or it hung, and `status` is None."""
+    """The child has crashed, exited or hung."""
 
     def __init__(self, how: str, output: str, status: int | None = None) -> None:
         super().__init__(how)
-        self.how, self.output, self.status = how, output, status
+        #: Completes a sentence that starts with "the fresh process".
+        self.how = how
+        #: The last lines that it printed.
+        self.output = output
+        #: Its exit status, or None if it hung.
+        self.status = status
 
 
 class Tail:
-    """Drains a pipe, so that its writer never blocks, and keeps only the end."""
+    """Keeps the end of what is written to a pipe. A thread reads it, so the writer never blocks."""
 
     def __init__(self, pipe: IO[bytes]) -> None:
         self._bytes = b""
@@ -40,18 +49,35 @@ class Tail:
         self._thread.start()
 
     def text(self) -> str:
+        """The last lines, with `?` for each unprintable character. Waits a second for the end."""
         self._thread.join(1.0)
-        lines = self._bytes.decode(errors="replace").splitlines()[-_TAIL_LINES:]
-        shown = ("".join(c if c.isprintable() else "?" for c in line[-200:]) for line in lines)
-        return "\n".join(line for line in shown if line.strip())
+        lines = []
+        for line in self._bytes.decode(errors="replace").splitlines()[-_TAIL_LINES:]:
+            shown = "".join(char if char.isprintable() else "?" for char in line[-_LONGEST_LINE:])
+            if shown.strip():
+                lines.append(shown)
+        return "\n".join(lines)
 
     def _drain(self, pipe: IO[bytes]) -> None:
         with pipe:
-            for block in iter(lambda: os.read(pipe.fileno(), 1 << 16), b""):
+            while True:
+                block = os.read(pipe.fileno(), 1 << 16)
+                if not block:
+                    return
                 self._bytes = (self._bytes + block)[-_TAIL_BYTES:]
 
 
 class Child:
+    """A fresh process that runs one job at a time.
+
+    Args:
+        pipes: The parent's ends of three pipes: for the jobs, for the child's messages, and for
+            what the child prints.
+        explain_silence: For a forked child. It is called if the messages end without an exit
+            status, which means that the template has died.
+        process: For a child that was started as a new interpreter.
+    """
+
     def __init__(
         self,
         pipes: tuple[IO[bytes], IO[bytes], IO[bytes]],
@@ -61,11 +87,12 @@ class Child:
         self._jobs, replies, output = pipes
         self._explain_silence = explain_silence
         self._process = process
-        self._pid: int | None = None
+        #: The pid from the child's first message. None until that has been read.
+        self._reported_pid: int | None = None
         self._ended = False
         #: The outcome to report if the child dies now. None until it has begun the job.
         self.progress: Outcome | None = None
-        #: The variant of the inputs that it is trying, under a time limit of its own.
+        #: The variant of the inputs that the child is trying, under a time limit of its own.
         self.trying: str | None = None
         self._output = Tail(output)
         self._messages: queue.Queue[dict[str, Any]] = queue.Queue()
@@ -73,6 +100,7 @@ class Child:
 
     @classmethod
     def start(cls, command: list[str], environment: dict[str, str]) -> Child:
+        """Starts a child as a new interpreter, without a template."""
         process = subprocess.Popen(
             [*command, "child"],
             env=environment,
@@ -82,23 +110,54 @@ class Child:
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-        pipes: Any = (process.stdin, process.stdout, process.stderr)
-        return cls(pipes, process=process)
+        assert process.stdin is not None
+        assert process.stdout is not None
+        assert process.stderr is not None
+        return cls((process.stdin, process.stdout, process.stderr), process=process)
 
     @property
     def alive(self) -> bool:
         return not self._ended
 
     def run(self, job: Job, setting: dict[str, Any], timeout: float) -> Reply:
-        self.progress = self.trying = None
-        if self._pid is None:
-            self._pid = self._receive(time.monotonic() + _STARTUP_SECONDS, _STARTUP_SECONDS)["pid"]
-        unsent = memoryview(json.dumps({"job": to_json(job), "setting": setting}).encode() + b"\n")
-        # If the child has died, the write fails and `_receive` reports why.
+        """Sends a job and waits for its reply. Raises ChildLost if the child dies or times out.
+
+        `setting` is the environment, folder and import path for the job: see `remote._adopt`.
+        """
+        self.progress = None
+        self.trying = None
+        if self._reported_pid is None:
+            greeting = self._receive(time.monotonic() + _STARTUP_SECONDS, _STARTUP_SECONDS)
+            self._reported_pid = greeting["pid"]
+        self._send({"job": to_json(job), "setting": setting})
+        return self._await_reply(timeout)
+
+    def close(self) -> None:
+        """Kills the child and all that it started. Any thread may call this, and more than once."""
+        with contextlib.suppress(OSError):
+            self._jobs.close()
+        if not self._ended:
+            self._kill_group()
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+    def _kill_group(self) -> None:
+        pid = self._process.pid if self._process else self._reported_pid
+        if pid is not None and os.name == "posix":
+            remote.kill_group(pid)
+
+    def _send(self, message: dict[str, object]) -> None:
+        unsent = memoryview(json.dumps(message).encode() + b"\n")
+        # If the child has died, the write fails, and `_receive` then reports why.
         with contextlib.suppress(OSError, ValueError):
             while unsent:
-                unsent = unsent[self._jobs.write(unsent) :]
-        deadline = job_deadline = time.monotonic() + timeout
+                written = self._jobs.write(unsent)
+                unsent = unsent[written:]
+
+    def _await_reply(self, timeout: float) -> Reply:
+        job_deadline = time.monotonic() + timeout
+        deadline = job_deadline
         while True:
             message = self._receive(deadline, timeout)
             if "reply" in message:
@@ -108,27 +167,18 @@ class Child:
             if "fault" in message:
                 raise PluginError(f"in the fresh process:\n{message['fault']}")
             if "trying" in message:
-                self.trying, deadline = message["trying"], job_deadline
+                self.trying = message["trying"]
+                deadline = job_deadline
                 if self.trying:
-                    deadline = min(deadline, time.monotonic() + message["seconds"])
+                    deadline = min(job_deadline, time.monotonic() + message["seconds"])
             else:
                 self.progress = from_json(Outcome, message["progress"])
 
-    def close(self) -> None:
-        """Safe from any thread, and more than once."""
-        with contextlib.suppress(OSError):
-            self._jobs.close()
-        pid = self._process.pid if self._process else self._pid
-        if pid is not None and not self._ended and os.name == "posix":
-            remote.kill_group(pid)
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-
     def _receive(self, deadline: float, limit: float) -> dict[str, Any]:
+        """Returns the next message, or raises ChildLost. `limit` is for the text of a timeout."""
+        seconds_left = max(deadline - time.monotonic(), 0.0)
         try:
-            wait = min(max(deadline - time.monotonic(), 0.0), threading.TIMEOUT_MAX)
-            message = self._messages.get(timeout=wait)
+            message = self._messages.get(timeout=min(seconds_left, threading.TIMEOUT_MAX))
         except queue.Empty:
             self.close()
             raise ChildLost(f"timed out after {limit:g} s", self._output.text()) from None
@@ -141,26 +191,33 @@ class Child:
         raise ChildLost(describe_exit(status), self._output.text(), status)
 
     def _listen(self, replies: IO[bytes]) -> None:
-        status = None
-        with open(replies.fileno(), "rb", closefd=False) as lines, replies:
-            for line in lines:
-                if line.startswith(remote.MARK):
-                    with contextlib.suppress(ValueError):  # Cut short by the child's death.
-                        message = json.loads(line[len(remote.MARK) :])
-                        if "exit" in message:
-                            status = message["exit"]
-                            break
-                        self._messages.put(message)
-        pid = self._process.pid if self._process else self._pid
-        if status is None and pid is not None and os.name == "posix":
+        """Runs in a thread. The last message that it queues is always `exit`."""
+        with open(replies.fileno(), "rb", closefd=False) as buffered, replies:
+            status = self._queue_messages(buffered)
+        if status is None:
             # No template reported this exit, so none has killed the child's own subprocesses.
-            remote.kill_group(pid)
+            self._kill_group()
         self._ended = True
         self._messages.put({"exit": status})
 
+    def _queue_messages(self, pipe: IO[bytes]) -> int | None:
+        """Reads until the child ends. Returns its exit status if a template has reported one."""
+        for line in pipe:
+            if not line.startswith(remote.MARK):
+                continue
+            try:
+                message = json.loads(line[len(remote.MARK) :])
+            except ValueError:
+                continue  # The child's death has cut the message short.
+            if "exit" in message:
+                return message["exit"]
+            self._messages.put(message)
+        return None
+
 
 def describe_exit(status: int) -> str:
+    """Completes a sentence about a process. A negative status is the number of a signal."""
     if status >= 0:
         return f"exited early with status {status}"
-    names = {number.value: number.name for number in signal.Signals}
-    return f"was killed by signal {names.get(-status, -status)}"
+    signal_names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by signal {signal_names.get(-status, -status)}"

@@ -17,26 +17,31 @@ from ..bundle import locks
 from ..results import SetupError
 from .matrix import Entry
 
-_COMPLETE = "tfcompat-complete"
-_PROJECTS_PINS = ("UV_CONSTRAINT", "UV_OVERRIDE")
+#: This file is written last, so an environment that lacks it was not finished.
+_COMPLETE_MARKER = "tfcompat-complete"
+#: The environment variables with which a project pins its own versions for uv.
+_PIN_VARIABLES = ("UV_CONSTRAINT", "UV_OVERRIDE")
 
-#: Entered around a build. The plugin sets it to suspend pytest's capture, so that progress shows.
+#: Wraps whatever prints progress. The plugin replaces it with one that suspends pytest's capture.
 show_progress: Callable[[], ContextManager[object]] = contextlib.nullcontext
 
 
 def cache_folder() -> Path:
-    chosen = os.environ.get("TFCOMPAT_CACHE")
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pytest-tfcompat")
-    return (Path(chosen) if chosen else default).expanduser().absolute()
+    folder = os.environ.get("TFCOMPAT_CACHE")
+    if not folder:
+        folder = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pytest-tfcompat")
+    return Path(folder).expanduser().absolute()
 
 
 def folder_for(entry: Entry) -> Path:
-    pins = hashlib.sha256(repr((entry.python, entry.requirements)).encode()).hexdigest()[:8]
-    return cache_folder() / f"tensorflow-{entry.name}-{pins}"
+    """The folder of an entry's environment. Its name changes whenever the pinned versions do."""
+    pins = repr((entry.python, entry.requirements))
+    digest = hashlib.sha256(pins.encode()).hexdigest()[:8]
+    return cache_folder() / f"tensorflow-{entry.name}-{digest}"
 
 
 def ensure(entry: Entry) -> Path:
-    """Builds the environment unless a complete one exists. An interrupted build is redone."""
+    """Returns the folder of an entry's environment, and builds it first unless it is complete."""
     folder = folder_for(entry)
     if _is_complete(folder):
         return folder
@@ -48,7 +53,7 @@ def ensure(entry: Entry) -> Path:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with locks.held(Path(f"{folder}.lock"), "is building that TensorFlow", _tell):
-            if not _is_complete(folder):
+            if not _is_complete(folder):  # Another process may have built it meanwhile.
                 _build(entry, folder)
     except OSError as error:
         problem = f"cannot write to {folder.parent}; set TFCOMPAT_CACHE"
@@ -62,9 +67,9 @@ def _tell(news: str) -> None:
 
 
 def _is_complete(folder: Path) -> bool:
-    # The Python that it links to can have been removed since.
+    # An environment only links to its Python, which may have been removed since the build.
     pythons = (folder / "bin/python", folder / "Scripts/python.exe")
-    return (folder / _COMPLETE).exists() and any(python.exists() for python in pythons)
+    return (folder / _COMPLETE_MARKER).exists() and any(python.exists() for python in pythons)
 
 
 def _build(entry: Entry, folder: Path) -> None:
@@ -75,33 +80,39 @@ def _build(entry: Entry, folder: Path) -> None:
             print(news, file=sys.stderr, flush=True)
             _uv(entry, "venv", "--no-project", "--python", entry.python, str(folder))
             # Without bytecode, importing TensorFlow takes three times as long.
-            install = "pip", "install", "--compile-bytecode", "--python", str(folder)
+            install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
             _uv(entry, *install, *entry.requirements)
-        (folder / _COMPLETE).touch()
+        (folder / _COMPLETE_MARKER).touch()
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
 
 
 def _uv_program() -> str | None:
-    # uv cannot be installed into Python 3.7, but can serve it from the path.
     if importlib.util.find_spec("uv"):
         return str(importlib.import_module("uv").find_uv_bin())
+    # uv cannot be installed into Python 3.7, but one that is on the PATH can serve it.
     return shutil.which("uv")
 
 
 def _uv_environment() -> dict[str, str]:
-    """Without the project's pins, and with paths that hold in another working folder."""
-    kept = {name: one for name, one in os.environ.items() if name not in _PROJECTS_PINS}
-    paths = (name for name in kept if re.fullmatch(r"UV_\w+_(DIR|FILE)", name) and kept[name])
-    return {**kept, **{name: os.path.abspath(kept[name]) for name in paths}}
+    """The environment variables for uv: this process's, without the project's pins."""
+    environment = {}
+    for name, value in os.environ.items():
+        if name in _PIN_VARIABLES:
+            continue
+        if value and re.fullmatch(r"UV_\w+_(DIR|FILE)", name):
+            value = os.path.abspath(value)  # uv runs in another working folder.
+        environment[name] = value
+    return environment
 
 
 def _uv(entry: Entry, *arguments: str) -> None:
+    """Runs uv and shows its progress. If it fails, raises a SetupError with its last lines."""
     lines = []
     with subprocess.Popen(
         [_uv_program() or "uv", *arguments],
-        # Outside the project, whose `[tool.uv]` could override even a pinned version.
+        # Run outside the project, whose `[tool.uv]` could override even a pinned version.
         cwd=cache_folder().anchor,
         env=_uv_environment(),
         stdin=subprocess.DEVNULL,
@@ -120,5 +131,6 @@ def _uv(entry: Entry, *arguments: str) -> None:
             raise
     if process.returncode:
         problem = f"uv could not build TensorFlow {entry.name} on Python {entry.python}"
-        problem += " (which uv cannot download)" * (entry.python == "3.7" and "venv" in arguments)
+        if entry.python == "3.7" and "venv" in arguments:
+            problem += " (which uv cannot download)"
         raise SetupError(f"{problem}: {' '.join(lines[-4:])}")

@@ -15,22 +15,29 @@ from typing import Any
 from ..results import SetupError
 from .variables import needed as needed_variables
 
-# TensorFlow reads these once, on import, so a template is good for one set of values.
+#: TensorFlow reads these variables once, on import, so a template serves only one set of values.
 _READ_ON_IMPORT = ("TF_USE_LEGACY_KERAS", "TF_ENABLE_ONEDNN_OPTS", "KERAS_BACKEND", "KERAS_HOME")
-_OF_THIS_PYTHON = ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV")
+#: These variables describe the Python that runs the tests, so another Python does not get them.
+_ONLY_FOR_THIS_PYTHON = ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV")
+#: A `load_in` that looks like a version of TensorFlow, such as `2.15` or `TF 2.15`.
 _VERSION = re.compile(r"(tensorflow|tf)?[\s=-]*v?\d+\.?\d.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Interpreter:
+    """How to start a fresh process."""
+
     python: str = sys.executable
     #: What the user wrote as `load_in`. None for the interpreter that runs the tests.
     label: str | None = None
+    #: Environment variables that override all others.
     variables: dict[str, str] = field(default_factory=dict)
     use_gpu: bool = False
-    #: For a single job with other variables, which must not replace the template of all the rest.
+    #: True for a single job with other variables. It is not forked, since its template would
+    #: replace the one that all other jobs use.
     is_one_off: bool = False
-    #: For a file that may hold anyone's code: it gets only the variables that it needs.
+    #: True for loading a file that may hold anyone's code. The process then gets only the
+    #: environment variables that it needs.
     is_confined: bool = False
 
     @property
@@ -45,9 +52,10 @@ class Interpreter:
         return [self.python, "-u", str(Path(__file__).with_name("boot.py"))]
 
     def startup(self) -> dict[str, str | None]:
-        """The variables that are fixed when the process starts. None is unset."""
+        """The environment variables that are fixed when the process starts. None means unset."""
         fixed: dict[str, str | None] = {name: os.environ.get(name) for name in _READ_ON_IMPORT}
-        # A fixed hash seed that differs from pytest's, so that code relying on set order fails.
+        # The hash seed is fixed, and differs from pytest's, so that code relying on the order of a
+        # set fails.
         fixed["PYTHONHASHSEED"] = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
         fixed["TF_CPP_MIN_LOG_LEVEL"] = "2"
         if self.use_gpu:
@@ -57,32 +65,45 @@ class Interpreter:
             # JAX refuses to start if it is told to use a GPU that it cannot see.
             fixed["JAX_PLATFORMS"] = "cpu"
         if self.label:
-            fixed.update(dict.fromkeys(_OF_THIS_PYTHON))
+            for name in _ONLY_FOR_THIS_PYTHON:
+                fixed[name] = None
         return {**fixed, **self.variables}
 
-    def _inherited(self) -> dict[str, str]:
-        return needed_variables() if self.is_confined else dict(os.environ)
-
     def environment(self) -> dict[str, str]:
-        merged = {**self._inherited(), **self.startup()}
+        """All the environment variables with which the process starts."""
+        merged = {**self._inherited_variables(), **self.startup()}
         return {name: value for name, value in merged.items() if value is not None}
 
     def setting(self) -> dict[str, Any]:
-        """The caller's present environment, folder and import path, for a child forked earlier."""
+        """The caller's present environment variables, working folder and import path.
+
+        They are sent with each job, since the child may have been forked before a test changed
+        them. `remote._adopt` applies them.
+        """
         fixed = self.startup()
-        path = [os.path.abspath(entry) for entry in sys.path]
+        inherited = self._inherited_variables()
+        import_path = [os.path.abspath(entry) for entry in sys.path]
+        if self.label:
+            import_path = _without_libraries(import_path)
         return {
-            "environment": {
-                name: one for name, one in self._inherited().items() if name not in fixed
-            },
+            "environment": {name: value for name, value in inherited.items() if name not in fixed},
             "fixed": list(fixed),
             "folder": os.getcwd(),
-            "path": _project_entries(path) if self.label else path,
+            "path": import_path,
         }
+
+    def _inherited_variables(self) -> dict[str, str]:
+        if self.is_confined:
+            return needed_variables()
+        return dict(os.environ)
 
 
 def find(load_in: str, option: str = "load_in") -> Interpreter:
-    """An executable, a virtual environment, or a version of the matrix. Errors name `option`."""
+    """Takes a Python executable, a virtual environment, or a TensorFlow version of the matrix.
+
+    The environment for a version is built if it is missing. `option` is the name of the argument
+    that `load_in` came from, with which the message of a SetupError starts.
+    """
     try:
         return _find(load_in)
     except SetupError as error:
@@ -100,7 +121,8 @@ def _find(load_in: str) -> Interpreter:
         from . import environments, matrix
 
         entry = matrix.entry(load_in)
-        return Interpreter(str(python_in(environments.ensure(entry))), load_in, entry.variables)
+        environment = environments.ensure(entry)
+        return Interpreter(str(python_in(environment)), load_in, entry.variables)
     on_path = shutil.which(load_in)
     if on_path:
         return Interpreter(on_path, load_in)
@@ -110,16 +132,31 @@ def _find(load_in: str) -> Interpreter:
 
 
 def python_in(environment: Path) -> Path:
-    return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    """The executable of a virtual environment."""
+    if os.name == "nt":
+        return environment / "Scripts/python.exe"
+    return environment / "bin/python"
 
 
-def _project_entries(path: list[str]) -> list[str]:
-    """The import path without this Python's libraries, which would shadow the other's."""
-    libraries = list(map(sysconfig.get_path, ("stdlib", "platstdlib", "purelib", "platlib")))
-    libraries += [site.getusersitepackages(), os.path.dirname(os.__file__)]
-    libraries.append(os.path.join(sys.base_exec_prefix, "DLLs"))  # Compiled modules, on Windows.
-    inside = tuple(library + os.sep for library in libraries)
-    own = (entry for entry in path if not (entry + os.sep).startswith(inside))
-    # On Windows the folder of python.exe is on the path too.
-    own = (entry for entry in own if os.name != "nt" or entry not in (sys.prefix, sys.base_prefix))
-    return [one for one in own if not one.endswith(("site-packages", "dist-packages", ".zip"))]
+def _without_libraries(import_path: list[str]) -> list[str]:
+    """Leaves out this Python's libraries, which would shadow those of another Python."""
+    library_prefixes = tuple(folder + os.sep for folder in _library_folders())
+    project_entries = []
+    for entry in import_path:
+        if (entry + os.sep).startswith(library_prefixes):
+            continue
+        if entry.endswith(("site-packages", "dist-packages", ".zip")):
+            continue
+        if os.name == "nt" and entry in (sys.prefix, sys.base_prefix):
+            continue  # On Windows, the folder of python.exe is on the path too.
+        project_entries.append(entry)
+    return project_entries
+
+
+def _library_folders() -> list[str]:
+    return [
+        *map(sysconfig.get_path, ("stdlib", "platstdlib", "purelib", "platlib")),
+        site.getusersitepackages(),
+        os.path.dirname(os.__file__),
+        os.path.join(sys.base_exec_prefix, "DLLs"),  # Windows keeps its compiled modules here.
+    ]

@@ -12,49 +12,65 @@ from ..results import SetupError
 
 
 class Entry(NamedTuple):
+    """One section of `matrix.ini`, as it applies to this machine."""
+
+    #: The release, such as `2.15`. A variant of it follows after a hyphen.
     name: str
+    #: The version of Python.
     python: str
+    #: The packages to install. The first is TensorFlow.
     requirements: list[str]
+    #: Environment variables for the processes that run it.
     variables: dict[str, str]
     machine: str = ""
+    #: Whether the requirements can be installed on that kind of machine.
     has_build: bool = True
 
     @property
     def tensorflow(self) -> str:
+        """The exact version, such as `2.15.1`."""
         return self.requirements[0].partition("==")[2]
-
-
-def _this_machine() -> str:
-    """`linux-x86`, `linux-arm`, `macos-arm`, `windows-x86` and so on."""
-    is_arm = platform.machine().lower() in ("arm64", "aarch64")
-    return f"{platform.system().lower().replace('darwin', 'macos')}-{'arm' if is_arm else 'x86'}"
 
 
 def entries() -> list[Entry]:
     machine = _this_machine()
     table = configparser.ConfigParser()
     table.read_string(Path(__file__).with_name("matrix.ini").read_text(encoding="utf-8"))
-    found = []
-    for name in table.sections():
-        row = table[name]
-        variables = dict(pair.split("=") for pair in row.get("variables", "").split())
-        pins = row["requirements"]
-        if machine.endswith("-arm"):
-            pins = pins.replace("tensorflow-cpu", "tensorflow")
-        has_build = machine in row["machines"].split()
-        found.append(Entry(name, row["python"], pins.split(), variables, machine, has_build))
-    return found
+    return [_read_entry(table[name], machine) for name in table.sections()]
 
 
 def entry(version: str) -> Entry:
-    """`2.15`, `2.15.1` and `TF 2.15` are one entry. Another patch release is not."""
+    """The entry for a version as a user types it.
+
+    `2.15`, `2.15.1` and `TF 2.15` all give the same entry. Another patch release is a SetupError.
+    """
     wanted = re.sub(r"^(tensorflow|tf)?[\s=-]*v?", "", version.strip().lower())
     wanted = re.sub(r"[\s_+-]+", "-", wanted)
-    known = entries()
-    for candidate in known:
-        _, dash, variant = candidate.name.partition("-")
-        if wanted in (candidate.name, candidate.tensorflow + dash + variant):
+    candidates = entries()
+    for candidate in candidates:
+        _, hyphen, variant = candidate.name.partition("-")
+        exact_name = candidate.tensorflow + hyphen + variant
+        if wanted in (candidate.name, exact_name):
             return candidate
-    listed = ", ".join(f"{one.name} ({one.tensorflow})" for one in known)
+    listed = ", ".join(f"{candidate.name} ({candidate.tensorflow})" for candidate in candidates)
     remedy = "for any other, pass the path of an environment that has it"
     raise SetupError(f"TensorFlow {version} is not in the matrix: {listed}; {remedy}")
+
+
+def _read_entry(section: configparser.SectionProxy, machine: str) -> Entry:
+    variables = dict(pair.split("=") for pair in section.get("variables", "").split())
+    requirements = section["requirements"]
+    if machine.endswith("-arm"):  # `tensorflow-cpu` has no builds for ARM.
+        requirements = requirements.replace("tensorflow-cpu", "tensorflow")
+    has_build = machine in section["machines"].split()
+    return Entry(
+        section.name, section["python"], requirements.split(), variables, machine, has_build
+    )
+
+
+def _this_machine() -> str:
+    """Returns `linux-x86`, `linux-arm`, `macos-arm`, `windows-x86` and so on."""
+    system = platform.system().lower().replace("darwin", "macos")
+    if platform.machine().lower() in ("arm64", "aarch64"):
+        return f"{system}-arm"
+    return f"{system}-x86"

@@ -23,14 +23,22 @@ from .template import Template, template_for
 
 
 class Runner:
+    """Runs jobs one after another in a thread, each with `timeout` seconds.
+
+    A child serves the next job too, if its last job passed and imported nothing that the next one
+    does without. A child that has imported the project's code is never used again.
+    """
+
     def __init__(self, interpreter: Interpreter, timeout: float) -> None:
         self.interpreter = interpreter
         self._timeout = timeout
         self._child: Child | None = None
         self._template: Template | None = None
-        self._imported = Needs.TENSORFLOW
-        self._cpus = 1
-        #: For the children's temporary files. They are killed, and so remove none themselves.
+        #: What the present child has imported. `PROJECT_CODE` also marks any child as used up.
+        self._child_imported = Needs.TENSORFLOW
+        #: How many logical CPUs the present child was started for.
+        self._child_cpus = 1
+        #: The folder for the children's temporary files. A child is killed, so it removes none.
         self._scratch: str | None = None
         self._closed = False
         self._lock = threading.Lock()
@@ -38,21 +46,24 @@ class Runner:
         start_early(interpreter)
 
     def submit(self, job: Job, is_large: bool = False) -> Future[Reply]:
-        """The future gives the job's reply; if the process was lost, one that says how."""
+        """Queues a job. If its process is lost, the future gives a failed reply that says how.
+
+        `is_large` says that the model takes much memory, which should be freed after the job.
+        """
         if self._scratch is None:
             with writing_to("the temporary folder"):
                 self._scratch = tempfile.mkdtemp(prefix="tfcompat-scratch-")
         setting = {**self.interpreter.setting(), "scratch": self._scratch}
-        return self._thread.submit(
-            self._run, replace(job, timeout=self._timeout), setting, is_large
-        )
+        job = replace(job, timeout=self._timeout)
+        return self._thread.submit(self._run, job, setting, is_large)
 
     def prepare_next(self) -> None:
-        """Forks the next check's child while the caller waits, and so has a core to spare."""
+        """Forks the child for the next check. Call it while waiting, when a core is free."""
         if self._template and self._template.alive:
             self._template.fork_ahead()
 
     def close(self) -> None:
+        """Kills the child, even in the middle of a job, and removes its temporary files."""
         with self._lock:
             self._closed = True
             if self._child:
@@ -66,7 +77,7 @@ class Runner:
         needs = job.artifact.needs
         child = self._child_for(needs, job.cpus)
         # Unless the job passes, the child is not used again: its state could fail the next format.
-        self._imported = Needs.PROJECT_CODE
+        self._child_imported = Needs.PROJECT_CODE
         start = time.perf_counter()
         try:
             reply = child.run(job, setting, self._timeout)
@@ -74,25 +85,29 @@ class Runner:
             if child.progress is None:
                 self._raise_for_early_loss(lost)
             if child.trying and lost.status is None:
-                return self._run(
-                    replace(job, endless=[*job.endless, child.trying]), setting, is_large
-                )
-            outcome = _outcome_of(lost, child.progress or Outcome("failed", job.first_stage))
-            outcome = replace(outcome, call=child.trying)
+                # The child hung on a variant of the inputs. Run the job again without that one.
+                retry = replace(job, endless=[*job.endless, child.trying])
+                return self._run(retry, setting, is_large)
+            outcome = _outcome_of_loss(lost, child, job)
             return Reply(outcome, endless=job.endless, seconds=time.perf_counter() - start)
         # Only the end of a process gives back all the memory that a large model took.
-        if reply.outcome.passed and not (is_large and self._template):
-            self._imported = _left_behind(needs, reply.outcome)
-        if self._imported == Needs.PROJECT_CODE:
+        must_free_memory = is_large and self._template is not None
+        if reply.outcome.passed and not must_free_memory:
+            self._child_imported = _imports_left_behind(needs, reply.outcome)
+        if self._child_imported == Needs.PROJECT_CODE:
             child.close()
         return replace(reply, endless=job.endless)
 
     def _raise_for_early_loss(self, lost: ChildLost) -> None:
-        """A process that ends before it begins the job says nothing about the model."""
+        """Blames the setup or the plugin for a child that ended before it began its job.
+
+        Such an end says nothing about the model. It returns only if the tests' own interpreter has
+        timed out.
+        """
         python = self.interpreter.python
         if lost.status == remote.NO_TENSORFLOW:
-            cause = lost.output.rpartition("\n")[2]
-            raise SetupError(f"{python} cannot import TensorFlow: {cause}") from None
+            last_line = lost.output.rpartition("\n")[2]
+            raise SetupError(f"{python} cannot import TensorFlow: {last_line}") from None
         if self.interpreter.label:
             problem = f"{python} did not start as Python 3.7 or later with TensorFlow"
             cause = " ".join(lost.output.splitlines()[-3:]) or lost.how
@@ -101,16 +116,19 @@ class Runner:
             raise PluginError(f"the fresh process {lost.how} before any job:\n{lost.output}")
 
     def _child_for(self, needs: Needs, cpus: int) -> Child:
+        """The present child if it can serve the job, and otherwise a new one."""
         with self._lock:
             if self._closed:
                 raise UsageError("the check was interrupted")
-            # Logical CPUs can be made only before the runtime starts.
-            reusable = self._imported <= needs < Needs.PROJECT_CODE and cpus <= self._cpus
-            if not (self._child and self._child.alive and reusable):
-                if self._child:
-                    self._child.close()
-                warm = needs < Needs.PROJECT_CODE and cpus == 1
-                self._child, self._cpus = self._new_child(warm), cpus
+            imports_fit = self._child_imported <= needs < Needs.PROJECT_CODE
+            # Logical CPUs can be made only before TensorFlow's runtime starts.
+            cpus_fit = cpus <= self._child_cpus
+            if self._child and self._child.alive and imports_fit and cpus_fit:
+                return self._child
+            if self._child:
+                self._child.close()
+            self._child = self._new_child(warm=needs < Needs.PROJECT_CODE and cpus == 1)
+            self._child_cpus = cpus
             return self._child
 
     def _new_child(self, warm: bool) -> Child:
@@ -123,20 +141,28 @@ class Runner:
             raise SetupError(f"cannot start {self.interpreter.python}: {error}") from None
 
 
-def _outcome_of(lost: ChildLost, progress: Outcome) -> Outcome:
-    output = f"last output:\n{lost.output}" if lost.output else ""
-    outcome = replace(progress, headline=f"the fresh process {lost.how}", detail=output)
-    return replace(outcome, hung=True) if lost.status is None else replace(outcome, crashed=True)
+def _outcome_of_loss(lost: ChildLost, child: Child, job: Job) -> Outcome:
+    """A failure at the stage that the child had reached, which says how the child ended."""
+    progress = child.progress or Outcome("failed", job.first_stage)
+    detail = f"last output:\n{lost.output}" if lost.output else ""
+    headline = f"the fresh process {lost.how}"
+    outcome = replace(progress, headline=headline, detail=detail, call=child.trying)
+    if lost.status is None:
+        return replace(outcome, hung=True)
+    return replace(outcome, crashed=True)
 
 
-def _left_behind(needs: Needs, outcome: Outcome) -> Needs:
-    """Keras 3 comes with TensorFlow's import. Unlike Keras 2, it has no part in loading a graph."""
+def _imports_left_behind(needs: Needs, outcome: Outcome) -> Needs:
+    """What a child counts as having imported, after a job that passed."""
     is_keras_3 = outcome.loaded_with is not None and outcome.loaded_with.keras_major == 3
-    return Needs.TENSORFLOW if needs == Needs.KERAS and is_keras_3 else needs
+    # Keras 3 is imported with TensorFlow anyway. Unlike Keras 2, it has no part in loading graphs.
+    if needs == Needs.KERAS and is_keras_3:
+        return Needs.TENSORFLOW
+    return needs
 
 
 def start_early(interpreter: Interpreter) -> None:
-    """Let the template import TensorFlow while the caller is busy with something else."""
+    """Starts the template, so that it imports TensorFlow while the caller does something else."""
     if interpreter.can_fork:
-        with contextlib.suppress(OSError):  # The first job reports it.
+        with contextlib.suppress(OSError):  # The first job meets the same error, and reports it.
             template_for(interpreter)

@@ -14,19 +14,23 @@ from . import remote
 from .child import Child, ChildLost, Tail, describe_exit
 from .interpreter import Interpreter
 
+#: The running templates, by the `python`, `label` and `is_confined` of their interpreters.
 _templates: dict[tuple[str, str | None, bool], Template] = {}
 _lock = threading.RLock()
 
 
 class Template:
+    """The parent's handle on a template process, which runs `remote.run_template`."""
+
     def __init__(self, interpreter: Interpreter) -> None:
+        #: The environment variables that were fixed when the template started.
         self.startup = interpreter.startup()
-        self._control, theirs = socket.socketpair()
-        with theirs:
+        self._control, their_socket = socket.socketpair()
+        with their_socket:
             self._process = subprocess.Popen(
-                [*interpreter.command(), "template", str(theirs.fileno())],
+                [*interpreter.command(), "template", str(their_socket.fileno())],
                 env=interpreter.environment(),
-                pass_fds=[theirs.fileno()],
+                pass_fds=[their_socket.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -35,6 +39,7 @@ class Template:
             )
         assert self._process.stdout is not None
         self._output = Tail(self._process.stdout)
+        #: A warm child that was forked ahead of its first job.
         self._spare: Child | None = self._fork(remote.WARM)
 
     @property
@@ -42,7 +47,11 @@ class Template:
         return self._process.poll() is None
 
     def child(self, warm: bool) -> Child:
-        """With `warm`, the child forked ahead will do. Its runtime can no longer be configured."""
+        """Returns a child that has run no job.
+
+        With `warm`, it may be the one that was forked ahead. That one is ready sooner, but its
+        TensorFlow runtime has started and can no longer be configured.
+        """
         with _lock:
             if warm and self._spare and self._spare.alive:
                 spare, self._spare = self._spare, None
@@ -50,6 +59,7 @@ class Template:
             return self._fork(remote.COLD)
 
     def fork_ahead(self) -> None:
+        """Forks a warm child for a later call of `child`, unless one is waiting already."""
         with _lock:
             if self._spare is None:
                 self._spare = self._fork(remote.WARM)
@@ -65,14 +75,16 @@ class Template:
             self._process.kill()
             self._process.wait()
 
-    def _fork(self, kind: bytes) -> Child:
-        (their_jobs, jobs), (replies, their_replies) = os.pipe(), os.pipe()
+    def _fork(self, request: bytes) -> Child:
+        """Makes a child's three pipes, and sends its ends of them to the template."""
+        their_jobs, jobs = os.pipe()
+        replies, their_replies = os.pipe()
         output, their_output = os.pipe()
-        theirs = array.array("i", [their_jobs, their_replies, their_output])
-        # If the template has died, the pipes just close and the child reports it.
+        their_ends = array.array("i", [their_jobs, their_replies, their_output])
+        # If the template has died, the pipes just close, and the `Child` reports that.
         with contextlib.suppress(OSError):
-            self._control.sendmsg([kind], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, theirs)])
-        for fd in theirs:
+            self._control.sendmsg([request], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, their_ends)])
+        for fd in their_ends:
             os.close(fd)
         pipes = os.fdopen(jobs, "wb", 0), os.fdopen(replies, "rb", 0), os.fdopen(output, "rb", 0)
         return Child(pipes, explain_silence=self._explain_death)
@@ -84,7 +96,10 @@ class Template:
 
 
 def template_for(interpreter: Interpreter) -> Template:
-    """Started on first use, and again if it died or TensorFlow would now start differently."""
+    """The template of an interpreter, which is started on first use.
+
+    It is started anew if it has died, or if the variables that are fixed at startup have changed.
+    """
     with _lock:
         key = interpreter.python, interpreter.label, interpreter.is_confined
         template = _templates.get(key)
@@ -92,7 +107,8 @@ def template_for(interpreter: Interpreter) -> Template:
             return template
         if template:
             template.close()
-        template = _templates[key] = Template(interpreter)
+        template = Template(interpreter)
+        _templates[key] = template
         return template
 
 
@@ -100,4 +116,5 @@ def template_for(interpreter: Interpreter) -> Template:
 def close_all() -> None:
     with _lock:
         while _templates:
-            _templates.popitem()[1].close()
+            _, template = _templates.popitem()
+            template.close()

@@ -1,4 +1,7 @@
-"""The environment variables that a process gets if it loads a file from elsewhere."""
+"""The environment variables that a process gets if it loads a file from elsewhere.
+
+Such a file may hold anyone's code, so the process gets only the variables that it needs.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +11,10 @@ import re
 
 from .. import options
 
-#: Names the further ones that the project's classes need. Globs are allowed.
+#: In this variable, a user names further ones that the project's classes need. It takes globs.
 PASS_ENV = "TFCOMPAT_PASS_ENV"
 
+#: Globs for the variables that the system, Python, TensorFlow, Keras and their libraries read.
 _NEEDED = [
     "PATH",
     "HOME",
@@ -59,30 +63,31 @@ _NEEDED = [
     "DNNL_*",
     "TFCOMPAT_*",
 ]
-#: Terraform's variables also start with TF_.
+#: Names that are withheld even if they match a glob above. Terraform's also start with TF_.
 _MAY_BE_SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY|^TF_(VAR|CLI)_")
 
 
 def needed() -> dict[str, str]:
-    """Those of this process's variables that Python, TensorFlow and Keras read."""
-    asked = options.words(os.environ.get(PASS_ENV, ""))
+    """The variables of this process that the other one needs, or that the user has passed on."""
+    passed_by_user = options.words(os.environ.get(PASS_ENV, ""))
     kept = {}
     for name, value in os.environ.items():
         is_needed = _matches(name, _NEEDED) and not _MAY_BE_SECRET.search(name.upper())
-        if is_needed or _matches(name, asked):
+        if is_needed or _matches(name, passed_by_user):
             kept[name] = value
     return kept
 
 
 def advice(error: str) -> list[str]:
-    """For an error that names a variable which the process did not get."""
+    """One line of advice if the text of an error names a withheld variable, and else no line."""
     withheld = os.environ.keys() - needed().keys()
-    named = sorted(withheld.intersection(re.findall(r"\w{2,}", error)))
-    if not named:
+    mentioned = withheld.intersection(re.findall(r"\w{2,}", error))
+    if not mentioned:
         return []
-    problem = f"the process that loads a file does not get the variable {named[0]}"
-    return [f"{problem}: if you trust the file, set {PASS_ENV}={named[0]}"]
+    name = min(mentioned)
+    problem = f"the process that loads a file does not get the variable {name}"
+    return [f"{problem}: if you trust the file, set {PASS_ENV}={name}"]
 
 
-def _matches(name: str, patterns: list[str]) -> bool:
-    return any(fnmatch.fnmatchcase(name.upper(), pattern.upper()) for pattern in patterns)
+def _matches(name: str, globs: list[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name.upper(), glob.upper()) for glob in globs)

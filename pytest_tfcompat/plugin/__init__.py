@@ -1,39 +1,55 @@
-"""The pytest side: thin hooks. Nothing here imports TensorFlow until a test asks for a check."""
+"""The pytest side: hooks and fixtures that only delegate to the modules beside this one.
+
+Nothing here imports TensorFlow until a test asks for a check, and a module that only some runs need
+is imported inside the hook that needs it.
+
+To add a flag, give it a row in `_OPTIONS` and a field in `Settings`, both in `settings.py`. To add
+a marker, give it a line in `_HELP` in `markers.py`, and read it with `markers.call`. To tell the
+summary something about a test, add a field to `Attachment` in `ledger.py`, since under xdist the
+summary is written by another process. Put bookkeeping inside `contained`, so that a fault in it
+does not end the user's run.
+"""
 
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Generator
+from typing import TYPE_CHECKING, Generator
 
 import pytest
 
 from . import early_start, markers, plain_imports, progress, settings, unchecked
 from .own_faults import contained
-from .summary import ATTRIBUTE, INCOMPLETE, Summary
+from .summary import ATTACHMENT_ATTRIBUTE, SUMMARY_INCOMPLETE, Summary
 
 if TYPE_CHECKING:
+    import execnet
+    import pluggy
+
+    from ..formats.base import Format
     from .checkers import RoundTrip, TrainStep
 
 
-_GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
-_SLOWER = "the first check starts later"
+_GPU_GROWTH_VARIABLE = "TF_FORCE_GPU_ALLOW_GROWTH"
+#: The effect of a fault in `early_start`.
+_STARTS_LATER = "the first check starts later"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Before a conftest.py can start TensorFlow's runtime."""
+    """Set the environment before a conftest.py can start TensorFlow's runtime."""
     _share_gpu_memory(early_config)
 
 
 def _share_gpu_memory(config: pytest.Config) -> None:
-    """Otherwise this process takes a whole GPU, and xdist's workers and our children get none."""
-    if _GROWTH not in os.environ:
-        os.environ[_GROWTH] = "true"
-        config.add_cleanup(lambda: _unset(_GROWTH))
+    """Keep this process from taking a whole GPU, which xdist's workers and our children need."""
+    if _GPU_GROWTH_VARIABLE in os.environ:
+        return
 
+    def unset() -> None:
+        os.environ.pop(_GPU_GROWTH_VARIABLE, None)
 
-def _unset(variable: str) -> None:
-    os.environ.pop(variable, None)
+    os.environ[_GPU_GROWTH_VARIABLE] = "true"
+    config.add_cleanup(unset)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -41,19 +57,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    _share_gpu_memory(config)  # For a plugin that a conftest.py loads.
+    # If a conftest.py loads the plugin, `pytest_load_initial_conftests` has not been called.
+    _share_gpu_memory(config)
     plain_imports.install(config)
     markers.register(config)
-    progress.hold_terminal(config)
+    progress.remember_terminal(config)
     config.stash[settings.KEY] = settings.read(config)
     # Under xdist only the controller sees every test.
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Summary(config), "tfcompat-summary")
     if config.stash[settings.KEY].discover:
-        _discover(config)
+        _register_discovery(config)
 
 
-def _discover(config: pytest.Config) -> None:
+def _register_discovery(config: pytest.Config) -> None:
     from .class_tests import ClassTests
     from .discovery import Discovery
 
@@ -64,9 +81,9 @@ def _discover(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(optionalhook=True)
-def pytest_xdist_setupnodes(config: pytest.Config, specs: list[Any]) -> None:
-    chosen = config.stash[settings.KEY]
-    if chosen.update_baselines or chosen.replace_baselines:
+def pytest_xdist_setupnodes(config: pytest.Config, specs: list[execnet.XSpec]) -> None:
+    run_settings = config.stash[settings.KEY]
+    if run_settings.update_baselines or run_settings.replace_baselines:
         from .baseline_folders import refuse_remote_workers
 
         refuse_remote_workers(specs)
@@ -79,14 +96,18 @@ def pytest_report_header(config: pytest.Config) -> str | None:
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, Any, None]:
-    with contained(collector.config, _SLOWER):
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pluggy.Result[pytest.CollectReport], None]:
+    """Start TensorFlow's import early, and add the tests of `--tf-models` to the session."""
+    with contained(collector.config, _STARTS_LATER):
         early_start.before_import(collector)
     outcome = yield
     if isinstance(collector, pytest.Session) and collector.config.stash[settings.KEY].models:
-        from .saved_models import collectors
+        from .saved_models import make_collectors
 
-        outcome.get_result().result.extend(collectors(collector))
+        report = outcome.get_result()
+        report.result.extend(make_collectors(collector))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -94,7 +115,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    with contained(session.config, _SLOWER):
+    with contained(session.config, _STARTS_LATER):
         early_start.after_collection(session)
 
 
@@ -107,11 +128,11 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    """Reached only if the test itself raised nothing."""
+    """Correct the outcome of a test that passed. pytest does not get here if the test raised."""
     if item.get_closest_marker("tf_known_failure"):
-        from .known_failures import settle
+        from .known_failures import decide_outcome
 
-        settle(item)
+        decide_outcome(item)
     if markers.uses_checks(item):
         from .requirements import skip_if_a_device_was_missing
 
@@ -121,19 +142,21 @@ def pytest_runtest_call(item: pytest.Item) -> None:
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, Any, None]:
-    report = (yield).get_result()
+) -> Generator[None, pluggy.Result[pytest.TestReport], None]:
+    """Attach the checks of this phase to its report, for the summary and for JUnit."""
+    outcome = yield
+    report = outcome.get_result()
     properties: list[tuple[str, object]] = []
-    if report.failed and unchecked.ended_so(call):
+    if report.failed and unchecked.could_not_check(call):
         setattr(report, unchecked.ATTRIBUTE, True)
-        properties.append(unchecked.PROPERTY)
+        properties.append(unchecked.JUNIT_PROPERTY)
     if markers.uses_checks(item) or item.config.stash[settings.KEY].report:
         from . import ledger
 
-        with contained(item.config, INCOMPLETE):
-            properties += ledger.junit_properties(ledger.of(item).unsent)
-            is_last = report.when == "teardown"
-            setattr(report, ATTRIBUTE, ledger.take_attachment(item, is_last))
+        with contained(item.config, SUMMARY_INCOMPLETE):
+            properties += ledger.junit_properties(ledger.for_test(item).unsent_checks)
+            attachment = ledger.take_attachment(item, is_last=report.when == "teardown")
+            setattr(report, ATTACHMENT_ATTRIBUTE, attachment)
     # JUnit takes the properties of the last report, which starts with a copy of the item's.
     item.user_properties += properties
     report.user_properties += properties
@@ -141,12 +164,14 @@ def pytest_runtest_makereport(
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_report_teststatus(report: pytest.TestReport) -> tuple[str, str, str] | None:
-    return unchecked.STATUS if unchecked.is_marked(report) and report.when == "call" else None
+    if unchecked.is_marked(report) and report.when == "call":
+        return unchecked.TERMINAL_STATUS
+    return None
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_enter_pdb(config: pytest.Config) -> None:
-    progress.hide(config, True)
+    progress.set_hidden(config, True)
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
@@ -155,12 +180,14 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def _tf_format(request: pytest.FixtureRequest) -> Any:
+def _tf_format(request: pytest.FixtureRequest) -> str | Format | None:
+    """The format for which `tf_formats` has made this test, if it has."""
     return getattr(request, "param", None)
 
 
 @pytest.fixture
-def _tf_device(request: pytest.FixtureRequest) -> Any:
+def _tf_device(request: pytest.FixtureRequest) -> str | None:
+    """The device for which `tf_devices` has made this test, if it has."""
     return getattr(request, "param", None)
 
 
@@ -168,17 +195,20 @@ def _tf_device(request: pytest.FixtureRequest) -> Any:
 def tf_roundtrip(
     request: pytest.FixtureRequest,
     tmp_path_factory: pytest.TempPathFactory,
-    _tf_format: Any,
-    _tf_device: Any,
+    _tf_format: str | Format | None,
+    _tf_device: str | None,
 ) -> RoundTrip:
     """Check that a model survives being saved, loaded in a fresh process, and frozen."""
     from .checkers import RoundTrip
+    from .saved_models import is_saved_model_test
 
-    return RoundTrip(request.node, tmp_path_factory, _tf_format, _tf_device)
+    # The models of --tf-models are of different kinds, so a format that does not apply is skipped.
+    lenient = is_saved_model_test(request.node)
+    return RoundTrip(request.node, tmp_path_factory, _tf_format, _tf_device, lenient=lenient)
 
 
 @pytest.fixture
-def tf_train_step(request: pytest.FixtureRequest, _tf_device: Any) -> TrainStep:
+def tf_train_step(request: pytest.FixtureRequest, _tf_device: str | None) -> TrainStep:
     """Check one step of a compiled model's training and evaluation."""
     from .checkers import TrainStep
 

@@ -1,4 +1,8 @@
-"""The objects that the `tf_roundtrip` and `tf_train_step` fixtures give."""
+"""The objects that the `tf_roundtrip` and `tf_train_step` fixtures give.
+
+They merge a call's arguments with the test's markers and the run's flags, run the check, note it
+in the test's ledger, and turn its report into the test's outcome. The checks are in `checks/`.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +10,15 @@ import functools
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable, Iterable, Mapping
+from typing import Any, Callable, Iterator, Mapping
 
 import pytest
 
 from .. import options
+from ..bundle.tree import Tree
 from ..errors import blame
-from ..formats import table
+from ..formats import bytecode, table
+from ..formats.base import Format
 from ..isolation import environments
 from ..options import Names, Places, Tolerance
 from ..pipeline.request import (
@@ -40,45 +46,63 @@ __tracebackhide__ = True
 
 
 class _Checker:
+    """What the two fixtures share. `device` is the one in the test's id, if it has one."""
+
     def __init__(self, item: pytest.Item, device: str | None) -> None:
-        self._item, self._device = item, device
+        self._item = item
+        self._device_in_id = device
         self._settings = item.config.stash[settings.KEY]
 
-    def _devices(self, argument: Any) -> list[Any]:
-        """None stands for wherever the model is."""
-        if argument is None and self._device:
-            return [self._device]
-        if argument is None:
-            listed = markers.in_one_test(self._item, "tf_devices") or self._settings.devices or []
-            ledger.of(self._item).listed_devices.update(listed)
-            return [*listed] or [None]
-        device = options.device(argument)
-        if self._device not in (None, device):
-            own = self._device
-            raise UsageError(f"device={argument!r} contradicts this test's id, which is for {own}")
-        return [device]
+    def _choose_devices(self, argument: object) -> list[str | None]:
+        """Return the devices to check on, where None stands for wherever the model is."""
+        if argument is not None:
+            device = options.device(argument)
+            if self._device_in_id not in (None, device):
+                problem = f"device={argument!r} contradicts this test's id"
+                raise UsageError(f"{problem}, which is for {self._device_in_id}")
+            return [device]
+        if self._device_in_id:
+            return [self._device_in_id]
 
-    def _gather(self, subject: Any, run: Callable[[], Iterable[Report]]) -> Report:
+        listed = markers.selected_values(self._item, "tf_devices") or self._settings.devices or []
+        ledger.for_test(self._item).listed_devices.update(listed)
+        if not listed:
+            return [None]
+        return list(listed)
+
+    def _run_and_record(self, subject: object, run: Callable[[], Iterator[Report]]) -> Report:
+        """Merge the reports that `run` yields, and note the result in the test's ledger.
+
+        Raises `UsageError` if something could not be checked and nothing failed.
+        """
         try:
             with TURN, blame.naming_own_faults(), progress.shown(self._item.config) as activity:
                 reports = list(run())
         except UsageError as error:
-            refusal = Result(WHOLE_CHECK, UNCHECKED, message=f"{NOT_CHECKED}: {error}")
-            ledger.of(self._item).add(_name(subject), Report([refusal]), [False], {})
-            # Raised anew to drop the plugin's frames, which tell the user nothing.
+            refusal = Report([Result(WHOLE_CHECK, UNCHECKED, message=f"{NOT_CHECKED}: {error}")])
+            ledger.for_test(self._item).add(_display_name(subject), refusal, [False], {})
+            # A new exception drops the plugin's frames, which tell the user nothing.
             raise UsageError(str(error)) from None
+
         report = Report.merged(reports)
         known = [known_failures.is_known(self._item, result) for result in report.results]
-        ledger.of(self._item).add(_name(subject), report, known, activity.seconds)
+        ledger.for_test(self._item).add(_display_name(subject), report, known, activity.seconds)
         if report.unchecked and not report.failures:
             raise UsageError.of(report)
         return report
 
-    def _demand(self, report: Report) -> Report:
-        unknown = [one for one in report.failures if not known_failures.is_known(self._item, one)]
-        if unknown:
-            surprises = filter(None, (known_failures.surprise(self._item, one) for one in unknown))
-            raise RoundTripError(report, *surprises)
+    def _require_success(self, report: Report) -> Report:
+        """Fail the test on a failure that no marker expects, and skip it if all was skipped."""
+        unexpected = [
+            result for result in report.failures if not known_failures.is_known(self._item, result)
+        ]
+        if unexpected:
+            remarks = []
+            for result in unexpected:
+                remark = known_failures.mismatch_remark(self._item, result)
+                if remark:
+                    remarks.append(remark)
+            raise RoundTripError(report, *remarks)
         if report.unchecked:
             raise UsageError.of(report)
         if all(result.status == "skipped" for result in report.results):
@@ -87,31 +111,41 @@ class _Checker:
 
 
 class RoundTrip(_Checker):
-    """The type of the `tf_roundtrip` fixture. docs/reference.md lists the options."""
+    """The type of the `tf_roundtrip` fixture. Its `__call__` documents the options.
+
+    The fixture makes it, with the format and device in the test's id. If it is `lenient`, a named
+    format that does not apply to the model is skipped, and is no `UsageError`.
+    """
 
     def __init__(
-        self, item: pytest.Item, folders: pytest.TempPathFactory, format: Any, device: str | None
+        self,
+        item: pytest.Item,
+        folders: pytest.TempPathFactory,
+        format: str | Format | None,
+        device: str | None,
+        lenient: bool = False,
     ) -> None:
         super().__init__(item, device)
-        self._folders, self._format = folders, format
-        self._lenient = False
-        environments.show_progress = functools.partial(progress.past_capture, item.config)
+        self._temp_folders = folders
+        self._format_in_id = format
+        self._lenient = lenient
+        environments.show_progress = functools.partial(progress.capture_suspended, item.config)
 
     @refusing_unknown
     def __call__(
         self,
-        subject: Any,
-        inputs: Any = None,
+        subject: object,
+        inputs: Tree = None,
         *,
         formats: table.Formats = None,
         method: str | None = None,
-        targets: Any = None,
+        targets: Tree = None,
         rtol: Tolerance = None,
         atol: Tolerance = None,
         random_outputs: Names | bool = None,
         nudge: bool = True,
-        custom_objects: Mapping[str, Any] | None = None,
-        rebuild: Callable[[], Any] | None = None,
+        custom_objects: Mapping[str, object] | None = None,
+        rebuild: Callable[[], object] | None = None,
         device: str | None = None,
         load_device: str | None = None,
         load_in: Places = None,
@@ -121,24 +155,68 @@ class RoundTrip(_Checker):
         batches: int | None = None,
         strict: bool | None = None,
     ) -> Report:
-        """Raise `RoundTripError` unless the model survives every format."""
-        return self._demand(self.check(subject, inputs, **options_among(locals())))
+        """Save the model in each format, load it in a fresh process, and compare the two.
+
+        An option that is left out comes from the test's markers or the run's flags, where those
+        set it. The test is skipped if all formats were skipped. docs/reference.md has the details.
+
+        Args:
+            subject: A Keras model or layer, a `tf.Module`, a `tf.function`, a `SessionModel`, a
+                loss, metric, optimizer or the like, a function without arguments that builds one
+                of those, or the path of a saved model.
+            inputs: Arrays, tensors or `TensorSpec`s in any nesting, a `Call` for several
+                arguments, or a dataset. Default: seeded inputs that are valid for the model.
+            formats: Names or `Format` objects. Default: the native file, `saved_model` and
+                `frozen`.
+            method: The method or signature to call.
+            targets: Labels with which to check that training resumes after loading. `True` takes
+                them from the dataset.
+            rtol: The tolerance relative to the largest value of an output: a number, or a dict by
+                output name. The default depends on the dtype and the format.
+            atol: The absolute tolerance: a number, or a dict by output name.
+            random_outputs: The names of the outputs that differ between calls by design, or `True`
+                for all. They must keep their shape and dtype, stay finite and still vary.
+            nudge: `False` saves the weights exactly as they are, without moving them first.
+            custom_objects: Classes and functions by name, as Keras's `load_model` takes them.
+            rebuild: A function that builds the empty model for `weights` and `checkpoint`.
+                Default: the subject if it is a builder, else the model's config.
+            device: Where the original runs: `"cpu"`, `"gpu"`, or a name such as `"/GPU:1"`.
+                Default: where the model is.
+            load_device: Where the loaded model runs. Default: `device` if given, else the CPU.
+            load_in: Another Python, environment or TensorFlow version to load in, or a list.
+            isolation: `"process"`, the default, or `"none"` to load in the test's own process.
+            timeout: Seconds for each load, and for each call of the original. Default: 300.
+            allow: The ids of findings that are intended. Also `"serving"`, `"training"`,
+                `"variants"` and `"weights"`, which leave out that part of the comparison, and
+                `"bytecode"` and `"writes-file"`, for a file that you trust.
+            batches: How many batches of a dataset to try. Default: 1.
+            strict: `True` makes each warning that is not allowed a failure.
+
+        Returns:
+            The report, with a result for each format and any warnings.
+
+        Raises:
+            RoundTripError: A format failed, and no `tf_known_failure` expects that.
+            UsageError: An argument is wrong, or something could not be checked.
+        """
+        report = self.check(subject, inputs, **options_among(locals()))
+        return self._require_success(report)
 
     @refusing_unknown
     def check(
         self,
-        subject: Any,
-        inputs: Any = None,
+        subject: object,
+        inputs: Tree = None,
         *,
         formats: table.Formats = None,
         method: str | None = None,
-        targets: Any = None,
+        targets: Tree = None,
         rtol: Tolerance = None,
         atol: Tolerance = None,
         random_outputs: Names | bool = None,
         nudge: bool = True,
-        custom_objects: Mapping[str, Any] | None = None,
-        rebuild: Callable[[], Any] | None = None,
+        custom_objects: Mapping[str, object] | None = None,
+        rebuild: Callable[[], object] | None = None,
         device: str | None = None,
         load_device: str | None = None,
         load_in: Places = None,
@@ -148,33 +226,41 @@ class RoundTrip(_Checker):
         batches: int | None = None,
         strict: bool | None = None,
     ) -> Report:
-        """Return the report, whether or not the model survives."""
+        """Make the round trip and return its report, whether or not the model survives.
+
+        The arguments are those of `tf_roundtrip(...)`, which `RoundTrip.__call__` documents.
+
+        Raises:
+            UsageError: An argument is wrong, or something could not be checked and nothing failed.
+        """
         from ..checks import roundtrip
 
         arguments = options_among(locals())
 
-        def run() -> Iterable[Report]:
-            for request, given in _with_inputs(self._requests(arguments), inputs):
-                yield roundtrip.check(subject, given, request, self._bundles())
+        def run() -> Iterator[Report]:
+            requests = self._make_requests(arguments)
+            shared_inputs = _shared_between(requests, inputs)
+            for request in requests:
+                yield roundtrip.check(subject, shared_inputs, request, self._bundle_root())
 
-        return self._gather(subject, run)
+        return self._run_and_record(subject, run)
 
     @refusing_unknown
     def baseline(
         self,
-        subject: Any,
-        inputs: Any = None,
+        subject: object,
+        inputs: Tree = None,
         *,
         name: str | None = None,
         formats: table.Formats = None,
         method: str | None = None,
-        targets: Any = None,
+        targets: Tree = None,
         rtol: Tolerance = None,
         atol: Tolerance = None,
         random_outputs: Names | bool = None,
         nudge: bool = True,
-        custom_objects: Mapping[str, Any] | None = None,
-        rebuild: Callable[[], Any] | None = None,
+        custom_objects: Mapping[str, object] | None = None,
+        rebuild: Callable[[], object] | None = None,
         device: str | None = None,
         load_device: str | None = None,
         load_in: Places = None,
@@ -184,45 +270,61 @@ class RoundTrip(_Checker):
         batches: int | None = None,
         strict: bool | None = None,
     ) -> Report:
-        """Check against the files that `--tf-update-baselines` saved for this test and `name`."""
+        """Check the files that `--tf-update-baselines` saved for this test, and today's code.
+
+        The old files must still give the old outputs, and so must today's model with the old
+        weights. The options that are not listed here, the result and the exceptions are those of
+        `tf_roundtrip(...)`, which `RoundTrip.__call__` documents. See also docs/upgrading.md.
+
+        Args:
+            subject: Today's model, a function that builds it, or the path of a trained file.
+            inputs: The inputs with which a new baseline is written. One that exists has its own.
+            name: Tells the baselines of one test apart, if it has several.
+        """
         from ..checks import baseline, roundtrip
 
-        # Whatever --tf-isolation says, a baseline is never loaded in place.
-        arguments = {**options_among(locals()), "isolation": isolation or "process"}
+        arguments = options_among(locals())
+        # Whatever --tf-isolation says, a baseline is not loaded in the test's own process.
+        arguments["isolation"] = isolation or "process"
 
-        def run() -> Iterable[Report]:
-            claimed = ledger.of(self._item).baselines
-            folder, owner = baseline_folders.claim(self._item, name, claimed)
+        def run() -> Iterator[Report]:
+            test_ledger = ledger.for_test(self._item)
+            folder, test = baseline_folders.claim(self._item, name, test_ledger.baselines)
             if_missing = functools.partial(baseline_folders.advice_if_renamed, folder, self._item)
-            replaces = self._settings.replace_baselines
-            writes = replaces or (self._settings.update_baselines and baseline.is_missing(folder))
-            for request in self._requests(arguments):
-                unchecked, parent = roundtrip.without_gpu(request), self._bundles()
-                if unchecked is not None:
-                    yield unchecked
-                elif writes:
-                    replaced = ledger.of(self._item).replaced if replaces else None
-                    yield baseline.write(folder, owner, subject, inputs, request, parent, replaced)
-                    writes = False
-                else:
-                    yield baseline.check(folder, subject, request, parent, if_missing)
+            if self._settings.replace_baselines:
+                must_write = True
+                replaced = test_ledger.replaced
+            else:
+                must_write = self._settings.update_baselines and baseline.is_missing(folder)
+                replaced = None
 
-        return self._demand(self._gather(subject, run))
+            for request in self._make_requests(arguments):
+                no_gpu_report = roundtrip.without_gpu(request)
+                root = self._bundle_root()
+                if no_gpu_report is not None:
+                    yield no_gpu_report
+                elif must_write:
+                    yield baseline.write(folder, test, subject, inputs, request, root, replaced)
+                    must_write = False  # The other devices check what this one has written.
+                else:
+                    yield baseline.check(folder, subject, request, root, if_missing)
+
+        return self._require_success(self._run_and_record(subject, run))
 
     @refusing_unknown
     def matches(
         self,
-        subject: Any,
-        reference: Any,
-        inputs: Any = None,
+        subject: object,
+        reference: object,
+        inputs: Tree = None,
         *,
         reference_in: str | os.PathLike[str] | None = None,
         method: str | None = None,
-        targets: Any = None,
+        targets: Tree = None,
         rtol: Tolerance = None,
         atol: Tolerance = None,
         random_outputs: Names | bool = None,
-        custom_objects: Mapping[str, Any] | None = None,
+        custom_objects: Mapping[str, object] | None = None,
         device: str | None = None,
         load_in: Places = None,
         isolation: str | None = None,
@@ -231,123 +333,181 @@ class RoundTrip(_Checker):
         batches: int | None = None,
         strict: bool | None = None,
     ) -> Report:
-        """Raise `RoundTripError` unless the two, each with its own weights, answer alike."""
+        """Check that two models, each with its own weights, give the same outputs.
+
+        The options that are not listed here, the result and the exceptions are those of
+        `tf_roundtrip(...)`, which `RoundTrip.__call__` documents. See also docs/matching.md.
+
+        Args:
+            subject: The model under test, a function that builds it, or the path of a file.
+            reference: The model that it must agree with, in any of the same forms.
+            inputs: The inputs for both. Default: generated ones.
+            reference_in: Another Python, environment or TensorFlow version to run the reference
+                in, which must then be a path or a builder.
+            targets: Labels with which to compare the loss and gradients of compiled Keras models.
+            load_in: Like `reference_in`, for a subject that is a path.
+        """
         from ..checks import match
 
         arguments = options_among(locals())
         if reference_in is not None:
             arguments["isolation"] = isolation or "process"
 
-        def run() -> Iterable[Report]:
-            for request, given in _with_inputs(
-                self._requests(arguments, has_formats=False), inputs
-            ):
+        def run() -> Iterator[Report]:
+            requests = self._make_requests(arguments, has_formats=False)
+            shared_inputs = _shared_between(requests, inputs)
+            for request in requests:
                 if load_in is None and not is_path(subject):
-                    request = replace(request, load_in=[])  # --tf-load-in is about files.
-                yield match.check(subject, reference, given, request, reference_in, self._bundles())
+                    # --tf-load-in applies to files, and this subject is a live model.
+                    request = replace(request, load_in=[])
+                root = self._bundle_root()
+                yield match.check(subject, reference, shared_inputs, request, reference_in, root)
 
-        return self._demand(self._gather(subject, run))
+        return self._require_success(self._run_and_record(subject, run))
 
-    def _requests(self, arguments: dict[str, Any], has_formats: bool = True) -> list[Request]:
-        chosen = self._settings
+    def _make_requests(self, arguments: dict[str, Any], has_formats: bool = True) -> list[Request]:
+        """Return a request for each device, from a call's options and the markers and flags."""
         given = {name: value for name, value in arguments.items() if value is not None}
         # Refuse a wrong value before the settings are merged in.
         parse(**{**arguments, "load_in": None})
-        from_flags = "isolation", "timeout", "load_in", "strict"
-        defaults = {name: getattr(chosen, name) for name in from_flags}
+
+        merged = {**self._defaults_from_flags(given), **given}
+        merged["formats"] = self._choose_formats(given.get("formats")) if has_formats else None
+        requests = []
+        for device in self._choose_devices(given.get("device")):
+            request = parse(**{**merged, "device": device})
+            request = replace(request, lenient=self._lenient, given=given_among(given))
+            requests.append(self._with_run_settings(request))
+        return requests
+
+    def _defaults_from_flags(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Return the options that flags set, without those that would contradict the call's."""
+        defaults = {
+            "isolation": self._settings.isolation,
+            "timeout": self._settings.timeout,
+            "load_in": self._settings.load_in,
+            "strict": self._settings.strict,
+        }
         # load_in= overrides --tf-isolation=none, and isolation="none" overrides --tf-load-in.
         if "load_in" in given:
             defaults["isolation"] = None
         if "isolation" in given and options.isolation(given["isolation"]) == "none":
             defaults["load_in"] = None
-        formats = self._formats(given.get("formats")) if has_formats else None
-        merged = {**defaults, **given, "formats": formats}
-        parsed = (parse(**{**merged, "device": one}) for one in self._devices(given.get("device")))
-        required, lenient, named = chosen.require_gpu, self._lenient, given_among(given)
-        if chosen.allow_bytecode:
-            parsed = (replace(one, allow=[*one.allow, "bytecode"]) for one in parsed)
-        budget = DEFAULT_EXPLAIN if chosen.explain is None else chosen.explain
-        return [
-            replace(one, require_gpu=required, lenient=lenient, explain=budget, given=named)
-            for one in parsed
-        ]
+        return defaults
 
-    def _formats(self, argument: Any) -> Any:
-        if argument is None:
-            ledger.of(self._item).used_default_formats |= self._format is None
-            if self._format:
-                return [self._format]
-            return markers.in_one_test(self._item, "tf_formats") or self._settings.formats
-        chosen = table.parse(argument)
-        own = self._format and table.name_of(self._format)
-        if own and set(map(table.name_of, chosen)) != {own}:
-            raise UsageError(f"formats={argument!r} contradicts this test's id, which is for {own}")
-        return chosen
+    def _with_run_settings(self, request: Request) -> Request:
+        """Add the settings that no option of a call overrides."""
+        if self._settings.allow_bytecode:
+            request = replace(request, allow=[*request.allow, bytecode.ALLOWED])
+        explain = DEFAULT_EXPLAIN if self._settings.explain is None else self._settings.explain
+        return replace(request, require_gpu=self._settings.require_gpu, explain=explain)
 
-    def _bundles(self) -> Path:
+    def _choose_formats(self, argument: table.Formats) -> table.Formats:
+        """Return the formats to check, or None for the default ones."""
+        if argument is not None:
+            formats = table.parse(argument)
+            if self._format_in_id:
+                name_in_id = table.name_of(self._format_in_id)
+                if {table.name_of(format) for format in formats} != {name_in_id}:
+                    problem = f"formats={argument!r} contradicts this test's id"
+                    raise UsageError(f"{problem}, which is for {name_in_id}")
+            return formats
+        if self._format_in_id:
+            return [self._format_in_id]
+
+        ledger.for_test(self._item).used_default_formats = True
+        return markers.selected_values(self._item, "tf_formats") or self._settings.formats
+
+    def _bundle_root(self) -> Path:
+        """Return the folder under which the checks make their bundles."""
         try:
-            return self._folders.getbasetemp()
+            return self._temp_folders.getbasetemp()
         except OSError as error:
             raise UsageError(f"cannot write a bundle to pytest's temp folder: {error}") from None
 
 
 class TrainStep(_Checker):
-    """The type of the `tf_train_step` fixture."""
+    """The type of the `tf_train_step` fixture. Its `__call__` documents the arguments."""
 
     def __call__(
         self,
-        model: Any,
-        inputs: Any = None,
-        targets: Any = None,
+        model: object,
+        inputs: Tree = None,
+        targets: Tree = None,
         *,
-        sample_weight: Any = None,
+        sample_weight: Tree = None,
         allow: Names = (),
     ) -> Report:
-        """Raise `RoundTripError` if a step of training or evaluation is certainly wrong."""
+        """Try one step of training and of evaluation, eagerly and traced, and then undo them.
+
+        docs/training.md lists what the check can find.
+
+        Args:
+            model: A compiled Keras model, or a function that builds one. For graph-mode code, the
+                loss tensor alone.
+            inputs: One batch, or a dataset, which may also give the targets and sample weights.
+            targets: The labels. Leave them out for a GAN or an autoencoder.
+            sample_weight: The weight of each sample, as `fit` takes it.
+            allow: The ids of findings that are intended, such as `"no-gradient"`.
+
+        Returns:
+            The report. A finding that could be intended is among its warnings.
+
+        Raises:
+            RoundTripError: A step is certainly wrong.
+            UsageError: An argument is wrong, or something could not be checked.
+        """
         report = self.check(model, inputs, targets, sample_weight=sample_weight, allow=allow)
-        return self._demand(report)
+        return self._require_success(report)
 
     def check(
         self,
-        model: Any,
-        inputs: Any = None,
-        targets: Any = None,
+        model: object,
+        inputs: Tree = None,
+        targets: Tree = None,
         *,
-        sample_weight: Any = None,
+        sample_weight: Tree = None,
         allow: Names = (),
     ) -> Report:
-        """Return the report, whatever was found."""
+        """Try the steps and return the report, whatever was found.
+
+        The arguments are those of `tf_train_step(...)`, which `TrainStep.__call__` documents.
+
+        Raises:
+            UsageError: An argument is wrong, or something could not be checked and nothing failed.
+        """
         from ..checks import roundtrip
         from ..subjects.inputs import replayable
         from ..train_step import findings, step
 
-        def run() -> Iterable[Report]:
-            given = replayable(inputs, 1)
-            for device in self._devices(None):
-                request = replace(
-                    parse(device=device, strict=self._settings.strict),
-                    require_gpu=self._settings.require_gpu,
-                )
-                unchecked = roundtrip.without_gpu(replace(request, formats=[findings.FORMAT]))
-                if unchecked is not None:
-                    yield unchecked
+        def run() -> Iterator[Report]:
+            shared_inputs = replayable(inputs, 1)
+            for device in self._choose_devices(None):
+                request = parse(device=device, strict=self._settings.strict)
+                request = replace(request, require_gpu=self._settings.require_gpu)
+                no_gpu_report = roundtrip.without_gpu(replace(request, formats=[findings.FORMAT]))
+                if no_gpu_report is not None:
+                    yield no_gpu_report
                 else:
-                    yield step.check(model, given, targets, sample_weight, allow, request)
+                    yield step.check(model, shared_inputs, targets, sample_weight, allow, request)
 
-        return self._gather(model, run)
+        return self._run_and_record(model, run)
 
 
-def _with_inputs(requests: list[Request], given: Any) -> Iterable[tuple[Request, Any]]:
-    """Each device's request gets the same batches."""
+def _shared_between(requests: list[Request], inputs: Tree) -> Tree:
+    """Return inputs that give each device's request the same batches, even from a generator."""
     from ..subjects.inputs import replayable
 
-    given = replayable(given, requests[0].batches)
-    return ((request, given) for request in requests)
+    return replayable(inputs, requests[0].batches)
 
 
-def _name(subject: Any) -> str:
+def _display_name(subject: Any) -> str:
+    """Return the name under which the summary and the JSON report list the subject."""
     if is_path(subject):
         return Path(subject).name
-    subject = getattr(subject, "func", subject)
-    names = (getattr(subject, attribute, None) for attribute in ("__name__", "name"))
-    return next((name for name in names if isinstance(name, str)), type(subject).__name__)
+    subject = getattr(subject, "func", subject)  # A `functools.partial` goes by its function.
+    for attribute in ("__name__", "name"):
+        name = getattr(subject, attribute, None)
+        if isinstance(name, str):
+            return name
+    return type(subject).__name__

@@ -1,4 +1,7 @@
-"""`--tf-discover` in a process that runs tests: watches each, and then checks what it used."""
+"""`--tf-discover` in a process that runs tests: watches each test, and then checks what it used.
+
+`class_tests.py` reports the results, in the controller.
+"""
 
 from __future__ import annotations
 
@@ -9,118 +12,153 @@ import re
 import sys
 import time
 from pathlib import Path
-from typing import Any, Generator, Iterator
+from typing import TYPE_CHECKING, Any, Generator, Iterator
 
 import pytest
 
 from .. import internals
 from ..bundle import records
-from ..discovery import circumstances, patches
+from ..discovery import patches
+from ..discovery.circumstances import PatchTracker, resolve_target
 from ..discovery.findings import Findings
 from ..discovery.packages import Packages
 from ..discovery.watch import Watcher
 from . import settings
 from .own_faults import contained
 
-#: The key of the findings in what an xdist worker leaves to its controller.
-OUTPUT = "tfcompat_discovery"
-_SECONDS_BETWEEN_REMARKS = 15
-_WATCHES_OBJECTS = re.compile(
+if TYPE_CHECKING:
+    import pluggy
+    import pytest_timeout
+
+    from ..discovery.examine import Examiner
+    from ..discovery.sightings import Candidates
+
+#: The key of the findings in the output that an xdist worker sends to its controller.
+WORKER_OUTPUT_KEY = "tfcompat_discovery"
+_SECONDS_BETWEEN_PROGRESS_LINES = 15
+_WATCHES_MEMORY_OR_TRACING = re.compile(
     rb"\bweakref\b|\bgc\.|__del__|assert_no_(new|garbage)|getrefcount|tracing_count"
 )
 
 
 class Discovery:
+    """The plugin that tells a `Watcher` which test runs, and checks what the watcher has seen."""
+
     def __init__(self, config: pytest.Config) -> None:
-        self._config, self._settings = config, config.stash[settings.KEY]
-        packages = Packages(self._settings.discover, config.getini("python_files"))
-        self._watcher = Watcher(packages)
-        self._unknown: list[str] = []
+        self._config = config
+        self._settings = config.stash[settings.KEY]
+        self._watcher = Watcher(Packages(self._settings.discover, config.getini("python_files")))
+        self._unknown_packages: list[str] = []
+        #: Why some classes went unchecked, where it is not known which.
         self._gaps: set[str] = set()
-        self._seconds = self._last_remark = 0.0
-        patches.listen(self._watcher)
+        #: The time that the checks have taken, in all and up to the last progress line.
+        self._seconds = 0.0
+        self._seconds_at_last_line = 0.0
         #: pytest-timeout's settings for the running test, while its timer runs.
-        self._time_limit: Any = None
+        self._time_limit: pytest_timeout.Settings | None = None
+        self._start_watching()
+
+    def _start_watching(self) -> None:
+        patches.listen(self._watcher)
         undo = contextlib.ExitStack()
         undo.callback(patches.listen, None)
-        self._watcher.patches.watch_mock(undo)
-        _watch_monkeypatch(self._watcher.patches, undo)
-        config.add_cleanup(undo.close)
+        self._watcher.patch_tracker.watch_mock(undo)
+        _watch_monkeypatch(self._watcher.patch_tracker, undo)
+        self._config.add_cleanup(undo.close)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        """Only now has pytest put the project on the import path."""
-        self._unknown = self._watcher.packages.unknown()
-        if self._unknown:
+        """Run no test if a package is missing. Collection has put the project on `sys.path`."""
+        self._unknown_packages = self._watcher.packages.missing()
+        if self._unknown_packages:
             items.clear()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
-        self._watcher.test, self._watcher.may_hold = item.nodeid, not _watches_objects(item.path)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item
+    ) -> Generator[None, pluggy.Result[object], None]:
+        self._watcher.test = item.nodeid
+        self._watcher.may_keep_instances = not _watches_memory_or_tracing(item.path)
         outcome = yield
         if outcome.excinfo is None:
-            self._check_contained()  # What a fixture has used as it ended.
+            # Check what the fixtures have used during their teardown.
+            self._check_waiting()
 
-    # Outermost, so that it runs before any fixture ends, and outside pytest's capture.
+    # As the outermost wrapper, this runs before any fixture ends, and outside pytest's capture.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, Any, None]:
-        if any(candidates.waiting for candidates in self._watcher.classes.values()):
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, object, None]:
+        if self._waiting_classes():
             with self._time_limit_lifted(item):
-                self._check_contained()
+                self._check_waiting()
         yield
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_set_timer(self, settings: Any) -> None:
+    def pytest_timeout_set_timer(self, settings: pytest_timeout.Settings) -> None:
         self._time_limit = settings
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_cancel_timer(self) -> None:
         self._time_limit = None
 
+    def pytest_sessionfinish(self) -> None:
+        if hasattr(self._config, "workeroutput"):
+            text = json.dumps(records.to_json(self.findings()))
+            self._config.workeroutput[WORKER_OUTPUT_KEY] = text
+
+    def findings(self) -> Findings:
+        """Return what this process has found so far."""
+        defined: set[str] = set()
+        with contained(self._config, "the classes that no test called are not listed"):
+            defined = self._watcher.packages.class_names(patches.roots)
+        return Findings(
+            classes=self._watcher.findings,
+            defined=sorted(defined),
+            unknown=self._unknown_packages,
+            seconds=self._seconds,
+            gaps=sorted(self._gaps),
+        )
+
     @contextlib.contextmanager
     def _time_limit_lifted(self, item: pytest.Item) -> Iterator[None]:
-        """The checks have a limit of their own. The test's starts anew for its teardown."""
-        limit, hook = self._time_limit, self._config.hook
+        """Stop the test's timer, since the checks have a limit of their own.
+
+        The timer then starts anew, for the test's teardown.
+        """
+        limit = self._time_limit
         if limit:
-            hook.pytest_timeout_cancel_timer(item=item)
+            self._config.hook.pytest_timeout_cancel_timer(item=item)
         try:
             yield
         finally:
             if limit:
-                hook.pytest_timeout_set_timer(item=item, settings=limit)
+                self._config.hook.pytest_timeout_set_timer(item=item, settings=limit)
 
-    def _check_contained(self) -> None:
+    def _waiting_classes(self) -> list[Candidates]:
+        return [candidates for candidates in self._watcher.classes.values() if candidates.waiting]
+
+    def _check_waiting(self) -> None:
+        """Check the instances that wait for it. A fault of the plugin's does not end the run."""
         with contained(self._config, "some classes were not checked"):
             try:
-                self._check_waiting()
+                for candidates in self._waiting_classes():
+                    self._check_class(candidates)
             except Exception as error:
                 self._gaps.add(f"a fault of the plugin's ended some checks ({error!r})")
                 raise
 
-    def pytest_sessionfinish(self) -> None:
-        if hasattr(self._config, "workeroutput"):
-            self._config.workeroutput[OUTPUT] = json.dumps(records.to_json(self.findings()))
-
-    def findings(self) -> Findings:
-        defined: set[str] = set()
-        with contained(self._config, "the classes that no test called are not listed"):
-            defined = self._watcher.packages.classes(patches.roots)
-        found, gaps = self._watcher.findings, sorted(self._gaps)
-        return Findings(found, sorted(defined), self._unknown, self._seconds, gaps)
-
-    def _check_waiting(self) -> None:
-        for candidates in [one for one in self._watcher.classes.values() if one.waiting]:
-            with self._watcher.paused():
-                for sighting in candidates.best_first():
-                    self._show_progress(candidates.findings.name)
-                    start = time.monotonic()
-                    with self._output_discarded():
-                        candidates.note(sighting, self._examiner().trial(sighting))
-                    self._seconds += time.monotonic() - start
+    def _check_class(self, candidates: Candidates) -> None:
+        with self._watcher.paused():
+            for sighting in candidates.pop_best_first():
+                self._show_progress(candidates.findings.name)
+                start = time.monotonic()
+                with self._output_discarded():
+                    trial = self._make_examiner().examine(sighting)
+                    candidates.add_trial(sighting, trial)
+                self._seconds += time.monotonic() - start
 
     @contextlib.contextmanager
     def _output_discarded(self) -> Iterator[None]:
-        """Between a test's phases pytest captures nothing, and TensorFlow logs its errors."""
+        """Drop the errors that TensorFlow logs. pytest captures nothing between a test's phases."""
         capture: Any = self._config.pluginmanager.getplugin("capturemanager")
         if capture is None:
             yield
@@ -132,55 +170,72 @@ class Discovery:
             capture.suspend_global_capture()
             capture.read_global_capture()
 
-    def _examiner(self) -> Any:
+    def _make_examiner(self) -> Examiner:
         from ..discovery.examine import Examiner
 
-        chosen = self._settings
-        names = "formats", "isolation", "timeout", "load_in", "strict"
-        options = {name: getattr(chosen, name) for name in names}
-        folders = internals.TEMP_FOLDERS.get(self._config)
-        bundles = folders.getbasetemp() if folders else None
+        options = {
+            "formats": self._settings.formats,
+            "isolation": self._settings.isolation,
+            "timeout": self._settings.timeout,
+            "load_in": self._settings.load_in,
+            "strict": self._settings.strict,
+        }
+        temp_folders = internals.TEMP_FOLDERS.get(self._config)
         return Examiner(
-            self._watcher, options, chosen.devices or [None], chosen.require_gpu, bundles
+            watcher=self._watcher,
+            options=options,
+            devices=self._settings.devices or [None],
+            require_gpu=self._settings.require_gpu,
+            bundle_root=temp_folders.getbasetemp() if temp_folders else None,
         )
 
-    def _show_progress(self, name: str) -> None:
-        is_due = self._seconds - self._last_remark >= _SECONDS_BETWEEN_REMARKS
+    def _show_progress(self, class_name: str) -> None:
+        is_due = self._seconds - self._seconds_at_last_line >= _SECONDS_BETWEEN_PROGRESS_LINES
         if not is_due or self._config.getoption("verbose") < -1:
             return
-        self._last_remark = self._seconds
-        done = sum(bool(one.trials) for one in self._watcher.findings)
-        line = f"tfcompat: {done} classes checked in {self._seconds:.0f}s; now {name}"
+        self._seconds_at_last_line = self._seconds
+        count = sum(1 for findings in self._watcher.findings if findings.trials)
+        line = f"tfcompat: {count} classes checked in {self._seconds:.0f}s; now {class_name}"
         terminal = self._config.pluginmanager.getplugin("terminalreporter")
         if hasattr(self._config, "workerinput") or terminal is None:
             # xdist passes on only the stderr of its workers.
             print(f"\n{line}", file=sys.stderr, flush=True)
         else:
-            terminal.write("\n" + line + "\n", flush=True)
+            terminal.write(f"\n{line}\n", flush=True)
 
 
-def _watch_monkeypatch(known: circumstances.Patches, undo: contextlib.ExitStack) -> None:
-    set_attribute, set_item = pytest.MonkeyPatch.setattr, pytest.MonkeyPatch.setitem
+def _watch_monkeypatch(tracker: PatchTracker, undo: contextlib.ExitStack) -> None:
+    """Tell the tracker of each `monkeypatch.setattr` and `setitem`, until `undo` is closed."""
+    original_setattr = pytest.MonkeyPatch.setattr
+    original_setitem = pytest.MonkeyPatch.setitem
 
-    @functools.wraps(set_attribute)
-    def setting_attribute(self: Any, target: Any, name: Any, *args: Any, **kwargs: Any) -> None:
+    @functools.wraps(original_setattr)
+    def watched_setattr(
+        self: pytest.MonkeyPatch, target: object, name: str, *args: Any, **kwargs: Any
+    ) -> None:
         __tracebackhide__ = True
-        with contextlib.suppress(Exception):  # pytest has the better error for a wrong target.
-            owner, attribute = target.rsplit(".", 1) if isinstance(target, str) else (target, name)
-            known.before_attribute(circumstances.resolved(owner), attribute)
-        set_attribute(self, target, name, *args, **kwargs)
+        # For a wrong target, pytest's own call below raises the better error.
+        with contextlib.suppress(Exception):
+            if isinstance(target, str):
+                owner_name, attribute = target.rsplit(".", 1)
+                tracker.before_setattr(resolve_target(owner_name), attribute)
+            else:
+                tracker.before_setattr(target, name)
+        original_setattr(self, target, name, *args, **kwargs)
 
-    @functools.wraps(set_item)
-    def setting_item(self: Any, dic: Any, name: Any, value: Any) -> None:
-        known.before_item(dic)
-        set_item(self, dic, name, value)
+    @functools.wraps(original_setitem)
+    def watched_setitem(
+        self: pytest.MonkeyPatch, dic: dict[object, object], name: object, value: object
+    ) -> None:
+        tracker.before_setitem(dic)
+        original_setitem(self, dic, name, value)
 
-    for name, watching in (("setattr", setting_attribute), ("setitem", setting_item)):
+    for name, wrapper in (("setattr", watched_setattr), ("setitem", watched_setitem)):
         undo.callback(setattr, pytest.MonkeyPatch, name, getattr(pytest.MonkeyPatch, name))
-        setattr(pytest.MonkeyPatch, name, watching)
+        setattr(pytest.MonkeyPatch, name, wrapper)
 
 
 @functools.lru_cache(maxsize=None)
-def _watches_objects(file: Path) -> bool:
-    """Such a test would notice if its objects were kept until it ends, or traced by a save."""
-    return file.is_file() and bool(_WATCHES_OBJECTS.search(file.read_bytes()))
+def _watches_memory_or_tracing(file: Path) -> bool:
+    """Whether a test in the file may notice that its objects are kept, or traced by a save."""
+    return file.is_file() and bool(_WATCHES_MEMORY_OR_TRACING.search(file.read_bytes()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pytest
 
@@ -14,105 +14,150 @@ from . import ledger, markers, settings
 
 
 class KnownFailure(NamedTuple):
+    """The arguments of one marker. A field that is None matches anything."""
+
     format: str | None
     reason: str
     stage: str | None
     diagnosis: str | None
-    match: Any
+    match: re.Pattern[str] | None
 
     def concerns(self, result: Result) -> bool:
+        """Whether the marker is about the result's format."""
         return self.format in (None, result.format)
 
     def mismatch(self, result: Result) -> str | None:
-        """How the failure differs from what the marker states, if it does."""
-        found = result.diagnosis.id if result.diagnosis else None
+        """Say how the failure differs from what the marker states, if it does."""
+        diagnosis = result.diagnosis.id if result.diagnosis else None
         if result.stage is None:
             return "nothing was checked"
         if self.stage not in (None, result.stage):
             return f"it failed at the stage {result.stage!r}, not {self.stage!r}"
-        if self.diagnosis not in (None, found):
-            return f"the diagnosis is {found!r}, not {self.diagnosis!r}"
+        if self.diagnosis not in (None, diagnosis):
+            return f"the diagnosis is {diagnosis!r}, not {self.diagnosis!r}"
         if self.match and not self.match.search(result.message):
             return f"the message does not match {self.match.pattern!r}"
         return None
 
     def explains(self, result: Result) -> bool:
+        """Whether the result is the very failure that the marker states."""
         return result.status == "failed" and self.concerns(result) and self.mismatch(result) is None
 
 
-def expected(item: pytest.Item) -> list[KnownFailure]:
-    """The markers that apply to this test, on these versions."""
-    marked = item.iter_markers("tf_known_failure")
-    found = filter(None, (markers.call(marker, _parse) for marker in marked))
-    own = markers.parameter(item, "_tf_format")
-    if own is None:
-        return list(found)
-    siblings = {table.name_of(one) for one in markers.listed(item, "tf_formats") or ()}
-    return [known for known in found if known.format not in siblings - {table.name_of(own)}]
+def read_markers(item: pytest.Item) -> list[KnownFailure]:
+    """Return the markers that apply to this test, on the installed versions."""
+    other_formats = _formats_of_sibling_tests(item)
+    known_failures = []
+    for marker in item.iter_markers("tf_known_failure"):
+        known = markers.call(marker, _parse_marker)
+        if known is not None and known.format not in other_formats:
+            known_failures.append(known)
+    return known_failures
 
 
 def is_known(item: pytest.Item, result: Result) -> bool:
-    return any(known.explains(result) for known in expected(item))
+    return any(known.explains(result) for known in read_markers(item))
 
 
-def surprise(item: pytest.Item, result: Result) -> str | None:
-    """A remark for a marked format that fails in another way than the marker states."""
-    about = [known for known in expected(item) if known.concerns(result)]
-    if not about or is_known(item, result):
+def mismatch_remark(item: pytest.Item, result: Result) -> str | None:
+    """Return a remark if a marker is about this format, which fails in another way than stated."""
+    about_format = [known for known in read_markers(item) if known.concerns(result)]
+    if not about_format or is_known(item, result):
         return None
-    how = about[0].mismatch(result)
-    return f"tf_known_failure: {result.format} fails otherwise than stated: {how}"
+    mismatch = about_format[0].mismatch(result)
+    return f"tf_known_failure: {result.format} fails otherwise than stated: {mismatch}"
 
 
-def settle(item: pytest.Item) -> None:
-    """After a test that raised nothing: xfails it if every marker was met, and else fails it."""
-    book = ledger.of(item)
-    results = [result for report in book.reports for result in report.results]
-    left_out = _left_out_by_flag(item) if book.used_default_formats else set()
-    knowns = [known for known in expected(item) if known.format not in left_out]
-    for result in (result for result in results if result.status == "failed"):
-        if knowns and not is_known(item, result):
-            remark = surprise(item, result) or "tf_known_failure: another format failed"
+def decide_outcome(item: pytest.Item) -> None:
+    """Xfail a test that raised nothing if it failed just as its markers state, and else fail it."""
+    test_ledger = ledger.for_test(item)
+    left_out = _formats_left_out_by_flag(item) if test_ledger.used_default_formats else set()
+    known_failures = [known for known in read_markers(item) if known.format not in left_out]
+    if not known_failures:
+        return
+
+    results: list[Result] = []
+    for report in test_ledger.reports:
+        results += report.results
+    for result in results:
+        if result.status == "failed" and not is_known(item, result):
+            remark = mismatch_remark(item, result) or "tf_known_failure: another format failed"
             markers.fail(f"{remark}\n{result.message}")
-    for known in knowns:
-        if not any(map(known.explains, results)):
-            passed = any(known.concerns(result) and result.status == "passed" for result in results)
-            remedy = "remove the marker, or narrow it with tf= or keras="
-            what = f"passed; {remedy}" if passed else "never ran"
-            name = known.format or "the check"
-            markers.fail(f"tf_known_failure ({known.reason}): {name} was to fail, but {what}")
-    if knowns:
-        pytest.xfail("; ".join(dict.fromkeys(known.reason for known in knowns)))
+    for known in known_failures:
+        _require_failure(known, results)
+
+    distinct_reasons = dict.fromkeys(known.reason for known in known_failures)
+    pytest.xfail("; ".join(distinct_reasons))
 
 
-def _left_out_by_flag(item: pytest.Item) -> set[str]:
-    chosen = item.config.stash[settings.KEY]
-    return set(table.FORMATS) - set(chosen.formats or ()) if "tf_formats" in chosen.flags else set()
+def _require_failure(known: KnownFailure, results: list[Result]) -> None:
+    """Fail the test unless one of its results is the failure that the marker states."""
+    if any(known.explains(result) for result in results):
+        return
+    if any(known.concerns(result) and result.status == "passed" for result in results):
+        instead = "passed; remove the marker, or narrow it with tf= or keras="
+    else:
+        instead = "never ran"
+    name = known.format or "the check"
+    markers.fail(f"tf_known_failure ({known.reason}): {name} was to fail, but {instead}")
 
 
-def _parse(
-    format: Any = None,
+def _formats_of_sibling_tests(item: pytest.Item) -> set[str]:
+    """Return the formats for which `tf_formats` has made other tests of the same function."""
+    format_in_id = markers.format_in_id(item)
+    if format_in_id is None:
+        return set()
+    formats = markers.listed_values(item, "tf_formats") or ()
+    return {table.name_of(format) for format in formats} - {table.name_of(format_in_id)}
+
+
+def _formats_left_out_by_flag(item: pytest.Item) -> set[str]:
+    run_settings = item.config.stash[settings.KEY]
+    if "tf_formats" not in run_settings.flags:
+        return set()
+    return set(table.FORMATS) - set(run_settings.formats or ())
+
+
+def _parse_marker(
+    format: object = None,
     *,
-    reason: Any,
-    stage: Any = None,
-    diagnosis: Any = None,
-    match: Any = None,
-    tf: Any = None,
-    keras: Any = None,
+    reason: object,
+    stage: object = None,
+    diagnosis: object = None,
+    match: str | None = None,
+    tf: str | None = None,
+    keras: str | None = None,
 ) -> KnownFailure | None:
+    """Check the marker's arguments. Return None if it is for other versions than these."""
     if not isinstance(reason, str) or not reason.strip():
         raise UsageError("tf_known_failure: reason= must say why it fails")
+    format_name = _parse_format(format)
+    pattern = _parse_pattern(match)
+    if markers.unmet_version("tf_known_failure", tf, keras):
+        return None
+    return KnownFailure(format_name, reason, _parse_id(stage), _parse_id(diagnosis), pattern)
+
+
+def _parse_format(format: object) -> str | None:
+    """Return the name under which results list the format, which is a name or a `Format`."""
     name = getattr(format, "name", format)
-    if name is not None and not isinstance(name, str):
+    if name is None:
+        return None
+    if not isinstance(name, str):
         problem = f"format= takes one format, not {format!r}"
         raise UsageError(f"tf_known_failure: {problem}; repeat the marker for more")
+    return table.built_in_name(name) or name
+
+
+def _parse_pattern(match: str | None) -> re.Pattern[str] | None:
+    if match is None:
+        return None
     try:
-        pattern = None if match is None else re.compile(match)
+        return re.compile(match)
     except (re.error, TypeError) as error:
         problem = f"match={match!r} is not a regular expression ({error})"
         raise UsageError(f"tf_known_failure: {problem}") from None
-    if markers.unmet_versions("tf_known_failure", tf, keras):
-        return None
-    stage, diagnosis = (None if one is None else options.as_id(one) for one in (stage, diagnosis))
-    name = name and (table.built_in_name(name) or name)
-    return KnownFailure(name, reason, stage, diagnosis, pattern)
+
+
+def _parse_id(word: object) -> str | None:
+    return None if word is None else options.as_id(word)

@@ -1,4 +1,8 @@
-"""What each test checked. It reaches the controller as JSON text on the test's report."""
+"""The record of what each test has checked.
+
+A `Ledger` stays with the test, in the process that runs it. After each phase of the test, what is
+new goes to the summary as an `Attachment`, in JSON text on pytest's report of that phase.
+"""
 
 from __future__ import annotations
 
@@ -16,29 +20,36 @@ from ..bundle import records
 from ..formats import table
 from ..report.runs import CheckEntry, ResultEntry, WarningEntry
 from ..results import Report
-from .markers import parameter, uses_checks
+from . import markers
 
 
 @dataclasses.dataclass
 class Ledger:
+    """What one test has checked so far."""
+
     reports: list[Report] = dataclasses.field(default_factory=list)
+    #: The folders of the baselines that the test has asked for.
     baselines: list[Path] = dataclasses.field(default_factory=list)
-    #: By folder: how each baseline failed that the test has replaced.
+    #: For each baseline that the test has replaced, by its folder: how the old one failed.
     replaced: dict[str, str] = dataclasses.field(default_factory=dict)
+    #: Whether a check got its formats neither from its arguments nor from the test's id.
     used_default_formats: bool = False
     #: The devices that a flag or a marker has given to the test's checks, all in the one test.
     listed_devices: set[str] = dataclasses.field(default_factory=set)
     #: The checks that have not been attached to a test report yet.
-    unsent: list[CheckEntry] = dataclasses.field(default_factory=list)
-    #: For each of those, the time that its parts took.
-    seconds: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    unsent_checks: list[CheckEntry] = dataclasses.field(default_factory=list)
+    #: For each unsent check: the seconds that each of its parts took.
+    unsent_seconds: list[dict[str, float]] = dataclasses.field(default_factory=list)
 
     def add(self, model: str, report: Report, known: list[bool], seconds: dict[str, float]) -> None:
-        self.seconds.append(seconds)
+        """Note a check. `known` says for each result whether a `tf_known_failure` expects it."""
+        self.unsent_seconds.append(seconds)
         self.reports.append(report)
-        results = [ResultEntry(**vars(one), known=flag) for one, flag in zip(report.results, known)]
+        results = []
+        for result, is_known in zip(report.results, known):
+            results.append(ResultEntry(**vars(result), known=is_known))
         warnings = [WarningEntry(warning.id, warning.message) for warning in report.warnings]
-        self.unsent.append(CheckEntry(model, results, warnings))
+        self.unsent_checks.append(CheckEntry(model, results, warnings))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,10 +57,14 @@ class Attachment:
     """What one phase of a test tells the summary."""
 
     checks: List[CheckEntry]
+    #: Whether the test belongs in the summary's table of formats.
     uses_checks: bool
+    #: The name of the format in the test's id.
     format: Optional[str]
     baselines: List[str]
+    #: The versions in use. Only a test's last phase has them, and only if TensorFlow is imported.
     runtime: Optional[versions.Runtime]
+    #: For each check: the seconds that each of its parts took.
     seconds: List[Dict[str, float]] = dataclasses.field(default_factory=list)
     replaced: Dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -57,32 +72,51 @@ class Attachment:
 _KEY = pytest.StashKey[Ledger]()
 
 
-def of(item: pytest.Item) -> Ledger:
+def for_test(item: pytest.Item) -> Ledger:
+    """Return the test's ledger, which is made on first use."""
     return item.stash.setdefault(_KEY, Ledger())
 
 
 def junit_properties(checks: list[CheckEntry]) -> list[tuple[str, object]]:
-    warnings = (warning for check in checks for warning in check.warnings)
-    return [("tfcompat warning", text) for text in dict.fromkeys(map(str, warnings))]
+    """Return a JUnit property for each distinct warning of the checks."""
+    texts: list[str] = []
+    for check in checks:
+        texts += [str(warning) for warning in check.warnings]
+    return [("tfcompat warning", text) for text in dict.fromkeys(texts)]
 
 
 def take_attachment(item: pytest.Item, is_last: bool) -> str:
-    """As JSON text: xdist ends the whole run over a value that it cannot serialise."""
-    ledger, format = of(item), parameter(item, "_tf_format")
-    runtime = None
-    if is_last and "tensorflow" in sys.modules:
-        with contextlib.suppress(Exception):  # A project may break `tf.keras`, or mock TensorFlow.
-            runtime = versions.runtime(None, with_keras=True)
-    name, baselines = format and table.name_of(format), list(map(str, ledger.baselines))
+    """Move the unsent checks from the test's ledger into an attachment, and return it as text."""
+    ledger = for_test(item)
+    format = markers.format_in_id(item)
     attachment = Attachment(
-        ledger.unsent, uses_checks(item), name, baselines, runtime, ledger.seconds, ledger.replaced
+        checks=ledger.unsent_checks,
+        uses_checks=markers.uses_checks(item),
+        format=table.name_of(format) if format else None,
+        baselines=[str(folder) for folder in ledger.baselines],
+        runtime=_runtime_if_imported() if is_last else None,
+        seconds=ledger.unsent_seconds,
+        replaced=ledger.replaced,
     )
-    ledger.unsent, ledger.seconds = [], []
+    ledger.unsent_checks = []
+    ledger.unsent_seconds = []
     if is_last:
-        # Free the reports now, since pytest keeps every item until the run ends.
+        # Free the reports, since pytest keeps every item until the run ends.
         del item.stash[_KEY]
+    return write_attachment(attachment)
+
+
+def write_attachment(attachment: Attachment) -> str:
+    """Return JSON text, since xdist ends the whole run over a value that it cannot serialise."""
     return json.dumps(records.to_json(attachment))
 
 
 def read_attachment(text: str) -> Attachment:
     return records.from_json(Attachment, json.loads(text))
+
+
+def _runtime_if_imported() -> versions.Runtime | None:
+    if "tensorflow" in sys.modules:
+        with contextlib.suppress(Exception):  # A project may break `tf.keras`, or mock TensorFlow.
+            return versions.runtime(None, with_keras=True)
+    return None

@@ -1,16 +1,26 @@
-"""The four markers. Each is read by calling a plain function that has its signature."""
+"""The four markers: registering them, reading their arguments, and parametrising tests by them.
+
+A marker is read by calling a plain function that has its signature. `requirements.py` has that
+function for `tf_requires`, and `known_failures.py` for `tf_known_failure`.
+"""
 
 from __future__ import annotations
 
 import inspect
-from typing import Any, Callable, NoReturn
+from typing import TYPE_CHECKING, Any, Callable, NoReturn, TypeVar
 
 import pytest
 
 from .. import internals
 from . import settings
 
+if TYPE_CHECKING:
+    from ..formats.base import Format
+
+_Parsed = TypeVar("_Parsed")
+
 _FIXTURES = {"tf_roundtrip", "tf_train_step"}
+#: For each marker: its signature, a colon, and what it does.
 _HELP = {
     "tf_formats": "(*names): one test for each format",
     "tf_devices": "(*names): one test for each device",
@@ -29,66 +39,108 @@ def register(config: pytest.Config) -> None:
         config.addinivalue_line("markers", name + text)
 
 
+def has_any(item: pytest.Item) -> bool:
+    """Whether the test has one of this plugin's markers."""
+    return any(marker.name in _HELP for marker in item.iter_markers())
+
+
 def uses_checks(item: pytest.Item) -> bool:
+    """Whether the test uses one of this plugin's fixtures."""
     return not _FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
 
 
-def parameter(item: pytest.Item, fixture: str) -> Any:
-    """The format or device in this test's id."""
-    return getattr(internals.PARAMETERS.get(item), "params", {}).get(fixture)
+def format_in_id(item: pytest.Item) -> str | Format | None:
+    """Return the format for which `tf_formats` has made this test, if it has."""
+    return _parameters(item).get("_tf_format")
+
+
+def device_in_id(item: pytest.Item) -> str | None:
+    """Return the device for which `tf_devices` has made this test, if it has."""
+    return _parameters(item).get("_tf_device")
+
+
+def _parameters(item: pytest.Item) -> dict[str, Any]:
+    return getattr(internals.PARAMETERS.get(item), "params", {})
 
 
 def parametrize(metafunc: pytest.Metafunc) -> None:
+    """Make one test for each format and device that the function's markers name."""
     if _FIXTURES.isdisjoint(metafunc.fixturenames):
         return
-    from .. import results
+    _parametrize_by(metafunc, "tf_formats", "_tf_format")
+    _parametrize_by(metafunc, "tf_devices", "_tf_device")
+
+
+def _parametrize_by(metafunc: pytest.Metafunc, marker_name: str, fixture: str) -> None:
     from ..formats import table
+    from ..results import UsageError
 
-    for marker, fixture in (("tf_formats", "_tf_format"), ("tf_devices", "_tf_device")):
-        try:
-            values = listed(metafunc.definition, marker)
-        except results.UsageError:
-            # Raising here would fail the whole file. `requirements.enforce` fails this test alone.
-            continue
-        if values and fixture in metafunc.fixturenames:
-            narrowed = _narrowed(metafunc.config, marker, values)
-            marks = [] if narrowed else [pytest.mark.skip(reason=_all_left_out(marker))]
-            params = [
-                pytest.param(one, id=table.name_of(one), marks=marks) for one in narrowed or values
-            ]
-            metafunc.parametrize(fixture, params, indirect=True)
+    try:
+        values = listed_values(metafunc.definition, marker_name)
+    except UsageError:
+        # Raising here would fail the whole file. `requirements.enforce` fails this test alone.
+        return
+    if not values or fixture not in metafunc.fixturenames:
+        return
 
-
-def in_one_test(item: pytest.Item, marker: str) -> list[Any] | None:
-    """What the marker names, for a test that pytest cannot parametrise, such as a `TestCase`'s."""
-    values = listed(item, marker)
-    return values and (_narrowed(item.config, marker, values) or skip(_all_left_out(marker)))
+    selected = _narrow_by_flag(metafunc.config, marker_name, values)
+    marks = []
+    if selected:
+        values = selected
+    else:
+        marks.append(pytest.mark.skip(reason=_all_left_out(marker_name)))
+    parameters = [pytest.param(value, id=table.name_of(value), marks=marks) for value in values]
+    metafunc.parametrize(fixture, parameters, indirect=True)
 
 
-def _narrowed(config: pytest.Config, marker: str, values: list[Any]) -> list[Any]:
-    from ..formats import table
-
-    chosen = config.stash[settings.KEY]
-    allowed = chosen.formats if marker == "tf_formats" else chosen.devices
-    kept = [one for one in values if table.name_of(one) in (allowed or ())]
-    return kept if marker in chosen.flags else values
-
-
-def _all_left_out(marker: str) -> str:
-    return f"--{marker.replace('_', '-')} leaves out all that the marker names"
-
-
-def listed(node: Any, name: str) -> list[Any] | None:
-    """What the closest `tf_formats` or `tf_devices` names."""
+def listed_values(item: pytest.Item, marker_name: str) -> list[Any] | None:
+    """Return the formats that the closest `tf_formats` names, or the devices of `tf_devices`."""
     from .. import options
     from ..formats import table
 
-    marker = node.get_closest_marker(name)
-    parse: Any = table.parse if name == "tf_formats" else options.devices
-    return marker and call(marker, lambda *names: parse(names, name))
+    def parse_marker(*names: object) -> list[Any]:
+        if marker_name == "tf_formats":
+            return table.parse(names, marker_name)
+        return options.devices(names, marker_name)
+
+    marker = item.get_closest_marker(marker_name)
+    if marker is None:
+        return None
+    return call(marker, parse_marker)
 
 
-def call(marker: pytest.Mark, function: Callable[..., Any]) -> Any:
+def selected_values(item: pytest.Item, marker_name: str) -> list[Any] | None:
+    """Return those of `listed_values` that the flag leaves in. Skip the test if it leaves none.
+
+    This is for a test that pytest cannot parametrise, such as a `TestCase`'s. It checks all of the
+    marker's formats or devices in one test.
+    """
+    values = listed_values(item, marker_name)
+    if not values:
+        return None
+    selected = _narrow_by_flag(item.config, marker_name, values)
+    if not selected:
+        skip(_all_left_out(marker_name))
+    return selected
+
+
+def _narrow_by_flag(config: pytest.Config, marker_name: str, values: list[Any]) -> list[Any]:
+    """Keep the values that the flag with the marker's name also names, if that flag was given."""
+    from ..formats import table
+
+    run_settings = config.stash[settings.KEY]
+    if marker_name not in run_settings.flags:
+        return values
+    allowed = run_settings.formats if marker_name == "tf_formats" else run_settings.devices
+    return [value for value in values if table.name_of(value) in (allowed or ())]
+
+
+def _all_left_out(marker_name: str) -> str:
+    return f"--{marker_name.replace('_', '-')} leaves out all that the marker names"
+
+
+def call(marker: pytest.Mark, function: Callable[..., _Parsed]) -> _Parsed:
+    """Call the function with the marker's arguments. If they do not fit, raise `UsageError`."""
     from ..results import UsageError
 
     try:
@@ -99,36 +151,43 @@ def call(marker: pytest.Mark, function: Callable[..., Any]) -> Any:
     return function(*marker.args, **marker.kwargs)
 
 
-def has_any(item: pytest.Item) -> bool:
-    return any(marker.name in _HELP for marker in item.iter_markers())
-
-
 def skip(reason: str) -> NoReturn:
-    """The skip is reported at the test, not at this line."""
+    """Skip the test. pytest reports the skip at the test, and not at this line."""
     skipped = pytest.skip.Exception(reason)
     internals.SKIP_AT_TEST.set(skipped, True)
     raise skipped
 
 
 def fail(message: str) -> NoReturn:
+    """Fail the test with only the message, and no traceback."""
     raise pytest.fail.Exception(message, pytrace=False) from None
 
 
-def unmet_versions(marker: str, tf: Any, keras: Any) -> str | None:
-    """Which of the two specifiers this installation does not meet."""
+def unmet_version(marker_name: str, tf: str | None, keras: str | None) -> str | None:
+    """Say which of a marker's two version specifiers this installation does not meet, if any."""
+    from .. import versions
+
+    _validate_specifier(marker_name, "tf", tf)
+    _validate_specifier(marker_name, "keras", keras)
+    if tf is not None:
+        installed = str(versions.runtime(None, with_keras=False).tensorflow)
+        if not versions.satisfies(installed, tf):
+            return f"needs TensorFlow {tf}, and this is {installed}"
+    if keras is not None:
+        installed = str(versions.runtime(None, with_keras=True).keras)
+        if not versions.satisfies(installed, keras):
+            return f"needs Keras {keras}, and this is {installed}"
+    return None
+
+
+def _validate_specifier(marker_name: str, argument: str, specifier: str | None) -> None:
     from .. import versions
     from ..results import UsageError
 
-    given = {name: one for name, one in (("tf", tf), ("keras", keras)) if one is not None}
-    for name, specifier in given.items():
-        try:
-            versions.normalise_specifier(specifier)
-        except ValueError:
-            problem = f"{name}={specifier!r} is no version specifier"
-            raise UsageError(f'{marker}: {problem}; write it as ">=2.13" or "2.15"') from None
-    for name, specifier in given.items():
-        title, key = ("TensorFlow", "tensorflow") if name == "tf" else ("Keras", "keras")
-        present = getattr(versions.runtime(None, with_keras=name == "keras"), key)
-        if not versions.satisfies(present, specifier):
-            return f"needs {title} {specifier}, and this is {present}"
-    return None
+    if specifier is None:
+        return
+    try:
+        versions.normalise_specifier(specifier)
+    except ValueError:
+        problem = f"{argument}={specifier!r} is no version specifier"
+        raise UsageError(f'{marker_name}: {problem}; write it as ">=2.13" or "2.15"') from None

@@ -8,17 +8,29 @@ from __future__ import annotations
 
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
-from typing import Any
+from types import ModuleType
+from typing import Sequence
 
 import pytest
 
 
-class _Finder:
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, path) if name.startswith("pytest_tfcompat.") else None
+class _PlainFinder:
+    """Finds this package's modules in Python's usual way, before pytest's import hook is asked."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name.startswith("pytest_tfcompat."):
+            return PathFinder.find_spec(name, path)
+        return None
 
 
 def install(config: pytest.Config) -> None:
-    finder = _Finder()
+    finder = _PlainFinder()
+
+    def uninstall() -> None:
+        if finder in sys.meta_path:
+            sys.meta_path.remove(finder)
+
     sys.meta_path.insert(0, finder)
-    config.add_cleanup(lambda: sys.meta_path.remove(finder) if finder in sys.meta_path else None)
+    config.add_cleanup(uninstall)

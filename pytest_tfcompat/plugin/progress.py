@@ -1,4 +1,4 @@
-"""How a running check reaches the user, past pytest's capture."""
+"""Shows the user what a running check is doing, although pytest captures its output."""
 
 from __future__ import annotations
 
@@ -14,44 +14,54 @@ from .. import internals
 if TYPE_CHECKING:
     from ..report.activity import Activity
 
+#: A file descriptor of the terminal. It is absent if no status line is to be drawn.
 _TERMINAL = pytest.StashKey[int]()
-_LATEST: pytest.StashKey[Activity] = pytest.StashKey()
+_LATEST_ACTIVITY: pytest.StashKey[Activity] = pytest.StashKey()
 
 
-def hold_terminal(config: pytest.Config) -> None:
-    """Call it while pytest configures, when the capture is suspended."""
-    is_captured = config.getoption("capture", "no") != "no"  # Or prints would mix with the line.
+def remember_terminal(config: pytest.Config) -> None:
+    """Keep a descriptor of the terminal, for the status line.
+
+    Call this while pytest configures: its capture is suspended then, so stdout is the real one.
+    """
+    # Without capture, what the tests print would mix with the status line.
+    is_captured = config.getoption("capture", "no") != "no"
     if os.isatty(1) and is_captured and not hasattr(config, "workerinput"):
-        config.stash[_TERMINAL] = descriptor = os.dup(1)
+        descriptor = os.dup(1)
+        config.stash[_TERMINAL] = descriptor
         config.add_cleanup(lambda: os.close(descriptor))
 
 
-def hide(config: pytest.Config, hidden: bool) -> None:
-    if _LATEST in config.stash:
-        config.stash[_LATEST].is_hidden = hidden
+def set_hidden(config: pytest.Config, is_hidden: bool) -> None:
+    """Hide the status line of the running check, or show it again."""
+    if _LATEST_ACTIVITY in config.stash:
+        config.stash[_LATEST_ACTIVITY].is_hidden = is_hidden
 
 
 @contextlib.contextmanager
-def past_capture(config: pytest.Config) -> Iterator[None]:
+def capture_suspended(config: pytest.Config) -> Iterator[None]:
+    """Let what the block prints reach the user at once. The status line is hidden meanwhile."""
     capture = config.pluginmanager.getplugin("capturemanager")
-    hide(config, True)
+    suspend_capture = internals.PAST_CAPTURE.get(capture, contextlib.nullcontext)
+    set_hidden(config, True)
     try:
-        with internals.PAST_CAPTURE.get(capture, contextlib.nullcontext)():
+        with suspend_capture():
             yield
     finally:
-        hide(config, False)
+        set_hidden(config, False)
 
 
 @contextlib.contextmanager
 def shown(config: pytest.Config) -> Iterator[Activity]:
+    """Record the activity of the check in the block, and show it on the status line."""
     from ..report import activity, status_line
 
     def tell(news: str) -> None:
-        with past_capture(config):
+        with capture_suspended(config):
             # xdist passes on only the stderr of its workers.
             print(f"\n{news}", file=sys.stderr, flush=True)
 
     terminal = config.stash.get(_TERMINAL, None)
     with activity.recorded(tell) as current, status_line.showing(current, terminal):
-        config.stash[_LATEST] = current
+        config.stash[_LATEST_ACTIVITY] = current
         yield current

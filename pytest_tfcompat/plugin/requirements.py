@@ -2,54 +2,92 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import NamedTuple, Sequence
 
 import pytest
 
 from ..results import UsageError
-from . import known_failures, ledger, settings
-from .markers import call, fail, in_one_test, listed, parameter, skip, unmet_versions, uses_checks
+from . import known_failures, ledger, markers, settings
+
+
+class _Requirement(NamedTuple):
+    """What one `tf_requires` marker comes to on this installation."""
+
+    #: Why the installed versions do not do, if they do not.
+    unmet_version: str | None
+    needs_gpu: bool
 
 
 def enforce(item: pytest.Item) -> None:
+    """Fail the test if one of its markers is wrong, and skip it if a need is not met."""
     try:
-        listed(item, "tf_formats")
-        listed(item, "tf_devices")
-        known_failures.expected(item)
-        needs = [call(marker, _requires) for marker in item.iter_markers("tf_requires")]
-        wrong_version = next((reason for reason, _ in needs if reason), None)
-        devices = [parameter(item, "_tf_device"), *("gpu" for _, gpu in needs if gpu)]
-        no_device = None if wrong_version else _missing(devices) or _all_missing(item)
+        _validate_markers(item)
+        requires_markers = item.iter_markers("tf_requires")
+        requirements = [markers.call(marker, _parse_requires) for marker in requires_markers]
+        for requirement in requirements:
+            if requirement.unmet_version:
+                markers.skip(requirement.unmet_version)
+        missing_device = _missing_device(item, requirements)
     except UsageError as error:
-        fail(f"UsageError: {error}")
-    if no_device and item.config.stash[settings.KEY].require_gpu:
-        fail(f"{no_device}, and --tf-require-gpu is set")
-    reason = wrong_version or no_device
-    if reason:
-        skip(reason)
+        markers.fail(f"UsageError: {error}")
+
+    if not missing_device:
+        return
+    if item.config.stash[settings.KEY].require_gpu:
+        markers.fail(f"{missing_device}, and --tf-require-gpu is set")
+    markers.skip(missing_device)
 
 
 def skip_if_a_device_was_missing(item: pytest.Item) -> None:
-    """After a test that raised nothing: its pass would stand for a GPU that never ran it."""
-    reason = _missing(sorted(ledger.of(item).listed_devices))
+    """Skip a test that raised nothing, if its pass would stand for a GPU that never ran it."""
+    reason = _first_missing(sorted(ledger.for_test(item).listed_devices))
     if reason:
-        skip(f"{reason}; the checks on the other devices passed")
+        markers.skip(f"{reason}; the checks on the other devices passed")
 
 
-def _requires(tf: Any = None, keras: Any = None, gpu: bool = False) -> tuple[str | None, bool]:
-    return unmet_versions("tf_requires", tf, keras), bool(gpu)
+def _validate_markers(item: pytest.Item) -> None:
+    """Read the markers other than `tf_requires`, which raises `UsageError` if one is wrong."""
+    markers.listed_values(item, "tf_formats")
+    markers.listed_values(item, "tf_devices")
+    known_failures.read_markers(item)
 
 
-def _all_missing(item: pytest.Item) -> str | None:
-    """For a test that has all of its marker's devices, such as a `TestCase`'s."""
-    has_all = uses_checks(item) and not parameter(item, "_tf_device")
-    reasons = [_missing([one]) for one in (has_all and in_one_test(item, "tf_devices")) or ()]
-    return reasons[0] if reasons and all(reasons) else None
+def _parse_requires(
+    tf: str | None = None, keras: str | None = None, gpu: bool = False
+) -> _Requirement:
+    return _Requirement(markers.unmet_version("tf_requires", tf, keras), bool(gpu))
 
 
-def _missing(wanted: Sequence[str | None]) -> str | None:
-    if set(wanted) <= {None, "cpu"}:
+def _missing_device(item: pytest.Item, requirements: list[_Requirement]) -> str | None:
+    """Say why the test cannot run, if a device that it needs is missing."""
+    needed = []
+    device_in_id = markers.device_in_id(item)
+    if device_in_id:
+        needed.append(device_in_id)
+    if any(requirement.needs_gpu for requirement in requirements):
+        needed.append("gpu")
+    reason = _first_missing(needed)
+    if reason:
+        return reason
+
+    # A test that pytest cannot parametrise, such as a `TestCase`'s, has all of its marker's
+    # devices. It runs if any of them is present.
+    if markers.uses_checks(item) and not device_in_id:
+        listed = markers.selected_values(item, "tf_devices") or []
+        reasons = [_first_missing([device]) for device in listed]
+        if reasons and all(reasons):
+            return reasons[0]
+    return None
+
+
+def _first_missing(names: Sequence[str]) -> str | None:
+    """Say which of the devices is missing, if any. The CPU alone needs no import of TensorFlow."""
+    if set(names) <= {"cpu"}:
         return None
     from ..subjects import devices
 
-    return next(filter(None, map(devices.missing, filter(None, wanted))), None)
+    for name in names:
+        reason = devices.missing(name)
+        if reason:
+            return reason
+    return None

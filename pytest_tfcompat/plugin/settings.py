@@ -1,4 +1,4 @@
-"""Flags and ini keys, resolved once. A flag beats its ini key."""
+"""Flags and ini keys, resolved once into `Settings`. A flag beats its ini key."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple, TypeVar
 
 import pytest
 
@@ -18,30 +18,77 @@ if sys.version_info >= (3, 8):
 else:
     import importlib_metadata as metadata
 
-#: Name, type of the ini key, what the flag takes, help.
-_OPTIONS: list[tuple[str, Any, str | None, str]] = [
-    ("formats", "linelist", "NAMES", "Formats to check, separated by commas."),
-    ("devices", "linelist", "NAMES", "Devices to check on: cpu, gpu, or names such as /GPU:1."),
-    ("require-gpu", "bool", None, "Fail, instead of skipping, where a GPU is missing."),
-    ("strict", "bool", None, "Fail on every warning that a check does not allow."),
-    ("isolation", "string", "HOW", "Load in a fresh 'process' (the default), or 'none'."),
-    ("timeout", "string", "SECONDS", "Seconds for each load (default: 300)."),
-    ("explain", "string", "SECONDS", "Seconds for experiments on a failed check (default: 120)."),
-    ("load-in", "linelist", "WHERE", "Load in another Python, environment or TensorFlow version."),
-    ("models", "linelist", "PATH", "Make a test of each saved model under this path."),
-    ("discover", "linelist", "PACKAGE", "Check the classes of this package that the tests use."),
-    ("update-baselines", None, None, "Write the baselines that are missing."),
-    ("replace-baselines", None, None, "Write the baselines anew, also those that fail."),
-    ("allow-bytecode", "bool", None, "Load a file whose Lambda layers hold Python bytecode."),
-    ("report", "string", "FILE", "Write every result to this JSON file."),
+_Parsed = TypeVar("_Parsed")
+
+
+class _Option(NamedTuple):
+    """A setting with a flag, an ini key, or both."""
+
+    #: The name of the ini key, and of the flag's value in pytest's config.
+    name: str
+    help: str
+    #: The type of the ini key, as `addini` takes it. None if there is only a flag.
+    ini_type: Any = None
+    #: What the flag takes. None for a switch.
+    metavar: str | None = None
+    has_flag: bool = True
+
+
+_OPTIONS = [
+    _Option("tf_formats", "Formats to check, separated by commas.", "linelist", "NAMES"),
+    _Option(
+        "tf_devices", "Devices to check on: cpu, gpu, or names such as /GPU:1.", "linelist", "NAMES"
+    ),
+    _Option("tf_require_gpu", "Fail, instead of skipping, where a GPU is missing.", "bool"),
+    _Option("tf_strict", "Fail on every warning that a check does not allow.", "bool"),
+    _Option("tf_isolation", "Load in a fresh 'process' (the default), or 'none'.", "string", "HOW"),
+    _Option("tf_timeout", "Seconds for each load (default: 300).", "string", "SECONDS"),
+    _Option(
+        "tf_explain",
+        "Seconds for experiments on a failed check (default: 120).",
+        "string",
+        "SECONDS",
+    ),
+    _Option(
+        "tf_load_in",
+        "Load in another Python, environment or TensorFlow version.",
+        "linelist",
+        "WHERE",
+    ),
+    _Option("tf_models", "Make a test of each saved model under this path.", "linelist", "PATH"),
+    _Option(
+        "tf_discover",
+        "Check the classes of this package that the tests use.",
+        "linelist",
+        "PACKAGE",
+    ),
+    _Option("tf_update_baselines", "Write the baselines that are missing."),
+    _Option("tf_replace_baselines", "Write the baselines anew, also those that fail."),
+    _Option("tf_allow_bytecode", "Load a file whose Lambda layers hold Python bytecode.", "bool"),
+    _Option("tf_report", "Write every result to this JSON file.", "string", "FILE"),
+    _Option(
+        "tf_discover_known",
+        "Classes that --tf-discover is known to fail; globs are allowed.",
+        "linelist",
+        has_flag=False,
+    ),
 ]
-_INI_TYPES = {f"tf_{name.replace('-', '_')}": kind for name, kind, _, _ in _OPTIONS}
-_INI_TYPES["tf_discover_known"] = "linelist"
-_PATH_FLAGS = ("--tf-load-in", "--tf-models", "--tf-report")
-_DISTRIBUTIONS = [f"tensorflow{end}" for end in ("", "-cpu", "-gpu", "-macos")] + ["tf-nightly"]
+_INI_TYPES = {option.name: option.ini_type for option in _OPTIONS}
+_FLAGS_THAT_TAKE_A_PATH = ("--tf-load-in", "--tf-models", "--tf-report")
+_TENSORFLOW_DISTRIBUTIONS = (
+    "tensorflow",
+    "tensorflow-cpu",
+    "tensorflow-gpu",
+    "tensorflow-macos",
+    "tf-nightly",
+)
+#: Matches one version, or several with commas, semicolons or spaces between them.
+_LIST_OF_VERSIONS = r"\d[\w.+-]*([\s,;]+\d[\w.+-]*)*[\s,;]*"
 
 
 class Settings(NamedTuple):
+    """The settings of one run. docs/reference.md describes each, under its flag."""
+
     formats: list[str] | None
     devices: list[str] | None
     #: The settings that came from the command line, which also narrow what markers parametrise.
@@ -61,78 +108,69 @@ class Settings(NamedTuple):
     report: Path | None
 
     def header(self) -> str:
+        """Return the plugin's line in the header of pytest's output."""
         parts = [
             _installed_tensorflow(),
             f"formats {'+'.join(self.formats or ['default'])}",
             f"devices {'+'.join(self.devices or ['cpu'])}",
             f"isolation {self.isolation or 'process'}",
-            *(f"discover {package}" for package in self.discover),
-            *(f"load in {target}" for target in self.load_in),
         ]
+        for package in self.discover:
+            parts.append(f"discover {package}")
+        for interpreter in self.load_in:
+            parts.append(f"load in {interpreter}")
         return f"tfcompat {__version__}: {', '.join(parts)}"
 
 
+#: Finds the run's settings in `config.stash`.
 KEY = pytest.StashKey[Settings]()
 
 
 def add_options(parser: pytest.Parser) -> None:
     group = parser.getgroup("tfcompat", "TensorFlow round trips")
-    for name, ini_type, metavar, help in _OPTIONS:
-        flag: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}
-        if ini_type == "linelist":
-            flag["action"] = "append"
-        group.addoption(f"--tf-{name}", help=help, default=None, **flag)
-        if ini_type:
-            parser.addini(f"tf_{name.replace('-', '_')}", help, type=ini_type, default=None)
-    known = "Classes that --tf-discover is known to fail; globs are allowed."
-    parser.addini("tf_discover_known", known, type="linelist", default=None)
+    for option in _OPTIONS:
+        if option.has_flag:
+            flag = _flag_for(option.name)
+            group.addoption(flag, help=option.help, default=None, **_flag_arguments(option))
+        if option.ini_type:
+            parser.addini(option.name, option.help, type=option.ini_type, default=None)
+
+
+def _flag_for(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _flag_arguments(option: _Option) -> dict[str, str]:
+    """Return the arguments of `addoption` that say what the flag takes."""
+    if option.metavar is None:
+        return {"action": "store_true"}
+    if option.ini_type == "linelist":
+        return {"metavar": option.metavar, "action": "append"}
+    return {"metavar": option.metavar}
 
 
 def read(config: pytest.Config) -> Settings:
+    """Resolve every setting. A wrong one raises pytest's `UsageError`, which says where it is."""
     _refuse_detached_paths(config)
-    flags: set[str] = set()
-
-    def value(name: str, parse: Any) -> Any:
-        flag = config.getoption(name, None)
-        if flag is not None:
-            flags.add(name)
-            return parse(flag, f"--{name.replace('_', '-')}", config.invocation_params.dir)
-        try:
-            ini = _unadorned(_ini(config, name))
-        except (TypeError, ValueError, pytest.UsageError) as error:
-            raise pytest.UsageError(f"the ini key {name}: {error}") from None
-        base = config.inipath.parent if config.inipath else config.rootpath
-        return parse(ini, f"the ini key {name}", base) if ini else None
-
-    def choice(kind: str) -> Any:
-        def parse(given: Any, origin: str, base: Path) -> Any:
-            from .. import options, results
-            from ..formats import table
-
-            try:
-                return (table.parse if kind == "formats" else getattr(options, kind))(given, origin)
-            except results.UsageError as error:
-                raise pytest.UsageError(str(error)) from None
-
-        return parse
-
+    reader = _Reader(config)
     settings = Settings(
-        formats=value("tf_formats", choice("formats")),
-        devices=value("tf_devices", choice("devices")),
-        require_gpu=bool(value("tf_require_gpu", lambda given, *_: given)),
-        strict=bool(value("tf_strict", lambda given, *_: given)),
-        isolation=value("tf_isolation", choice("isolation")),
-        timeout=value("tf_timeout", choice("seconds")),
-        explain=value("tf_explain", choice("budget")),
-        load_in=value("tf_load_in", _interpreters) or [],
-        models=value("tf_models", _model_roots) or [],
-        discover=value("tf_discover", _packages) or [],
-        discover_known=value("tf_discover_known", _classes) or [],
+        formats=reader.parse("tf_formats", _parse_formats),
+        devices=reader.parse("tf_devices", _parse_devices),
+        require_gpu=reader.is_on("tf_require_gpu"),
+        strict=reader.is_on("tf_strict"),
+        isolation=reader.parse("tf_isolation", _parse_isolation),
+        timeout=reader.parse("tf_timeout", _parse_timeout),
+        explain=reader.parse("tf_explain", _parse_budget),
+        load_in=reader.parse("tf_load_in", _parse_interpreters) or [],
+        models=reader.parse("tf_models", _parse_model_roots) or [],
+        discover=reader.parse("tf_discover", _parse_packages) or [],
+        discover_known=reader.parse("tf_discover_known", _parse_class_names) or [],
         update_baselines=bool(config.getoption("tf_update_baselines")),
         replace_baselines=bool(config.getoption("tf_replace_baselines")),
-        allow_bytecode=bool(value("tf_allow_bytecode", lambda given, *_: given)),
-        report=value("tf_report", _report_file),
-        flags=frozenset(flags),
+        allow_bytecode=reader.is_on("tf_allow_bytecode"),
+        report=reader.parse("tf_report", _parse_report_file),
+        # This comes last, since the reader notes each flag as it is read.
+        flags=frozenset(reader.flags),
     )
     if settings.load_in and settings.isolation == "none":
         raise pytest.UsageError(
@@ -141,95 +179,194 @@ def read(config: pytest.Config) -> Settings:
     return settings
 
 
-def _ini(config: pytest.Config, name: str) -> Any:
+class _RawSetting(NamedTuple):
+    """A setting as the user wrote it."""
+
+    value: Any
+    #: The flag or ini key, in the words of an error message.
+    origin: str
+    #: The folder that a relative path in it starts from.
+    folder: Path
+
+    def absolute(self, path: str) -> Path:
+        return Path(os.path.abspath(self.folder / Path(path).expanduser()))
+
+
+class _Reader:
+    """Reads each setting from its flag, or else from its ini key."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        #: The names of the settings that were read from a flag.
+        self.flags: set[str] = set()
+
+    def is_on(self, name: str) -> bool:
+        raw = self._look_up(name)
+        return raw is not None and bool(raw.value)
+
+    def parse(self, name: str, parser: Callable[[_RawSetting], _Parsed]) -> _Parsed | None:
+        """Return what the parser makes of the setting, or None if it is not set."""
+        raw = self._look_up(name)
+        if raw is None:
+            return None
+        from ..results import UsageError
+
+        try:
+            return parser(raw)
+        except UsageError as error:
+            raise pytest.UsageError(str(error)) from None
+
+    def _look_up(self, name: str) -> _RawSetting | None:
+        config = self._config
+        flag_value = config.getoption(name, None)
+        if flag_value is not None:
+            self.flags.add(name)
+            return _RawSetting(flag_value, _flag_for(name), config.invocation_params.dir)
+
+        origin = f"the ini key {name}"
+        try:
+            ini_value = _strip_quotes_and_comments(_read_ini(config, name))
+        except (TypeError, ValueError, pytest.UsageError) as error:
+            raise pytest.UsageError(f"{origin}: {error}") from None
+        if not ini_value:
+            return None
+        folder = config.inipath.parent if config.inipath else config.rootpath
+        return _RawSetting(ini_value, origin, folder)
+
+
+def _read_ini(config: pytest.Config, name: str) -> object:
+    """Like `config.getini`, but more tolerant of the types in pytest's own TOML table.
+
+    That table takes one type for each key, and people write `tf_timeout = 60`.
+    """
     try:
         return config.getini(name)
     except (TypeError, pytest.UsageError):
-        # pytest's own TOML table takes one type for each key, and people write `tf_timeout = 60`.
-        written = internals.INI_VALUES.get(config, {}).get(name)
-        value, kind = getattr(written, "value", None), _INI_TYPES[name]
-        if kind == "linelist" and isinstance(value, str):
+        entry = internals.INI_VALUES.get(config, {}).get(name)
+        value = getattr(entry, "value", None)
+        if _INI_TYPES[name] == "linelist" and isinstance(value, str):
             return [line.strip() for line in value.splitlines() if line.strip()]
         if name in ("tf_timeout", "tf_explain") and isinstance(value, (int, float)):
             return str(value)
-        if isinstance(value, float) or (isinstance(value, list) and float in map(type, value)):
+        if _holds_a_float(value):
             raise TypeError("put versions in quotes: as a number, 2.10 would be 2.1") from None
         raise
 
 
-def _unadorned(ini: Any) -> Any:
-    """Without the quotes and comments that pytest's ini parser leaves in a value."""
-    if isinstance(ini, list):
-        return list(map(_unadorned, ini))
-    return re.sub(r"\s+#\s.*", "", ini).strip("\"'") if isinstance(ini, str) else ini
+def _holds_a_float(value: object) -> bool:
+    if isinstance(value, list):
+        return any(type(element) is float for element in value)
+    return isinstance(value, float)
 
 
-def _path(text: str, base: Path) -> Path:
-    return Path(os.path.abspath(base / Path(text).expanduser()))
+def _strip_quotes_and_comments(value: object) -> object:
+    """Remove the quotes and comments that pytest's ini parser leaves in a value."""
+    if isinstance(value, list):
+        return [_strip_quotes_and_comments(line) for line in value]
+    if isinstance(value, str):
+        return re.sub(r"\s+#\s.*", "", value).strip("\"'")
+    return value
 
 
-def _interpreters(given: list[str], origin: str, base: Path) -> list[str]:
-    found: list[str] = []
-    for text in map(str, given):
-        if _path(text, base).exists():
-            # A test may change the working directory, so paths are fixed now.
-            found.append(str(_path(text, base)))
-        elif re.fullmatch(r"\d[\w.+-]*([\s,;]+\d[\w.+-]*)*[\s,;]*", text):
-            found += re.findall(r"[\w.+-]+", text)
+def _parse_formats(raw: _RawSetting) -> list[str]:
+    from ..formats import table
+
+    return [table.name_of(format) for format in table.parse(raw.value, raw.origin)]
+
+
+def _parse_devices(raw: _RawSetting) -> list[str]:
+    from .. import options
+
+    return options.devices(raw.value, raw.origin)
+
+
+def _parse_isolation(raw: _RawSetting) -> str:
+    from .. import options
+
+    return options.isolation(raw.value, raw.origin)
+
+
+def _parse_timeout(raw: _RawSetting) -> float:
+    from .. import options
+
+    return options.seconds(raw.value, raw.origin)
+
+
+def _parse_budget(raw: _RawSetting) -> float:
+    from .. import options
+
+    return options.budget(raw.value, raw.origin)
+
+
+def _parse_interpreters(raw: _RawSetting) -> list[str]:
+    interpreters: list[str] = []
+    for entry in raw.value:
+        text = str(entry)
+        path = raw.absolute(text)
+        if path.exists():
+            # Keep the absolute path, since a test may change the working directory.
+            interpreters.append(str(path))
+        elif re.fullmatch(_LIST_OF_VERSIONS, text):
+            interpreters += re.findall(r"[\w.+-]+", text)
         else:
-            found.append(text)
-    return found
+            interpreters.append(text)
+    return interpreters
 
 
-def _model_roots(given: list[str], origin: str, base: Path) -> list[Path]:
-    from .. import results
+def _parse_model_roots(raw: _RawSetting) -> list[Path]:
     from ..formats import on_disk
 
-    roots = list(dict.fromkeys(_path(text, base) for text in given))
-    try:
-        for root in roots:
-            on_disk.models_under(root, origin)
-    except results.UsageError as error:
-        raise pytest.UsageError(str(error)) from None
+    roots = list(dict.fromkeys(raw.absolute(text) for text in raw.value))
+    for root in roots:
+        on_disk.models_under(root, raw.origin)  # This raises if the path holds no model.
     return roots
 
 
-def _packages(given: list[str], origin: str, base: Path) -> list[str]:
-    from ..options import words
+def _parse_packages(raw: _RawSetting) -> list[str]:
+    from .. import options
 
-    # As a shell completes the folder or file, or as pip spells the name.
-    names = [re.sub(r"^\./|(/|\.py)$", "", str(one)).replace("-", "_") for one in words(given)]
+    names = []
+    for word in options.words(raw.value):
+        # Accept the name as a shell completes its folder or file, or as pip spells it.
+        name = re.sub(r"^\./|(/|\.py)$", "", str(word))
+        names.append(name.replace("-", "_"))
+    # A setting that names nothing is refused as an empty name.
     for name in names or [""]:
         if not all(part.isidentifier() for part in name.split(".")):
-            raise pytest.UsageError(f"{origin}: name a package as it is imported, not {name!r}")
+            raise pytest.UsageError(f"{raw.origin}: name a package as it is imported, not {name!r}")
     return list(dict.fromkeys(names))
 
 
-def _classes(given: list[str], origin: str, base: Path) -> list[str]:
-    from ..options import words
+def _parse_class_names(raw: _RawSetting) -> list[str]:
+    from .. import options
 
-    # A line may be copied from the list of failed tests.
-    return [str(one).strip("\"'").rpartition("::")[2] for one in words(given)]
+    # A line may be copied from the list of failed tests, where it starts with `tfcompat::`.
+    return [str(word).strip("\"'").rpartition("::")[2] for word in options.words(raw.value)]
 
 
-def _report_file(given: str, origin: str, base: Path) -> Path:
-    file = _path(given, base)
+def _parse_report_file(raw: _RawSetting) -> Path:
+    file = raw.absolute(raw.value)
     if file.is_dir():
-        raise pytest.UsageError(f"{origin}: {file} is a folder; name a file")
+        raise pytest.UsageError(f"{raw.origin}: {file} is a folder; name a file")
     return file
 
 
 def _refuse_detached_paths(config: pytest.Config) -> None:
-    """pytest looks for its ini file before it knows our flags, and reads `PATH` as a test path."""
-    arguments = list(map(str, config.invocation_params.args))
+    """Refuse `--flag PATH`, with a space, for a path that exists.
+
+    pytest looks for its ini file before it knows the plugin's flags, and so takes `PATH` for a
+    path to collect tests from.
+    """
+    arguments = [str(argument) for argument in config.invocation_params.args]
     for flag, following in zip(arguments, arguments[1:]):
-        if flag in _PATH_FLAGS and (config.invocation_params.dir / following).exists():
+        if flag in _FLAGS_THAT_TAKE_A_PATH and (config.invocation_params.dir / following).exists():
             reason = "after a space, pytest takes the path for tests and can miss your ini file"
             raise pytest.UsageError(f"write {flag}={following}: {reason}")
 
 
 def _installed_tensorflow() -> str:
-    for name in _DISTRIBUTIONS:
+    """Return the name and version of TensorFlow's distribution, without importing it."""
+    for name in _TENSORFLOW_DISTRIBUTIONS:
         try:
             return f"{name} {metadata.version(name)}"
         except metadata.PackageNotFoundError:

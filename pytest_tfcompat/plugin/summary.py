@@ -1,9 +1,9 @@
-"""Gathers every test's checks, in the controller: the terminal summary and `--tf-report`."""
+"""Gathers every test's checks in the controller, for the terminal summary and `--tf-report`."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -16,129 +16,163 @@ from .own_faults import contained
 if TYPE_CHECKING:
     from ..report.runs import Entry
 
-#: On a test report: its ledger, as JSON text.
-ATTRIBUTE = "tfcompat"
-INCOMPLETE = "the summary and the JSON report are incomplete"
-_PHASE_RANK = ("passed", "skipped", "xfailed", "failed", "error")
+#: The attribute of a test report that holds a `ledger.Attachment`, as JSON text.
+ATTACHMENT_ATTRIBUTE = "tfcompat"
+#: The effect of a fault in writing or reading an attachment.
+SUMMARY_INCOMPLETE = "the summary and the JSON report are incomplete"
+#: From best to worst. A test has the worst outcome of its three phases.
+_OUTCOMES = ("passed", "skipped", "xfailed", "failed", "error")
 
 
 class Summary:
+    """The plugin that reads each test's reports, and prints and writes them when the run ends."""
+
     def __init__(self, config: pytest.Config) -> None:
-        self._config, self._settings = config, config.stash[settings.KEY]
+        self._config = config
+        self._settings = config.stash[settings.KEY]
+        #: The outcome of every test, by node id.
         self._outcomes: dict[str, str] = {}
-        self._tests: dict[str, Entry] = {}
-        #: For each test that uses a fixture of ours: the format in its id, if any.
+        #: The tests that have an attachment, or all tests under `--tf-report`, by node id.
+        self._entries: dict[str, Entry] = {}
+        #: For each test that uses a fixture of the plugin's: the format in its id, if any.
         self._formats: dict[str, str | None] = {}
-        #: For each test: the time that the parts of each of its checks took.
+        #: For each test: the seconds that the parts of each of its checks took.
         self._seconds: dict[str, list[dict[str, float]]] = {}
-        self._baselines: set[str] = set()
-        self._replaced: dict[str, str] = {}
+        self._used_baselines: set[str] = set()
+        #: For each baseline that was replaced, by its folder: how the old one failed.
+        self._replaced_baselines: dict[str, str] = {}
         self._runtime = Runtime()
-        self._problem: str | None = None
-        self._finished = self._deselected = False
+        #: Why the JSON report could not be written, if it could not.
+        self._report_problem: str | None = None
+        self._ran_to_the_end = False
+        self._has_deselected = False
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
-        self._deselected |= bool(items)
+        if items:
+            self._has_deselected = True
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed and self._settings.report:
-            test = self._test(report.nodeid)
-            test.outcome = "error" if report.failed else "skipped"
-            with contained(self._config, INCOMPLETE):
-                test.message = _message(report)
+        """List a file that failed to import, or was skipped as a whole, in the JSON report."""
+        if report.passed or not self._settings.report:
+            return
+        entry = self._entry_for(report.nodeid)
+        entry.outcome = "error" if report.failed else "skipped"
+        with contained(self._config, SUMMARY_INCOMPLETE):
+            entry.message = _message(report)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        with contained(self._config, INCOMPLETE):
-            self._add(report)
-
-    def _add(self, report: pytest.TestReport) -> None:
-        outcome = _outcome(report)
-        so_far = self._outcomes.get(report.nodeid, "passed")
-        is_worst = _PHASE_RANK.index(outcome) >= _PHASE_RANK.index(so_far)
-        if is_worst:
-            self._outcomes[report.nodeid] = outcome
-        if not hasattr(report, ATTRIBUTE) and not self._settings.report:
-            return
-        test = self._test(report.nodeid)
-        if is_worst:
-            test.outcome, test.message = outcome, _message(report)
-            test.unchecked = unchecked.is_marked(report)
-        if hasattr(report, ATTRIBUTE):
-            from .ledger import read_attachment
-
-            attached = read_attachment(getattr(report, ATTRIBUTE))
-            test.checks += attached.checks
-            self._seconds.setdefault(test.id, []).extend(attached.seconds)
-            if attached.uses_checks:
-                self._formats[test.id] = attached.format
-            self._baselines.update(attached.baselines)
-            self._replaced.update(attached.replaced)
-            self._runtime = attached.runtime or self._runtime
+        with contained(self._config, SUMMARY_INCOMPLETE):
+            self._add_phase(report)
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        stopped = session.shouldstop or session.shouldfail
-        ended_well = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-        self._finished = ended_well and not stopped
-        if self._settings.report and not self._config.getoption("collectonly"):
-            self._problem = "the report was not written"
-            with contained(self._config, self._problem):
-                self._problem = self._write_report(self._settings.report)
-            if self._problem:
-                session.exitstatus = pytest.ExitCode.USAGE_ERROR
+        was_stopped = session.shouldstop or session.shouldfail
+        ended_normally = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        self._ran_to_the_end = ended_normally and not was_stopped
+        if not self._settings.report or self._config.getoption("collectonly"):
+            return
+        # This problem stands if a fault of the plugin's ends the block.
+        self._report_problem = "the report was not written"
+        with contained(self._config, self._report_problem):
+            self._report_problem = self._write_report(self._settings.report)
+        if self._report_problem:
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         with contained(self._config, "the summary is missing"):
-            lines = self._table() + self._unused_baselines()
-            for folder, failure in sorted(self._replaced.items()):
-                lines += [f"replaced a baseline that had failed: {folder}", f"  {failure}"]
+            lines = self._table_of_formats() + self._remarks_on_unused_baselines()
+            for folder, failure in sorted(self._replaced_baselines.items()):
+                lines.append(f"replaced a baseline that had failed: {folder}")
+                lines.append(f"  {failure}")
             if self._settings.report:
-                lines.append(self._problem or f"report: {self._settings.report}")
+                lines.append(self._report_problem or f"report: {self._settings.report}")
+
             if lines:
                 terminalreporter.section("tfcompat")
             for line in lines:
                 terminalreporter.line(printable_lines(line))
 
+    def _add_phase(self, report: pytest.TestReport) -> None:
+        outcome = _outcome(report)
+        outcome_so_far = self._outcomes.get(report.nodeid, "passed")
+        is_worst = _OUTCOMES.index(outcome) >= _OUTCOMES.index(outcome_so_far)
+        if is_worst:
+            self._outcomes[report.nodeid] = outcome
+
+        has_attachment = hasattr(report, ATTACHMENT_ATTRIBUTE)
+        if not has_attachment and not self._settings.report:
+            return
+        entry = self._entry_for(report.nodeid)
+        if is_worst:
+            entry.message = _message(report)
+            entry.outcome = outcome
+            entry.unchecked = unchecked.is_marked(report)
+        if has_attachment:
+            self._add_attachment(entry, getattr(report, ATTACHMENT_ATTRIBUTE))
+
+    def _add_attachment(self, entry: Entry, text: str) -> None:
+        from .ledger import read_attachment
+
+        attachment = read_attachment(text)
+        entry.checks += attachment.checks
+        self._seconds.setdefault(entry.id, []).extend(attachment.seconds)
+        if attachment.uses_checks:
+            self._formats[entry.id] = attachment.format
+        self._used_baselines.update(attachment.baselines)
+        self._replaced_baselines.update(attachment.replaced)
+        if attachment.runtime:
+            self._runtime = attachment.runtime
+
+    def _entry_for(self, nodeid: str) -> Entry:
+        from ..report.runs import Entry
+
+        return self._entries.setdefault(nodeid, Entry(nodeid, "passed", ""))
+
     def _write_report(self, file: Path) -> str | None:
-        """Returns the problem, if there is one."""
+        """Write the JSON report. Return the problem, if there is one."""
         from ..report import runs
         from ..results import UsageError
 
         try:
-            runs.write(file, self._runtime, self._tests.values(), self._finished)
+            runs.write(file, self._runtime, self._entries.values(), self._ran_to_the_end)
         except UsageError as error:
             return str(error)
         return None
 
-    def _test(self, nodeid: str) -> Entry:
-        from ..report.runs import Entry
-
-        return self._tests.setdefault(nodeid, Entry(nodeid, "passed", ""))
-
-    def _table(self) -> list[str]:
+    def _table_of_formats(self) -> list[str]:
         if not self._formats:
             return []
         from ..formats.table import FORMATS
         from ..report import by_format
 
-        tests = [test for test in self._tests.values() if test.id in self._formats]
+        entries = [entry for entry in self._entries.values() if entry.id in self._formats]
         verbose = self._config.getoption("verbose") > 0
-        times = by_format.times(self._seconds, list(FORMATS)) if verbose else []
-        return [*times, *by_format.lines(tests, self._formats, list(FORMATS), verbose)]
+        lines: list[str] = []
+        if verbose:
+            lines += by_format.times(self._seconds, list(FORMATS))
+        lines += by_format.lines(entries, self._formats, list(FORMATS), verbose)
+        return lines
 
-    def _unused_baselines(self) -> list[str]:
+    def _remarks_on_unused_baselines(self) -> list[str]:
         root = self._config.rootpath
-        folders = {nodeid.partition("::")[0].rpartition("/")[0] for nodeid in self._outcomes}
-        if not any((root / folder / "__tfcompat__").is_dir() for folder in folders):
+        test_files = {nodeid.partition("::")[0] for nodeid in self._outcomes}
+        test_folders = {file.rpartition("/")[0] for file in test_files}
+        if not any((root / folder / "__tfcompat__").is_dir() for folder in test_folders):
             return []
-        from .baseline_folders import remarks
+        from .baseline_folders import remarks_on_unused
 
-        flags = self._settings.flags & {"tf_formats", "tf_devices"}
-        narrowed = early_start.selects(self._config) or flags or self._deselected
-        complete = self._finished and not narrowed
-        return list(remarks(root, self._outcomes, self._baselines, complete))
+        return remarks_on_unused(root, self._outcomes, self._used_baselines, self._is_whole_run())
+
+    def _is_whole_run(self) -> bool:
+        """Whether every test of the collected files has run, for all formats and devices."""
+        if early_start.selects_tests(self._config) or self._has_deselected:
+            return False
+        if "tf_formats" in self._settings.flags or "tf_devices" in self._settings.flags:
+            return False
+        return self._ran_to_the_end
 
 
 def _outcome(report: pytest.TestReport) -> str:
+    """Return the one of `_OUTCOMES` that this phase had."""
     if report.failed:
         is_error = report.when in ("setup", "teardown") or unchecked.is_marked(report)
         return "error" if is_error else "failed"
@@ -147,10 +181,14 @@ def _outcome(report: pytest.TestReport) -> str:
     return "passed"
 
 
-def _message(report: Any) -> str:
+def _message(report: pytest.TestReport | pytest.CollectReport) -> str:
+    """Return the reason for an xfail or a skip, or the message of a failure."""
     if hasattr(report, "wasxfail"):
         return str(report.wasxfail)
     if isinstance(report.longrepr, (tuple, list)):
+        # pytest describes a skip by its file, line and reason.
         return str(report.longrepr[2]).replace("Skipped: ", "", 1)
     crash = internals.CRASH.get(report.longrepr)
-    return str(crash.message if crash else report.longreprtext)
+    if crash:
+        return str(crash.message)
+    return str(report.longreprtext)

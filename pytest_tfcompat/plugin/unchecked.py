@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 import pytest
 
-#: On a test report: True for such a test. pytest still counts it as failed.
+#: The attribute that is True on the report of such a test. pytest still counts it as failed.
 ATTRIBUTE = "tfcompat_unchecked"
-#: What pytest's terminal shows of it.
-STATUS = "failed", "?", "NOT CHECKED"
-#: What a JUnit file shows of it.
-PROPERTY = "tfcompat", "not checked"
+#: The category, letter and word that pytest's terminal shows for such a test.
+TERMINAL_STATUS = "failed", "?", "NOT CHECKED"
+#: The name and value of the property that such a test has in a JUnit file.
+JUNIT_PROPERTY = "tfcompat", "not checked"
 
 
-def ended_so(call: pytest.CallInfo[None]) -> bool:
+def could_not_check(call: pytest.CallInfo[None]) -> bool:
+    """Whether this phase of a test ended in a `UsageError` or a `PluginError`."""
+    # Neither can have been raised unless their module is imported.
     results = sys.modules.get("pytest_tfcompat.results")
     if call.excinfo is None or results is None:
         return False
     error: BaseException | None = call.excinfo.value
     if isinstance(error, pytest.fail.Exception):
-        error = error.__context__  # The plugin's own tests fail this way, to show no frames.
+        # To show no traceback, the plugin calls `markers.fail` while it handles the real error.
+        error = error.__context__
     return isinstance(error, (results.UsageError, results.PluginError))
 
 
-def is_marked(report: Any) -> bool:
+def is_marked(report: pytest.TestReport) -> bool:
     return bool(report.failed and getattr(report, ATTRIBUTE, False))

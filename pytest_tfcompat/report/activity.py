@@ -11,8 +11,9 @@ from typing import Callable, Iterator
 
 from ..text import printable
 
-#: The parts of a check that belong to no format.
-ORIGINAL, EXPLAINING = "original", "explaining"
+# The names of the two parts of a check that belong to no format.
+ORIGINAL = "original"
+EXPLAINING = "explaining"
 
 
 def _print(news: str) -> None:
@@ -21,48 +22,63 @@ def _print(news: str) -> None:
 
 @dataclass
 class Activity:
-    #: Gives the user news at once, where it cannot wait for the report.
+    """The progress of one check. The functions below update that of the running check."""
+
+    #: Shows the user news that cannot wait for the report.
     tell: Callable[[str], None] = field(default=_print)
+    #: The present step, as the status line shows it.
     doing: str = "starting"
-    #: While something else writes to the terminal.
+    #: True while something else writes to the terminal, so that the status line must not.
     is_hidden: bool = False
-    #: By format, or by another part of the check.
+    #: The time spent on each format, and on each other part of the check.
     seconds: dict[str, float] = field(default_factory=dict)
 
 
-_current: contextvars.ContextVar[Activity] = contextvars.ContextVar("activity")
+_running: contextvars.ContextVar[Activity] = contextvars.ContextVar("activity")
+
+
+def _current() -> Activity:
+    """The activity that is being recorded. Outside `recorded`, a new one that nobody reads."""
+    return _running.get(Activity())
 
 
 @contextlib.contextmanager
 def recorded(tell: Callable[[str], None] = _print) -> Iterator[Activity]:
+    """Records the block in a new `Activity`."""
     activity = Activity(tell)
-    token = _current.set(activity)
+    token = _running.set(activity)
     try:
         yield activity
     finally:
-        _current.reset(token)
+        _running.reset(token)
 
 
 def tell(news: str) -> None:
-    _current.get(Activity()).tell(f"tfcompat: {printable(news)}")
+    """Shows the user a line at once."""
+    _current().tell(f"tfcompat: {printable(news)}")
 
 
 def begin(doing: str) -> None:
-    _current.get(Activity()).doing = doing
+    """Sets the step that the status line shows."""
+    _current().doing = doing
 
 
 def spent(part: str, seconds: float) -> None:
-    totals = _current.get(Activity()).seconds
+    """Adds to the time that a part of the check has taken."""
+    totals = _current().seconds
     totals[part] = totals.get(part, 0.0) + seconds
 
 
 @contextlib.contextmanager
 def timed(part: str, doing: str) -> Iterator[None]:
-    """Steps inside the block, such as the saves of an experiment, count as this part alone."""
+    """Shows the block as the step `doing`, and adds its time to `part`.
+
+    Steps inside the block, such as the saves of an experiment, are neither shown nor timed apart.
+    """
     begin(doing)
     start = time.perf_counter()
     try:
-        with recorded(_current.get(Activity()).tell):
+        with recorded(_current().tell):
             yield
     finally:
         spent(part, time.perf_counter() - start)

@@ -1,11 +1,10 @@
-"""The matrix as one page that needs no other file and no script."""
+"""The matrix as one HTML page, which needs no other file and no script."""
 
 from __future__ import annotations
 
 from html import escape
-from typing import Iterable
 
-from .matrix import Cell, Matrix
+from .matrix import Cell, Column, Matrix
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -36,11 +35,8 @@ body:has(#only-red:checked) tbody tr:not(:has(.failed, .error, .unchecked)) { di
 
 
 def render(matrix: Matrix) -> str:
-    heads = "".join(
-        f'<th scope="col">{escape(column.title)}<small>{matrix.totals(column)}</small></th>'
-        for column in matrix.columns
-    )
-    rows = "".join(_row(id, map(cells.get, matrix.columns)) for id, cells in matrix.rows.items())
+    heads = "".join(_head(column, matrix) for column in matrix.columns)
+    rows = "".join(_row(test_id, matrix) for test_id in matrix.rows)
     return f"""{_HEAD}<p>{len(matrix.rows)} tests, {len(matrix.red_cells())} red cells.
 Click a cell for its message.
 <label><input type="checkbox" id="only-red"> Only tests that failed or were not checked</label></p>
@@ -53,14 +49,24 @@ Click a cell for its message.
 """
 
 
-def _row(test: str, cells: Iterable[Cell | None]) -> str:
-    return f'<tr><th scope="row">{escape(test)}</th>{"".join(map(_cell, cells))}</tr>\n'
+def _head(column: Column, matrix: Matrix) -> str:
+    return f'<th scope="col">{escape(column.title)}<small>{matrix.totals(column)}</small></th>'
+
+
+def _row(test_id: str, matrix: Matrix) -> str:
+    cells = "".join(_cell(matrix.rows[test_id].get(column)) for column in matrix.columns)
+    return f'<tr><th scope="row">{escape(test_id)}</th>{cells}</tr>\n'
 
 
 def _cell(cell: Cell | None) -> str:
+    """The word of a cell. If it has a message or warnings, a click on the word shows them."""
     if cell is None:
         return "<td>-</td>"
-    lines = [cell.message, *(f"warning: {warning}" for warning in cell.warnings)]
-    text = "\n".join(filter(None, lines))
-    details = f"<details><summary>{cell.word}</summary><pre>{escape(text)}</pre></details>"
-    return f'<td class="{cell.outcome}">{details if text else cell.word}</td>'
+    lines = [f"warning: {warning}" for warning in cell.warnings]
+    if cell.message:
+        lines.insert(0, cell.message)
+    content = cell.word
+    if lines:
+        text = escape("\n".join(lines))
+        content = f"<details><summary>{cell.word}</summary><pre>{text}</pre></details>"
+    return f'<td class="{cell.outcome}">{content}</td>'

@@ -8,35 +8,47 @@ import re
 from ..text import printable
 from .matrix import Cell, Matrix
 
+#: The characters that Markdown gives a meaning. An underscore inside a word is no emphasis, and
+#: test names are full of those, so they are not escaped.
+_MARKUP = re.compile(r"[\\`*\[\]|~#!$@]|(?<![^\W_])_|_(?![^\W_])")
+
 
 def render(matrix: Matrix) -> str:
-    heads = ["test", *(escape(column.title) for column in matrix.columns)]
-    lines = [_row(heads), _row(["---"] * len(heads))]
-    for test, cells in matrix.rows.items():
-        lines.append(_row([escape(test), *(_word(cells.get(one)) for one in matrix.columns)]))
-    lines.append("")
-    lines += [f"- {escape(column.title)}: {matrix.totals(column)}" for column in matrix.columns]
-    for test, column, cell in matrix.red_cells():
-        lines += ["", f"### {escape(test)} on {escape(column.title)}: {cell.word}", ""]
-        # An indented block cannot be closed by anything in the text.
+    lines = [*_table(matrix), ""]
+    for column in matrix.columns:
+        lines.append(f"- {escape(column.title)}: {matrix.totals(column)}")
+    for test_id, column, cell in matrix.red_cells():
+        lines += ["", f"### {escape(test_id)} on {escape(column.title)}: {cell.word}", ""]
+        # The message is an indented code block, since nothing in its text can close one.
         lines += [f"    {printable(line)}" for line in cell.message.splitlines()]
-    if matrix.warnings():
+    warnings = matrix.warnings()
+    if warnings:
         lines += ["", "### Warnings", ""]
-    for test, column, warning in matrix.warnings():
-        lines.append(f"- {escape(test)} on {escape(column.title)}: {escape(warning)}")
+    for test_id, column, warning in warnings:
+        lines.append(f"- {escape(test_id)} on {escape(column.title)}: {escape(warning)}")
     return "\n".join(lines) + "\n"
 
 
 def escape(text: str) -> str:
-    # An underscore inside a word is no emphasis, and test names are full of them.
-    markup = r"[\\`*\[\]|~#!$@]|(?<![^\W_])_|_(?![^\W_])"
-    return re.sub(markup, r"\\\g<0>", html.escape(printable(text), quote=False))
+    """Makes any text show literally, on one line."""
+    return _MARKUP.sub(r"\\\g<0>", html.escape(printable(text), quote=False))
+
+
+def _table(matrix: Matrix) -> list[str]:
+    heads = ["test", *(escape(column.title) for column in matrix.columns)]
+    lines = [_row(heads), _row(["---"] * len(heads))]
+    for test_id, cells in matrix.rows.items():
+        words = [_word(cells.get(column)) for column in matrix.columns]
+        lines.append(_row([escape(test_id), *words]))
+    return lines
 
 
 def _word(cell: Cell | None) -> str:
     if cell is None:
         return "-"
-    return f"**{cell.word}**" if cell.is_red else cell.word
+    if cell.is_red:
+        return f"**{cell.word}**"
+    return cell.word
 
 
 def _row(cells: list[str]) -> str:

@@ -7,20 +7,23 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Iterable, List
+from typing import Any, Iterable, List
 
 from ..bundle import records
 from ..results import Notice, Result, UsageError
 from ..versions import Runtime, __version__
 
+#: The version of the file format.
 VERSION = 1
+#: What pytest can make of a test.
 OUTCOMES = ("skipped", "passed", "xfailed", "failed", "error")
+#: Marks a JSON file as one of these reports.
 _KIND = "pytest-tfcompat-report"
 
 
 @dataclass(frozen=True)
 class ResultEntry(Result):
-    #: Whether a `tf_known_failure` expects it.
+    #: Whether a `tf_known_failure` marker expects this failure.
     known: bool = False
 
 
@@ -35,6 +38,8 @@ class WarningEntry:
 
 @dataclass(frozen=True)
 class CheckEntry:
+    """One check that a test made. `model` is what the summary calls the model."""
+
     model: str
     results: List[ResultEntry]
     warnings: List[WarningEntry]
@@ -42,19 +47,22 @@ class CheckEntry:
 
 @dataclass
 class Entry:
-    """One test."""
+    """One test, with pytest's id for it. `outcome` is one of `OUTCOMES`."""
 
     id: str
     outcome: str
     message: str
     checks: List[CheckEntry] = field(default_factory=list)
-    #: Whether it is an error because a check could not be made.
+    #: Whether the outcome is an error because a check could not be made.
     unchecked: bool = False
 
 
 @dataclass(frozen=True)
 class Run:
+    """The contents of a report file."""
+
     runtime: Runtime
+    #: False if pytest stopped early.
     complete: bool
     tests: List[Entry]
 
@@ -66,27 +74,32 @@ def write(file: Path, runtime: Runtime, tests: Iterable[Entry], complete: bool) 
 
 
 def read(file: Path) -> Run:
+    """Raises a UsageError for a file that is missing, damaged, too new, or no report at all."""
+    stored = _read_json(file)
+    is_report = isinstance(stored, dict) and stored.get("kind") == _KIND
+    if not is_report or not isinstance(stored.get("version"), int):
+        raise UsageError(f"{file} is no --tf-report file")
+    if stored["version"] > VERSION:
+        problem = f"{file} has report format version {stored['version']}"
+        raise UsageError(f"{problem}; this plugin reads up to version {VERSION}: upgrade it")
+    with contextlib.suppress(TypeError, ValueError):
+        run = records.from_json(Run, stored)
+        if all(test.outcome in OUTCOMES for test in run.tests):
+            return run
+    raise UsageError(f"{file} is damaged: its runtime or one of its tests is incomplete")
+
+
+def _read_json(file: Path) -> Any:
     try:
-        run = json.loads(file.read_bytes())
+        return json.loads(file.read_bytes())
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
     except ValueError as error:
         raise UsageError(f"{file} is no --tf-report file, or is damaged: {error}") from None
-    is_report = isinstance(run, dict) and run.get("kind") == _KIND
-    if not is_report or not isinstance(run.get("version"), int):
-        raise UsageError(f"{file} is no --tf-report file")
-    if run["version"] > VERSION:
-        newer = f"{file} has report format version {run['version']}"
-        raise UsageError(f"{newer}; this plugin reads up to version {VERSION}: upgrade it")
-    with contextlib.suppress(TypeError, ValueError):
-        whole = records.from_json(Run, run)
-        if all(test.outcome in OUTCOMES for test in whole.tests):
-            return whole
-    raise UsageError(f"{file} is damaged: its runtime or one of its tests is incomplete")
 
 
 def write_whole(file: Path, text: str) -> None:
-    """The old file stays until the new one is complete."""
+    """Writes a file in one step: an older one stays as it is until the new one is complete."""
     partial = file.with_name(f".{file.name}.{os.getpid()}")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -1,10 +1,14 @@
-"""Words each kind of finding. Nothing reads these texts again, so they can change freely."""
+"""Turns each kind of finding into a sentence. No code reads the sentences, so they may change.
+
+A `Difference` registers its wording with `how_it_differs`. Any other finding has a row in
+`_TEMPLATES`, or registers a function with `sentence` if filling in its fields is not enough.
+"""
 
 from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..bundle import observation
 from ..findings import differences, kinds, verdicts
@@ -18,12 +22,13 @@ _MOST_DIFF_LINES = 24
 
 
 class Sides(NamedTuple):
-    """The words that follow a value of each side."""
+    """The words that say which side of a comparison a value is from."""
 
     expected: str
     seen: str
 
-    def of(self, expected: object, seen: object) -> str:
+    def both(self, expected: object, seen: object) -> str:
+        """Shows the two values, as in "3 saved, 4 loaded"."""
         return f"{expected} {self.expected}, {seen} {self.seen}"
 
 
@@ -31,6 +36,7 @@ ROUND_TRIP = Sides("saved", "loaded")
 MATCH = Sides("in the reference", "in the subject")
 BASELINE = Sides("in the baseline", "today")
 
+#: For each call of the model, the words that end a sentence about it.
 _CALLS = {
     observation.FIRST: "",
     observation.SECOND: " on a second call",
@@ -45,7 +51,7 @@ _CALLS = {
     observation.PIXELS: " on inputs from 0 to 255",
     observation.LARGE: " on inputs 1000 times as large",
 }
-#: Each quantity without a name, and with one.
+#: What to call each quantity: if its place has no name, and if it has one.
 _PLACES = {
     Quantity.OUTPUT: ("the output", "output {!r}"),
     Quantity.MASK: ("the output's mask", "the output's mask"),
@@ -63,109 +69,124 @@ _PLACES = {
 
 
 def on_call(call: str) -> str:
-    """Completes a sentence about one of the calls."""
+    """The words that end a sentence about a call. If there are any, they start with a space."""
     return _CALLS.get(call, f" on the call {call!r}")
 
 
 def place(where: Place) -> str:
-    bare, named = _PLACES[where.quantity]
-    title = named.format(where.name) if where.name else bare
-    return f"{title} (its {where.component})" if where.component else title
+    """Names the value that differs, as in "output 'boxes' (its row splits)"."""
+    unnamed, named = _PLACES[where.quantity]
+    title = named.format(where.name) if where.name else unnamed
+    if where.component:
+        title += f" (its {where.component})"
+    return title
 
 
 def notice(finding: Finding) -> Notice:
+    """The sentence of a finding together with its id, as a warning shows it."""
     return Notice(str(verdicts.id_of(finding)), sentence(finding))
 
 
 def smallest_tolerance(passing: SmallestTolerance) -> str:
     line = f"smallest tolerance that passes: rtol={_round_up(passing.rtol)}"
     line += f" or atol={_round_up(passing.atol)}"
-    return f"{line} (the default allows this much rounding)" if passing.is_usual else line
+    if passing.is_usual:
+        line += " (the default allows this much rounding)"
+    return line
 
 
 def some(names: list[str], most: int = _MOST_NAMES) -> str:
+    """Lists the first `most` names, and counts the rest."""
     listed = ", ".join(names[:most])
-    return f"{listed} and {len(names) - most} more" if len(names) > most else listed
+    if len(names) > most:
+        listed += f" and {len(names) - most} more"
+    return listed
 
 
 @functools.singledispatch
 def how_it_differs(difference: Difference, sides: Sides) -> str:
-    """Follows the `place` of the difference."""
+    """Says how the two sides differ. A message puts this after the `place` of the difference."""
     raise NotImplementedError(type(difference).__name__)
 
 
 @how_it_differs.register(differences.OtherStructure)
-def _other_structure(found: differences.OtherStructure, sides: Sides) -> str:
-    return sides.of(found.expected, found.seen)
+def _other_structure(difference: differences.OtherStructure, sides: Sides) -> str:
+    return sides.both(difference.expected, difference.seen)
 
 
 @how_it_differs.register(differences.OtherDtype)
-def _other_dtype(found: differences.OtherDtype, sides: Sides) -> str:
-    return f"dtype {sides.of(found.expected, found.seen)}"
+def _other_dtype(difference: differences.OtherDtype, sides: Sides) -> str:
+    return f"dtype {sides.both(difference.expected, difference.seen)}"
 
 
 @how_it_differs.register(differences.OtherShape)
-def _other_shape(found: differences.OtherShape, sides: Sides) -> str:
-    return f"shape {sides.of(tuple(found.expected), tuple(found.seen))}"
+def _other_shape(difference: differences.OtherShape, sides: Sides) -> str:
+    return f"shape {sides.both(tuple(difference.expected), tuple(difference.seen))}"
 
 
 @how_it_differs.register(differences.UnequalItems)
-def _unequal_items(found: differences.UnequalItems, sides: Sides) -> str:
-    values = sides.of(found.expected, found.seen)
-    return f"{found.wrong} of {found.total} values differ; first at {found.at}: {values}"
+def _unequal_items(difference: differences.UnequalItems, sides: Sides) -> str:
+    values = sides.both(difference.expected, difference.seen)
+    count = f"{difference.wrong} of {difference.total} values differ"
+    return f"{count}; first at {difference.at}: {values}"
 
 
 @how_it_differs.register(differences.BeyondTolerance)
-def _beyond_tolerance(found: differences.BeyondTolerance, sides: Sides) -> str:
-    values = f"{sides.of(found.expected, found.seen)} (allowed {found.allowed:.2g})"
-    if not found.at:
+def _beyond_tolerance(difference: differences.BeyondTolerance, sides: Sides) -> str:
+    values = (
+        f"{sides.both(difference.expected, difference.seen)} (allowed {difference.allowed:.2g})"
+    )
+    if not difference.at:  # The array is a scalar.
         return values
-    return f"{found.wrong} of {found.total} values differ; largest at {found.at}: {values}"
+    count = f"{difference.wrong} of {difference.total} values differ"
+    return f"{count}; largest at {difference.at}: {values}"
 
 
 @how_it_differs.register(differences.OtherTopClass)
-def _other_top_class(found: differences.OtherTopClass, sides: Sides) -> str:
-    agreeing = found.total - found.wrong
-    return f"the top class agrees in {agreeing} of {found.total} rows (top1={found.needed:g})"
+def _other_top_class(difference: differences.OtherTopClass, sides: Sides) -> str:
+    agreeing = f"{difference.total - difference.wrong} of {difference.total} rows"
+    return f"the top class agrees in {agreeing} (top1={difference.needed:g})"
 
 
 @how_it_differs.register(differences.RandomOverflow)
-def _random_overflow(found: differences.RandomOverflow, sides: Sides) -> str:
+def _random_overflow(difference: differences.RandomOverflow, sides: Sides) -> str:
     return "random and finite before, now NaN or infinite"
 
 
 @how_it_differs.register(differences.NoLongerRandom)
-def _no_longer_random(found: differences.NoLongerRandom, sides: Sides) -> str:
+def _no_longer_random(difference: differences.NoLongerRandom, sides: Sides) -> str:
     return "it was random, and now gives the same values on every call"
 
 
 @how_it_differs.register(differences.MissingVariable)
-def _missing_variable(found: differences.MissingVariable, sides: Sides) -> str:
-    return f"it is missing: {sides.of(found.expected_count, found.seen_count)}"
+def _missing_variable(difference: differences.MissingVariable, sides: Sides) -> str:
+    return f"it is missing: {sides.both(difference.expected_count, difference.seen_count)}"
 
 
 @how_it_differs.register(differences.SurplusVariables)
-def _surplus_variables(found: differences.SurplusVariables, sides: Sides) -> str:
-    return f"{sides.of(found.expected_count, found.seen_count)}; new: {some(found.names, 5)}"
+def _surplus_variables(difference: differences.SurplusVariables, sides: Sides) -> str:
+    counts = sides.both(difference.expected_count, difference.seen_count)
+    return f"{counts}; new: {some(difference.names, 5)}"
 
 
 @how_it_differs.register(differences.OtherTrainable)
-def _other_trainable(found: differences.OtherTrainable, sides: Sides) -> str:
-    if found.place.quantity is Quantity.GRADIENT:
-        return f"only the {'reference' if found.was_trainable else 'subject'} trains this weight"
-    if found.was_trainable:
+def _other_trainable(difference: differences.OtherTrainable, sides: Sides) -> str:
+    if difference.place.quantity is Quantity.GRADIENT:
+        side = "reference" if difference.was_trainable else "subject"
+        return f"only the {side} trains this weight"
+    if difference.was_trainable:
         return "it was trainable, and is frozen"
     return "it was frozen, and is trainable"
 
 
 @how_it_differs.register(differences.OtherProgress)
-def _other_progress(found: differences.OtherProgress, sides: Sides) -> str:
-    return f"{found.expected:g} without the reload, {found.seen:g} with it"
+def _other_progress(difference: differences.OtherProgress, sides: Sides) -> str:
+    return f"{difference.expected:g} without the reload, {difference.seen:g} with it"
 
 
 @how_it_differs.register(differences.Absent)
-def _absent(found: differences.Absent, sides: Sides) -> str:
-    if found.place.quantity is Quantity.METRIC:
+def _absent(difference: differences.Absent, sides: Sides) -> str:
+    if difference.place.quantity is Quantity.METRIC:
         return "the loaded model does not report it"
     return "the loaded model has none"
 
@@ -257,102 +278,117 @@ _TEMPLATES: dict[type[Finding], str] = {
 
 @functools.singledispatch
 def sentence(finding: Finding) -> str:
-    """For a finding that is no `Difference`. A first line can stand as a headline."""
-    template = next(_TEMPLATES[kind] for kind in type(finding).__mro__ if kind in _TEMPLATES)
-    return template.format(**{name: _shown(value) for name, value in vars(finding).items()})
+    """Words a finding that is no `Difference`. The first line can stand alone as a headline."""
+    fields = {name: _shown(value) for name, value in vars(finding).items()}
+    for kind in type(finding).__mro__:
+        if kind in _TEMPLATES:
+            return _TEMPLATES[kind].format(**fields)
+    raise NotImplementedError(type(finding).__name__)
 
 
 @sentence.register(kinds.NotCalibrated)
-def _not_calibrated(found: kinds.NotCalibrated) -> str:
-    problem = found.error or "the outputs were no longer finite"
+def _not_calibrated(finding: kinds.NotCalibrated) -> str:
+    problem = finding.error or "the outputs were no longer finite"
     return f"batch norm could not be calibrated: {problem}"
 
 
 @sentence.register(kinds.SettingLost)
-def _setting_lost(found: kinds.SettingLost) -> str:
-    owner = f"{found.owner} ({found.owner_class})" if found.owner else found.owner_class
-    name = f"self.{found.argument}" if found.is_derived else found.argument
-    now = "another" if found.seen == found.expected else found.seen
-    return printable(f"after loading, {owner}: {name} was {found.expected} and is {now}")
+def _setting_lost(finding: kinds.SettingLost) -> str:
+    owner = finding.owner_class
+    if finding.owner:
+        owner = f"{finding.owner} ({finding.owner_class})"
+    name = f"self.{finding.argument}" if finding.is_derived else finding.argument
+    # Two different values look the same if they are withheld or cut short.
+    now = "another" if finding.seen == finding.expected else finding.seen
+    return printable(f"after loading, {owner}: {name} was {finding.expected} and is {now}")
 
 
 @sentence.register(kinds.EndlessVariant)
-def _endless_variant(found: kinds.EndlessVariant) -> str:
-    return f"the model gives no answer in time{on_call(found.call)}, so that call was left out"
+def _endless_variant(finding: kinds.EndlessVariant) -> str:
+    return f"the model gives no answer in time{on_call(finding.call)}, so that call was left out"
 
 
 @sentence.register(kinds.VariantEndsProcess)
-def _variant_ends_process(found: kinds.VariantEndsProcess) -> str:
-    way_out = 'if the model need not take such inputs, pass allow=["variants"]'
-    return "\n  ".join([f"{found.headline}{on_call(found.call)}", *found.lines, way_out])
+def _variant_ends_process(finding: kinds.VariantEndsProcess) -> str:
+    remedy = 'if the model need not take such inputs, pass allow=["variants"]'
+    return "\n  ".join([f"{finding.headline}{on_call(finding.call)}", *finding.lines, remedy])
 
 
 @sentence.register(kinds.OverflowsFarOut)
-def _overflows_far_out(found: kinds.OverflowsFarOut) -> str:
-    output = place(Place(Quantity.OUTPUT, found.path))
-    return f"{output} overflows{on_call(found.call)}: {found.seen} in place of {found.expected}"
+def _overflows_far_out(finding: kinds.OverflowsFarOut) -> str:
+    output = place(Place(Quantity.OUTPUT, finding.path))
+    return (
+        f"{output} overflows{on_call(finding.call)}: {finding.seen} in place of {finding.expected}"
+    )
 
 
 @sentence.register(kinds.WeightsMerged)
-def _weights_merged(found: kinds.WeightsMerged) -> str:
-    effect = "`lora_rank` is lost" if found.is_rank_lost else "fine-tuning starts anew"
+def _weights_merged(finding: kinds.WeightsMerged) -> str:
+    effect = "`lora_rank` is lost" if finding.is_rank_lost else "fine-tuning starts anew"
     return f"saving merged the LoRA weights: the outputs agree, but {effect}"
 
 
 @sentence.register(kinds.SignatureNotRun)
-def _signature_not_run(found: kinds.SignatureNotRun) -> str:
-    why = found.error or "the plugin cannot make inputs for it"
-    remedy = f"to give it inputs of its own, pass method={found.key!r}"
-    return f"{found.key} was not run ({why}); {remedy}"
+def _signature_not_run(finding: kinds.SignatureNotRun) -> str:
+    why = finding.error or "the plugin cannot make inputs for it"
+    remedy = f"to give it inputs of its own, pass method={finding.key!r}"
+    return f"{finding.key} was not run ({why}); {remedy}"
 
 
 @sentence.register(kinds.InterfaceChanged)
-def _interface_changed(found: kinds.InterfaceChanged) -> str:
-    lines = [f"the interface has changed, which breaks a client of {found.whose}"]
-    lines += found.diff[:_MOST_DIFF_LINES]
-    if len(found.diff) > _MOST_DIFF_LINES:
-        lines.append(f"and {len(found.diff) - _MOST_DIFF_LINES} more lines")
+def _interface_changed(finding: kinds.InterfaceChanged) -> str:
+    lines = [f"the interface has changed, which breaks a client of {finding.whose}"]
+    lines += finding.diff[:_MOST_DIFF_LINES]
+    if len(finding.diff) > _MOST_DIFF_LINES:
+        lines.append(f"and {len(finding.diff) - _MOST_DIFF_LINES} more lines")
     return "\n".join(lines)
 
 
 @sentence.register(kinds.NamesChanged)
-def _names_changed(found: kinds.NamesChanged) -> str:
-    names = some([f"{old} to {new}" for old, new in found.names])
-    change = f"a client of {found.whose} must change {names}"
-    if isinstance(found, kinds.GeneratedNamesChanged):
+def _names_changed(finding: kinds.NamesChanged) -> str:
+    names = some([f"{old} to {new}" for old, new in finding.names])
+    change = f"a client of {finding.whose} must change {names}"
+    if isinstance(finding, kinds.GeneratedNamesChanged):
         return f"{change}. These names are generated: name the inputs and outputs that clients use"
     return change
 
 
 @sentence.register(kinds.WeightsDiffer)
-def _weights_differ(found: kinds.WeightsDiffer) -> str:
-    lines = which_weights_differ(found)
-    if isinstance(found, kinds.UnpairedWeightsDiffer):
+def _weights_differ(finding: kinds.WeightsDiffer) -> str:
+    lines = which_weights_differ(finding)
+    if isinstance(finding, kinds.UnpairedWeightsDiffer):
         return "; ".join(["the outputs agree on the inputs tried, from other weights", *lines])
     return "\n".join(["the weights differ, though the outputs agree on the inputs tried", *lines])
 
 
-def which_weights_differ(found: kinds.WeightsDiffer) -> list[str]:
+def which_weights_differ(finding: kinds.WeightsDiffer) -> list[str]:
+    """The lines that list the weights, without a headline."""
     lines = []
-    if found.changed:
-        count = f"{len(found.changed)} of {found.total} weights"
-        lines.append(f"never loaded, or changed ({count}): {some(found.changed)}")
-    if found.lacking:
-        lines.append(f"the reference's weights that the subject lacks: {some(found.lacking)}")
+    if finding.changed:
+        count = f"{len(finding.changed)} of {finding.total} weights"
+        lines.append(f"never loaded, or changed ({count}): {some(finding.changed)}")
+    if finding.lacking:
+        lines.append(f"the reference's weights that the subject lacks: {some(finding.lacking)}")
     return lines
 
 
 @sentence.register(kinds.FailsAlone)
-def _fails_alone(found: kinds.FailsAlone) -> str:
-    where = f"the tests use this instance only inside {some(found.parents, 3)}"
-    why = f": {found.cause}" if found.cause else ""
-    return f"{where}; alone it fails {found.format}{why}"
+def _fails_alone(finding: kinds.FailsAlone) -> str:
+    where = f"the tests use this instance only inside {some(finding.parents, 3)}"
+    text = f"{where}; alone it fails {finding.format}"
+    if finding.cause:
+        text += f": {finding.cause}"
+    return text
 
 
-def _shown(value: Any) -> Any:
-    return (some(value) or "none") if isinstance(value, list) else value
+def _shown(value: object) -> object:
+    """What a template gets for a field of a finding."""
+    if isinstance(value, list):
+        return some(value) or "none"
+    return value
 
 
 def _round_up(number: float) -> str:
+    """The next larger number with two digits, so that the tolerance as printed does pass."""
     step = 10.0 ** (math.floor(math.log10(number)) - 1)
     return f"{(math.floor(number / step) + 1) * step:.2g}"

@@ -11,41 +11,47 @@ from typing import Iterator
 from ..text import printable
 from .activity import Activity
 
-_QUIET_SECONDS, _REDRAW_SECONDS = 3.0, 0.5
-# Down and up again first: on the screen's last line that scrolls, and would move a saved cursor.
-_GO_BELOW, _COME_BACK, _ERASE_REST = "\x1bD\x1bM\x1b7\x1bD\r", "\x1b8", "\x1b[K"
+#: A check that ends within this time shows no line.
+_QUIET_SECONDS = 3.0
+_REDRAW_SECONDS = 0.5
+
+#: Saves the cursor's place, and moves to the start of the line below. It first moves down and up
+#: again, since moving down from the screen's last line scrolls, which would shift the saved place.
+_GO_BELOW = "\x1bD\x1bM\x1b7\x1bD\r"
+_ERASE_REST = "\x1b[K"
+_COME_BACK = "\x1b8"
 
 
 @contextlib.contextmanager
 def showing(activity: Activity, terminal: int | None) -> Iterator[None]:
-    """`terminal` is a file descriptor. The line is gone when the block ends."""
+    """Shows the line on the file descriptor `terminal` during the block, and then erases it."""
     if terminal is None or not os.isatty(terminal) or os.environ.get("TERM", "dumb") == "dumb":
         yield
         return
-    over = threading.Event()
-    drawer = threading.Thread(target=_draw_until, args=(over, activity, terminal), daemon=True)
-    drawer.start()
+    finished = threading.Event()
+    thread = threading.Thread(target=_draw_until, args=(finished, activity, terminal), daemon=True)
+    thread.start()
     try:
         yield
     finally:
-        over.set()
-        drawer.join()
+        finished.set()
+        thread.join()
 
 
-def _draw_until(over: threading.Event, activity: Activity, terminal: int) -> None:
+def _draw_until(finished: threading.Event, activity: Activity, terminal: int) -> None:
     start = time.monotonic()
-    if over.wait(_QUIET_SECONDS):
+    if finished.wait(_QUIET_SECONDS):
         return
-    with contextlib.suppress(OSError):  # The terminal was closed, which must not fail the check.
-        while not over.is_set():
+    with contextlib.suppress(OSError):  # A terminal that was closed must not fail the check.
+        while not finished.is_set():
             if not activity.is_hidden:
                 _draw(terminal, f"tfcompat: {time.monotonic() - start:.0f} s, {activity.doing}")
-            over.wait(_REDRAW_SECONDS)
+            finished.wait(_REDRAW_SECONDS)
         _draw(terminal, "")
 
 
 def _draw(terminal: int, text: str) -> None:
-    # In ASCII and cut to fit, since a line that wraps could not be erased.
+    # The text is made ASCII and cut to fit, since a line that wraps could not be erased.
     width = (os.get_terminal_size(terminal).columns or 80) - 1
     shown = printable(text).encode("ascii", "backslashreplace").decode()[:width]
     os.write(terminal, f"{_GO_BELOW}{shown}{_ERASE_REST}{_COME_BACK}".encode())

@@ -8,21 +8,27 @@ from .text import table
 
 
 def render(matrix: Matrix) -> str:
-    heads = [
-        ["test", *(f"TF {one.tensorflow}" for one in matrix.columns)],
-        ["", *(one.keras and f"Keras {one.keras}" for one in matrix.columns)],
-    ]
-    body = [
-        [test, *(cells[one].word if one in cells else "-" for one in matrix.columns)]
-        for test, cells in matrix.rows.items()
-    ]
-    lines = [*table(heads + body), ""]
-    lines += [printable(f"{one.title}: {matrix.totals(one)}") for one in matrix.columns]
-    for test, column, cell in matrix.red_cells():
-        lines += ["", printable(f"{test} on {column.title}: {cell.word}")]
+    lines = [*_table(matrix), ""]
+    for column in matrix.columns:
+        lines.append(printable(f"{column.title}: {matrix.totals(column)}"))
+    for test_id, column, cell in matrix.red_cells():
+        lines += ["", printable(f"{test_id} on {column.title}: {cell.word}")]
         lines += [f"  {printable(line)}" for line in cell.message.splitlines()]
-    if matrix.warnings():
+    warnings = matrix.warnings()
+    if warnings:
         lines.append("")
-    for test, column, warning in matrix.warnings():
-        lines.append(printable(f"warning in {test} on {column.title}: {warning}"))
+    for test_id, column, warning in warnings:
+        lines.append(printable(f"warning in {test_id} on {column.title}: {warning}"))
     return "\n".join(lines) + "\n"
+
+
+def _table(matrix: Matrix) -> list[str]:
+    tensorflow_heads, keras_heads = ["test"], [""]
+    for column in matrix.columns:
+        tensorflow_heads.append(f"TF {column.tensorflow}")
+        keras_heads.append(f"Keras {column.keras}" if column.keras else "")
+    rows = [tensorflow_heads, keras_heads]
+    for test_id, cells in matrix.rows.items():
+        words = {column: cell.word for column, cell in cells.items()}
+        rows.append([test_id, *(words.get(column, "-") for column in matrix.columns)])
+    return table(rows)

@@ -8,6 +8,11 @@ from ..text import printable
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    """One line for each row, with the cells made printable and aligned in columns."""
+    printable_rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*printable_rows)]
+    lines = []
+    for row in printable_rows:
+        padded = [cell.ljust(width) for cell, width in zip(row, widths)]
+        lines.append("  ".join(padded).rstrip())
+    return lines

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Callable, List
+from typing import Any, Callable, Iterable, List, Sequence
 
 import tensorflow as tf
 
 from .. import internals
 from ..bundle import tree
+from ..bundle.tree import Tree
 from . import graphs, objects, tensors
 from .tensors import Declared
 from .tracing import StandIns
@@ -23,7 +24,10 @@ class Interface:
     layout: Any
 
     @classmethod
-    def numbered(cls, inputs: Any, outputs: Any, layout: Any) -> Interface:
+    def numbered(
+        cls, inputs: Iterable[object], outputs: Iterable[object], layout: Any
+    ) -> Interface:
+        """Names the inputs `input_0`, `input_1` and so on, and the outputs likewise."""
         return cls(list(numbered("input", inputs)), list(numbered("output", outputs)), layout)
 
 
@@ -33,47 +37,51 @@ class FlatGraph:
     def op_types(self) -> set[str]:
         raise NotImplementedError
 
-    def frozen(self) -> tuple[Any, Interface]:
-        """A GraphDef in which the variables have become constants."""
+    def frozen(self) -> tuple[tf.compat.v1.GraphDef, Interface]:
+        """Returns a GraphDef in which the variables have become constants, and its interface."""
         raise NotImplementedError
 
     def export_flat(self, target: str) -> Interface:
-        """Write a SavedModel whose default signature maps `input_0`... to `output_0`..."""
+        """Writes a SavedModel whose default signature maps `input_0`... to `output_0`..."""
         raise NotImplementedError
 
 
 class FlatTrace(FlatGraph):
-    """A model traced for inference. `parts` lists the objects that it is made of."""
+    """A model traced for inference.
+
+    `invoke`, `parts` and `stand_ins` are those of its `Subject`. `inputs` give the nesting and the
+    dtypes to trace with, and `signature` gives the shapes.
+    """
 
     def __init__(
         self,
-        invoke: Callable[[Any], Any],
+        invoke: Callable[[Tree], Tree],
         parts: Callable[[], list[Any]],
         stand_ins: StandIns,
-        inputs: Any,
-        signature: Any,
+        inputs: Tree,
+        signature: Tree,
     ) -> None:
         self._parts = parts
         arrays, input_layout = tree.flatten(inputs)
-        self.specs = [
-            tf.TensorSpec(shape, tensors.dtype_of(array), f"input_{index}")
-            for index, (array, shape) in enumerate(zip(arrays, _part_shapes(inputs, signature)))
-        ]
+        self.specs: list[tf.TensorSpec] = []
+        for index, (array, shape) in enumerate(zip(arrays, _flat_shapes(inputs, signature))):
+            self.specs.append(tf.TensorSpec(shape, tensors.dtype_of(array), f"input_{index}"))
+        #: The nesting of the outputs, for `tree.unflatten`. Tracing sets it.
         self.layout: Any = None
 
         @tf.autograph.experimental.do_not_convert
-        def nest(flat: Any) -> Any:
-            plain = tree.unflatten(input_layout, flat)
-            pairs = zip(tree.leaves(plain), tree.leaves(signature))
-            shaped = [_shaped(leaf, spec) for (_, leaf), (_, spec) in pairs]
-            return tensors.to_tensors(tree.with_leaves(plain, shaped))
+        def nest(flat: Sequence[tf.Tensor]) -> Tree:
+            nested = tree.unflatten(input_layout, flat)
+            pairs = zip(tree.leaves(nested), tree.leaves(signature))
+            leaves = [_with_static_shape(leaf, spec) for (_, leaf), (_, spec) in pairs]
+            return tensors.to_tensors(tree.with_leaves(nested, leaves))
 
         @tf.autograph.experimental.do_not_convert
-        def unnest(outputs: Any) -> list[Any]:
+        def unnest(outputs: Tree) -> list[tf.Tensor]:
             flat, self.layout = tree.flatten(tensors.to_plain(outputs, tf.convert_to_tensor))
             return flat
 
-        def serve(*flat: Any) -> list[Any]:
+        def serve(*flat: tf.Tensor) -> list[tf.Tensor]:
             return unnest(invoke(nest(flat)))
 
         self.function = tf.function(serve, self.specs)
@@ -83,91 +91,124 @@ class FlatTrace(FlatGraph):
     def op_types(self) -> set[str]:
         return graphs.op_types(self.concrete.graph.as_graph_def())
 
-    def frozen(self) -> tuple[Any, Interface]:
-        frozen = internals.FREEZE.load()(self.concrete)
-        inputs = [one.name for one in frozen.inputs[: len(self.specs)]]
-        outputs = [one.name for one in frozen.outputs]
-        return frozen.graph.as_graph_def(), Interface(inputs, outputs, self.layout)
+    def frozen(self) -> tuple[tf.compat.v1.GraphDef, Interface]:
+        function = internals.FREEZE.load()(self.concrete)
+        inputs = [tensor.name for tensor in function.inputs[: len(self.specs)]]
+        outputs = [tensor.name for tensor in function.outputs]
+        return function.graph.as_graph_def(), Interface(inputs, outputs, self.layout)
 
-    def export_flat(self, target: str, names: Any = None, **options: Any) -> Interface:
-        """`names` replace `input_0`..."""
+    def export_flat(self, target: str, names: list[str] | None = None, **options: Any) -> Interface:
+        """Writes a flat SavedModel. If `names` are given, they replace `input_0` and so on."""
         names = names or [spec.name for spec in self.specs]
-        specs = [tf.TensorSpec(one.shape, one.dtype, name) for one, name in zip(self.specs, names)]
+        named_specs = [
+            tf.TensorSpec(spec.shape, spec.dtype, name) for spec, name in zip(self.specs, names)
+        ]
         serve = tf.function(
-            lambda *flat: numbered("output", self.function(*flat)), specs, autograph=False
+            lambda *flat: numbered("output", self.function(*flat)), named_specs, autograph=False
         )
         tf.compat.v2.saved_model.save(self.holder(), target, serve, **options)
         return Interface(names, list(numbered("output", self.concrete.outputs)), self.layout)
 
-    def holder(self) -> Any:
-        """A module that tracks the variables and tables of the trace, and nothing else."""
+    def holder(self) -> tf.Module:
+        """Returns a module that tracks the variables and tables of the trace, and nothing else."""
         module = tf.Module()
         module.captured = list(self.concrete.graph.variables)
-        kinds = *internals.RESOURCE.names, "Asset"
-        module.tables = [part for part in self._parts() if objects.is_a(part, *kinds)]
+        class_names = [*internals.RESOURCE.names, "Asset"]
+        module.tables = [part for part in self._parts() if objects.is_a(part, *class_names)]
         return module
 
 
-def numbered(stem: str, items: Any) -> dict[str, Any]:
-    return {f"{stem}_{index}": item for index, item in enumerate(items)}
+def numbered(stem: str, items: Iterable[Any]) -> dict[str, Any]:
+    """Returns the items under the keys `{stem}_0`, `{stem}_1` and so on."""
+    return {f"{stem}_{index}": value for index, value in enumerate(items)}
 
 
-def signature_of(inputs: Any, declared: Any, other_batch: Any) -> Any:
-    """The inputs' own shapes, with the axes free that are declared so or were seen to vary."""
+def signature_of(inputs: Tree, declared: Tree, other_batch: Tree) -> Tree:
+    """Returns the shapes and dtypes of the inputs, as a tree of `Declared`.
+
+    The first axis is free if `other_batch` has another number of rows. A later axis is free if
+    `declared` leaves it free. Either of the two may be None.
+    """
     given = [leaf for _, leaf in tree.leaves(inputs)]
-    promised = [leaf for _, leaf in tree.leaves(declared)] if declared is not None else []
-    others = given if other_batch is None else [leaf for _, leaf in tree.leaves(other_batch)]
+    promised = []
+    if declared is not None:
+        promised = [spec for _, spec in tree.leaves(declared)]
+    others = given
+    if other_batch is not None:
+        others = [leaf for _, leaf in tree.leaves(other_batch)]
+
     specs = []
     for index, leaf in enumerate(given):
         if tree.is_constant(leaf):
             specs.append(leaf)
             continue
-        spec = Declared(tensors.to_tensors(leaf) if tf.executing_eagerly() else _dense_spec(leaf))
-        shape = list(leaf.shape.tolist() if isinstance(leaf, tree.Sparse) else spec.shape or ())
-        is_promised = len(promised) == len(given) and not tree.is_constant(promised[index])
-        free = promised[index].shape if is_promised else None
-        for axis in range(1, len(shape)):
-            if free and len(free) == len(shape) and free[axis] is None:
-                shape[axis] = None
-        if tensors.rows(others[index]) != tensors.rows(leaf):
-            shape[0] = None
-        spec.shape = tuple(shape)
-        specs.append(spec)
+        promised_shape = None
+        if len(promised) == len(given) and not tree.is_constant(promised[index]):
+            promised_shape = promised[index].shape
+        specs.append(_spec_with_free_axes(leaf, promised_shape, others[index]))
     return tree.with_leaves(inputs, specs)
 
 
-def free_differing_axes(signature: Any, inputs: Any) -> None:
-    """Changes the signature so that it takes these inputs too."""
+def _spec_with_free_axes(
+    leaf: tensors.PlainLeaf,
+    promised_shape: tuple[int | None, ...] | None,
+    other_leaf: tensors.PlainLeaf,
+) -> Declared:
+    if tf.executing_eagerly():
+        spec = Declared(tensors.to_tensors(leaf))
+    else:
+        spec = Declared(_dense_spec(leaf))
+    shape = leaf.shape.tolist() if isinstance(leaf, tree.Sparse) else list(spec.shape or ())
+
+    if promised_shape and len(promised_shape) == len(shape):
+        for axis in range(1, len(shape)):
+            if promised_shape[axis] is None:
+                shape[axis] = None
+    if tensors.rows(other_leaf) != tensors.rows(leaf):
+        shape[0] = None
+    spec.shape = tuple(shape)
+    return spec
+
+
+def free_differing_axes(signature: Tree, inputs: Tree) -> None:
+    """Frees, in place, each axis of the signature along which these inputs have another size."""
     for (_, spec), (_, leaf) in zip(tree.leaves(signature), tree.leaves(inputs)):
         if hasattr(leaf, "ndim") and leaf.ndim == len(spec.shape):
-            spec.shape = tuple(
-                size if size == own else None for size, own in zip(spec.shape, leaf.shape)
-            )
+            spec.shape = tensors.common_shape(spec.shape, leaf.shape)
 
 
-def _dense_spec(leaf: Any) -> Any:
-    values = getattr(leaf, "values", leaf)
+def _dense_spec(leaf: Tree) -> tf.TensorSpec:
+    """Returns the spec of an array, or of the values of a ragged or sparse leaf."""
+    values = leaf.values if isinstance(leaf, (tree.Ragged, tree.Sparse)) else leaf
     return tf.TensorSpec(values.shape, tensors.dtype_of(values))
 
 
-def _part_shapes(inputs: Any, signature: Any) -> list[Any]:
-    shapes: list[Any] = []
+def _flat_shapes(inputs: Tree, signature: Tree) -> list[tuple[int | None, ...]]:
+    """Returns the shape to trace with for each array that `tree.flatten` finds in the inputs."""
+    shapes: list[tuple[int | None, ...]] = []
     for (_, leaf), (_, spec) in zip(tree.leaves(inputs), tree.leaves(signature)):
         if isinstance(leaf, tree.Ragged):
-            shapes += [(None, *leaf.values.shape[1:]), *[(None,)] * len(leaf.splits)]
+            shapes.append((None, *leaf.values.shape[1:]))
+            shapes += [(None,) for _ in leaf.splits]
         elif isinstance(leaf, tree.Sparse):
-            shapes += [(None, len(leaf.shape)), (None,), (len(leaf.shape),)]
+            rank = len(leaf.shape)
+            shapes += [(None, rank), (None,), (rank,)]  # Indices, values and dense shape.
         elif not tree.is_constant(leaf):
             shapes.append(spec.shape)
     return shapes
 
 
-def _shaped(leaf: Any, spec: Any) -> Any:
-    """A sparse tensor's static shape comes only from constants in its dense shape."""
+def _with_static_shape(leaf: Tree, spec: Tree) -> Tree:
+    """Puts the sizes that the spec fixes into a sparse leaf's dense shape, as constants.
+
+    A sparse tensor gets its static shape only from such constants. Other leaves stay as they are.
+    """
     if not isinstance(leaf, tree.Sparse):
         return leaf
-    sizes = [
-        leaf.shape[axis] if size is None else tf.constant(size, tf.int64)
-        for axis, size in enumerate(spec.shape)
-    ]
+    sizes = []
+    for axis, size in enumerate(spec.shape):
+        if size is None:
+            sizes.append(leaf.shape[axis])
+        else:
+            sizes.append(tf.constant(size, tf.int64))
     return tree.Sparse(leaf.indices, leaf.values, tf.stack(sizes))

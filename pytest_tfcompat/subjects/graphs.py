@@ -1,58 +1,101 @@
-"""Reading what a graph does from the types of its ops."""
+"""Tells what a graph does from the types of its ops."""
 
 from __future__ import annotations
 
-from typing import Any, Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Collection, Iterable, Iterator
 
-_SCATTERS = ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update")
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+
+def _scatter_ops() -> Iterator[str]:
+    for prefix in ("Scatter", "ScatterNd", "ResourceScatter", "ResourceScatterNd"):
+        for operation in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update"):
+            yield prefix + operation
+
+
+#: The ops that write to a variable.
 WRITING_OPS = {
-    *(f"Assign{how}{kind}" for how in ("", "Add", "Sub") for kind in ("", "VariableOp")),
-    *(
-        f"{kind}Scatter{nd}{how}"
-        for kind in ("", "Resource")
-        for nd in ("", "Nd")
-        for how in _SCATTERS
-    ),
-    *("CountUpTo", "ResourceCountUpTo", "StridedSliceAssign", "ResourceStridedSliceAssign"),
-    *("RngReadAndSkip", "RngSkip"),
+    "Assign",
+    "AssignAdd",
+    "AssignAddVariableOp",
+    "AssignSub",
+    "AssignSubVariableOp",
+    "AssignVariableOp",
+    "CountUpTo",
+    "ResourceCountUpTo",
+    "ResourceStridedSliceAssign",
+    "RngReadAndSkip",
+    "RngSkip",
+    "StridedSliceAssign",
+    *_scatter_ops(),
 }
+#: The ops that hold or read a variable.
 READING_OPS = {"ReadVariableOp", "ResourceGather", "VarHandleOp", "Variable", "VariableV2"}
 VARIABLE_OPS = READING_OPS | WRITING_OPS
+#: The ops that read a lookup table.
 TABLE_OPS = {"LookupTableFind", "LookupTableFindV2", "LookupTableSizeV2", "LookupTableExportV2"}
+#: The ops that write a checkpoint.
 SAVING_OPS = {"Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints"}
-_SUMMARIES = ("", "Audio", "Graph", "Histogram", "Image", "RawProto", "Scalar")
 #: The ops that write files. So does `tf.print`, if its stream starts with `PRINTS_TO_FILE`.
 FILE_OPS = {
     *SAVING_OPS,
-    *(f"Write{kind}Summary" for kind in _SUMMARIES),
-    *("WriteFile", "CreateSummaryFileWriter", "CreateSummaryDbWriter", "ImportEvent"),
-    *("DatasetToTFRecord", "ExperimentalDatasetToTFRecord", "SaveDataset", "SaveDatasetV2"),
-    *("SnapshotDataset", "SnapshotDatasetV2"),
+    "CreateSummaryDbWriter",
+    "CreateSummaryFileWriter",
+    "DatasetToTFRecord",
+    "ExperimentalDatasetToTFRecord",
+    "ImportEvent",
+    "SaveDataset",
+    "SaveDatasetV2",
+    "SnapshotDataset",
+    "SnapshotDatasetV2",
+    "WriteAudioSummary",
+    "WriteFile",
+    "WriteGraphSummary",
+    "WriteHistogramSummary",
+    "WriteImageSummary",
+    "WriteRawProtoSummary",
+    "WriteScalarSummary",
+    "WriteSummary",
 }
 PRINTS_TO_FILE = "file://"
 
+_FILE_READING_OPS = {"Restore", "RestoreV2", "ReadFile"}
+_PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+#: An op whose type contains one of these words can give another result each time that it runs.
+_RANDOM_WORDS = ("Random", "Rng", "Multinomial", "TruncatedNormal", "CandidateSampler", "Timestamp")
 
-def draws_randomly(graph_def: Any) -> bool:
+
+def draws_randomly(graph_def: tf.compat.v1.GraphDef) -> bool:
+    """Whether the graph draws random numbers or reads the clock."""
     return any_draws(op_types(graph_def))
 
 
 def any_draws(ops: Iterable[str]) -> bool:
-    drawing = ("Random", "Rng", "Multinomial", "TruncatedNormal", "CandidateSampler", "Timestamp")
-    return any(word in op for op in ops for word in drawing)
+    """Whether any of these op types draws random numbers or reads the clock."""
+    return any(_is_random(op_type) for op_type in ops)
 
 
-def calls_python(graph_def: Any) -> bool:
-    return bool({"PyFunc", "PyFuncStateless", "EagerPyFunc"} & op_types(graph_def))
+def _is_random(op_type: str) -> bool:
+    return any(word in op_type for word in _RANDOM_WORDS)
 
 
-def touches_files(graph_def: Any) -> bool:
-    """Such a signature may take a path, and a generated one would read or leave a file."""
-    reading = {"Restore", "RestoreV2", "ReadFile"} & op_types(graph_def)
-    return bool(reading or written_file(graph_def))
+def calls_python(graph_def: tf.compat.v1.GraphDef) -> bool:
+    return bool(_PYTHON_OPS & op_types(graph_def))
 
 
-def written_file(graph_def: Any, ignoring: Collection[str] = ()) -> str | None:
-    """What the graph writes, in words, if it writes any file. `ignoring` has types of ops."""
+def touches_files(graph_def: tf.compat.v1.GraphDef) -> bool:
+    """Whether the graph reads or writes a file.
+
+    Such a signature may take a path, and with a generated path it would read or leave a file.
+    """
+    if _FILE_READING_OPS & op_types(graph_def):
+        return True
+    return bool(written_file(graph_def))
+
+
+def written_file(graph_def: tf.compat.v1.GraphDef, ignoring: Collection[str] = ()) -> str | None:
+    """Describes a file that the graph writes, if any. Op types in `ignoring` do not count."""
     for node in _nodes(graph_def):
         if node.op == "PrintV2" and "output_stream" in node.attr:
             stream = node.attr["output_stream"].s.decode(errors="replace")
@@ -63,21 +106,24 @@ def written_file(graph_def: Any, ignoring: Collection[str] = ()) -> str | None:
     return None
 
 
-def op_types(graph_def: Any) -> set[str]:
+def op_types(graph_def: tf.compat.v1.GraphDef) -> set[str]:
+    """Returns the types of the ops in the graph and in the functions that it calls."""
     return {node.op for node in _nodes(graph_def)}
 
 
-def _nodes(graph_def: Any) -> Iterator[Any]:
-    """Of the graph and of the functions that it calls, but not of others in its library."""
-    functions = {function.signature.name: function for function in graph_def.library.function}
+def _nodes(graph_def: tf.compat.v1.GraphDef) -> Iterator[tf.compat.v1.NodeDef]:
+    """Yields the nodes of the graph, and of those functions in its library that it calls."""
+    unvisited = {function.signature.name: function for function in graph_def.library.function}
     pending = list(graph_def.node)
     while pending:
         node = pending.pop()
         yield node
-        called = [node.op]
-        if functions and node.op != "Const":
-            for value in node.attr.values():
-                called += [one.name for one in (value.func, *value.list.func)]
-        for name in called:
-            if name in functions:
-                pending += functions.pop(name).node_def
+        # A node names a function either as its op type or in an attribute.
+        called_names = [node.op]
+        if unvisited and node.op != "Const":
+            for attribute in node.attr.values():
+                called_names.append(attribute.func.name)
+                called_names += [function.name for function in attribute.list.func]
+        for name in called_names:
+            if name in unvisited:
+                pending += unvisited.pop(name).node_def

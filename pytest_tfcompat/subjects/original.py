@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Mapping
 
 from ..bundle.observation import FIRST, OTHER_BATCH, SECOND, NamedCall
+from ..bundle.tree import Tree
 from ..findings.kinds import Finding
 from .base import Subject
 from .state.snapshot import Snapshot
@@ -14,54 +15,64 @@ from .variables import Variable
 
 @dataclass
 class Original:
+    """The model that gets saved, and that each loaded copy is compared with."""
+
     subject: Subject
-    inputs: Any = None
+    #: The inputs of the first call, as a plain tree.
+    inputs: Tree = None
     #: The specs that the user gave in place of inputs, as a tree of `Declared`.
-    asked: Any = None
-    #: Inputs with more rows, where the model takes them.
-    other_batch: Any = None
+    asked: Tree = None
+    #: Inputs with more rows, if the model takes them.
+    other_batch: Tree = None
     #: A dataset's later batches, and then the variants of the inputs that the model accepts.
     more_calls: list[NamedCall] = field(default_factory=list)
-    #: By call: what it answered, once `pipeline/expect.py` has recorded that.
-    outputs: Mapping[str, Any] = field(default_factory=dict)
-    #: Whether it took variants, and no call has changed what it answers.
+    #: The model's outputs by the name of the call, once `pipeline/expect.py` has recorded them.
+    outputs: Mapping[str, Tree] = field(default_factory=dict)
+    #: Whether the model was called with variants, and no call has changed what it answers.
     is_steady: bool = False
     first_call_seconds: float = 0.0
     #: The targets and sample weights of a dataset's first batch, as far as it has them.
-    dataset_labels: list[Any] = field(default_factory=list)
-    #: Whether its rounding noise was measured before saving. If not, the bundle assumes none.
+    dataset_labels: list[Tree] = field(default_factory=list)
+    #: Whether the rounding noise was measured before saving. If not, the bundle assumes none.
     has_noise_measured: bool = False
     #: The shapes and dtypes to trace with, as a tree of `Declared`.
-    signature: Any = None
+    signature: Tree = None
     findings: list[Finding] = field(default_factory=list)
-    #: Whether a stateful layer had seen inputs. The check starts it from zero.
+    #: Whether a stateful layer had seen inputs before the check, which resets its state to zero.
     had_recurrent_state: bool = False
-    #: The variables that a call reads, whoever holds them, and those that it changes.
+    #: The variables that a call reads, whichever object holds them.
     read: list[Variable] = field(default_factory=list)
+    #: The variables that a call changes.
     state: list[Variable] = field(default_factory=list)
     #: What gets saved: the user's attributes, and the nudged weights. Each observation starts here.
     start: Snapshot = field(default_factory=lambda: Snapshot([]))
 
-    def declared(self) -> Any:
+    def declared(self) -> Tree:
+        """Returns the specs that the user gave, or else those that the model declares."""
         return self.subject.declared() if self.asked is None else self.asked
 
     def calls(self) -> list[NamedCall]:
+        """Returns the calls whose outputs are compared, in the order in which they are made."""
         calls = [NamedCall(FIRST, self.inputs), NamedCall(SECOND, self.inputs)]
         if self.other_batch is not None:
             calls.append(NamedCall(OTHER_BATCH, self.other_batch))
         return calls + self.more_calls
 
     def put_back(self) -> None:
-        """Undoes what calls and saves did. A failed save can leave Keras 2's `call`s swapped."""
+        """Undoes what calls and saves did to the model.
+
+        On Keras 2, a failed save can even leave the layers' `call` methods replaced.
+        """
         self.start.restore()
         self.subject.forget_wrapper()
 
-    def call(self, values: Any) -> Any:
-        """One call that leaves the model's state where it was."""
+    def call(self, values: Tree) -> Tree:
+        """Calls the model, and then restores the variables that a call changes."""
         try:
             return self.subject.call(values)
         finally:
             self.start.values.restore(self.state)
 
     def flattened(self) -> Any:
+        """Returns the model as converters take it. See `Subject.flattened`."""
         return self.subject.flattened(self.inputs, self.signature)

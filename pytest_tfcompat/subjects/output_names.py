@@ -1,87 +1,109 @@
-"""What a model's outputs are called."""
+"""Finds the names of a model's outputs, and tells names that a user chose from generated ones."""
 
 from __future__ import annotations
 
 import re
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Callable
 
 from .. import versions
 from ..bundle import tree
 from ..bundle.ports import Ports
+from ..bundle.tree import Tree
 from .base import Subject
 from .layers import is_model
 
-#: What Keras calls inputs, models and operators that have no name.
-_STEMS = {"functional", "input", "inputlayer", "kerastensor", "model", "sequential"}
+if TYPE_CHECKING:
+    import keras
+
+#: What Keras calls inputs, models and operators that have no name, without underscores.
+_DEFAULT_STEMS = {"functional", "input", "inputlayer", "kerastensor", "model", "sequential"}
 #: What exports and converters call a tensor that has no name.
-_BY_EXPORT = re.compile(
+_EXPORT_DEFAULT_NAME = re.compile(
     r"(output|args)(_\d+)+|(inputs|Identity|Placeholder|(Stateful)?PartitionedCall)(_\d+)*"
 )
 
 
-def aliases(subject: Subject, outputs: Any) -> dict[str, str]:
+def aliases(subject: Subject, outputs: Tree) -> dict[str, str]:
     """Maps the other names of outputs, such as their Keras layers' names, to their paths."""
     paths = [path for path, _ in tree.leaves(outputs)]
     layer_names = subject.output_names()
-    found = dict(zip(layer_names, paths)) if len(layer_names) == len(paths) else {}
+    path_by_name: dict[str, str] = {}
+    if len(layer_names) == len(paths):
+        path_by_name.update(zip(layer_names, paths))
     if len(paths) == 1:
-        found.update({"0": paths[0], "output": paths[0]})
-    return {name: path for name, path in found.items() if name not in paths}
+        path_by_name["0"] = paths[0]
+        path_by_name["output"] = paths[0]
+    return {name: path for name, path in path_by_name.items() if name not in paths}
 
 
-def chosen(subject: Subject, outputs: Any) -> list[str]:
-    """The names that the user gave: a dict's keys, or those of several output layers."""
+def chosen(subject: Subject, outputs: Tree) -> list[str]:
+    """Returns the output names that the user gave: a dict's keys, or those of several layers."""
     ports = Ports.of(outputs)
     # A single layer is served inside a model that the plugin builds and names.
-    is_wrapped = subject.is_keras and not is_model(subject.model)
-    if subject.is_flat or subject.in_graph_mode or is_wrapped:
+    is_single_layer = subject.is_keras and not is_model(subject.model)
+    if subject.is_flat or subject.in_graph_mode or is_single_layer:
         return []
     if ports.keyed:
         return [names[0] for names in ports.names if names and "/" not in names[0]]
-    names = list(aliases(subject, outputs)) if len(ports.names) > 1 else []
-    is_generated = generated_names(subject) if names else bool
-    return [name for name in names if not (is_generated(name) or name.startswith("output_"))]
+    if len(ports.names) <= 1:
+        return []
+    names = list(aliases(subject, outputs))
+    if not names:
+        return []
+    is_generated = generated_names(subject)
+    return [name for name in names if not is_generated(name) and not name.startswith("output_")]
 
 
 def generated_names(subject: Subject) -> Callable[[str], bool]:
-    """Tells whether Keras may have made up the name of a layer, an input or an output."""
-    return _made_up_from(subject.layers())
+    """Returns a test of whether Keras may have generated the name of a layer, input or output."""
+    return _generated_from_layers(subject.layers())
 
 
 def generated_ports(subject: Subject) -> Callable[[str], bool]:
-    """As `generated_names`, for a signature: an output is named after the layer that gives it."""
+    """Returns a test like that of `generated_names`, for the inputs and outputs of a signature.
+
+    There, an output is named after the layer that produces it.
+    """
     layers = subject.layers()
-    last = [layer for layer in layers if layer.name in subject.output_names()]
-    of_output, of_any = _made_up_from(last or layers), _made_up_from(layers)
-    is_keras_2 = not any(map(versions.is_keras_3, layers))
+    output_layers = [layer for layer in layers if layer.name in subject.output_names()]
+    is_named_after_output_layer = _generated_from_layers(output_layers or layers)
+    is_named_after_any_layer = _generated_from_layers(layers)
+    is_keras_2 = not any(versions.is_keras_3(layer) for layer in layers)
 
     def is_generated(name: str) -> bool:
         if re.fullmatch(r"input_\d+", name):
             return bool(layers) and is_keras_2
         if re.fullmatch(r"(output|args)(_\d+)+", name):
             return bool(layers)
-        return of_any(name) if name.endswith("_input") else name != "input" and of_output(name)
+        if name.endswith("_input"):
+            return is_named_after_any_layer(name)
+        return name != "input" and is_named_after_output_layer(name)
 
     return is_generated
 
 
 def is_generated_in_file(name: str) -> bool:
-    """For a file that does not show its layers: Keras or a converter may have made the name up."""
+    """Whether Keras or a converter may have generated a name, in a file that shows no layers."""
     name = name.partition(":")[0]
-    is_an_ops_name = "/" in name and name.rpartition("/")[2][:1].isupper()
-    if _BY_EXPORT.fullmatch(name) or is_an_ops_name:
+    # An op's name ends in its capitalised type, as `dense/BiasAdd` does.
+    is_op_name = "/" in name and name.rpartition("/")[2][:1].isupper()
+    if _EXPORT_DEFAULT_NAME.fullmatch(name) or is_op_name:
         return True
-    return name != "input" and _made_up_from_classes(dir(versions.keras_api(None).layers))(name)
+    if name == "input":
+        return False
+    is_generated = _generated_from_classes(dir(versions.keras_api(None).layers))
+    return is_generated(name)
 
 
-def _made_up_from(layers: list[Any]) -> Callable[[str], bool]:
-    classes = [type(layer).__name__ for layer in layers]
-    return _made_up_from_classes(classes) if layers else lambda name: False
+def _generated_from_layers(layers: list[keras.Layer]) -> Callable[[str], bool]:
+    if not layers:
+        return lambda name: False
+    return _generated_from_classes([type(layer).__name__ for layer in layers])
 
 
-def _made_up_from_classes(classes: list[str]) -> Callable[[str], bool]:
-    """Keras takes the name of the layer's class, and adds a number."""
-    stems = {*_STEMS, *(name.lower().replace("_", "") for name in classes)}
+def _generated_from_classes(class_names: list[str]) -> Callable[[str], bool]:
+    """Returns a test for Keras's default names, which are the name of a class plus a number."""
+    stems = _DEFAULT_STEMS | {name.lower().replace("_", "") for name in class_names}
 
     def is_generated(name: str) -> bool:
         stem = re.sub(r"(_\d+)*(_input)?$", "", name, count=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-from typing import Any, ContextManager, Iterator
+from typing import TYPE_CHECKING, Any, ContextManager, Iterator
 from unittest import mock
 
 import tensorflow as tf
@@ -13,15 +13,18 @@ from .. import internals
 from ..errors import blame
 from ..errors.blame import is_project_code
 
-Function = type(tf.function(lambda: None))
+if TYPE_CHECKING:
+    from tensorflow.types.experimental import PolymorphicFunction
 
+#: The class of what `tf.function` returns.
+Function = type(tf.function(lambda: None))
 
 _compiles_anew = contextvars.ContextVar("compiles_anew", default=False)
 
 
 @contextlib.contextmanager
 def compiling_anew() -> Iterator[None]:
-    """In the block, `StandIns` copies each function that XLA compiles, even if it has a trace.
+    """Makes `StandIns` copy each function that XLA compiles, even one that has a trace.
 
     XLA's cache ignores the TensorFloat-32 flag, so the check and the user's own calls would
     otherwise run each other's code.
@@ -33,91 +36,108 @@ def compiling_anew() -> Iterator[None]:
         _compiles_anew.reset(token)
 
 
-def _needs_compiling(function: Any) -> bool:
+def _needs_compiling(function: PolymorphicFunction) -> bool:
     return _compiles_anew.get() and bool(internals.JIT_COMPILE.get(function))
 
 
-def has_traces(function: Any) -> bool:
-    counter = getattr(function, "experimental_get_tracing_count", None)
-    return bool(counter()) if counter else internals.OLD_TRACE.get(function) is not None
+def has_traces(function: PolymorphicFunction) -> bool:
+    """Whether a `tf.function` has been traced at least once."""
+    get_tracing_count = getattr(function, "experimental_get_tracing_count", None)
+    if get_tracing_count:
+        return bool(get_tracing_count())
+    return internals.OLD_TRACE.get(function) is not None
+
+
+def _has_usable_traces(function: PolymorphicFunction) -> bool:
+    return has_traces(function) and not _needs_compiling(function)
 
 
 class StandIns:
-    """A call that would add a trace to a user's function goes to a copy of the function.
+    """Sends each call that would add a trace to a user's function to a copy of that function.
 
     A trace that exists is used, even a stale one, since that is what the user's own call runs.
     """
 
     def __init__(self) -> None:
-        self._copies: dict[int, tuple[Any, Any]] = {}
+        #: Each function with its copy, under the `id` of either. Holding both keeps the ids valid.
+        self._copies: dict[int, tuple[PolymorphicFunction, PolymorphicFunction]] = {}
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        call = Function.__call__
+        """Redirects the calls of `tf.function`s that the block makes."""
+        original_call = Function.__call__
 
         @tf.autograph.experimental.do_not_convert
-        def redirect(function: Any, *args: Any, **kwargs: Any) -> Any:
+        def redirect(function: PolymorphicFunction, *args: Any, **kwargs: Any) -> Any:
             stand_in = self._stand_in(function)
-            if stand_in is not function and has_traces(function) and not _needs_compiling(function):
+            if stand_in is not function and _has_usable_traces(function):
                 with contextlib.suppress(_NoSuchTrace), _refusing_to_trace(function):
-                    return call(function, *args, **kwargs)
-            return call(stand_in, *args, **kwargs)
+                    return original_call(function, *args, **kwargs)
+            return original_call(stand_in, *args, **kwargs)
 
         with mock.patch.object(Function, "__call__", redirect):
             yield
 
-    def _stand_in(self, function: Any) -> Any:
-        if id(function) not in self._copies:
-            # A traced function with an input_signature can gain no further trace: call it as it is.
-            settled = function.input_signature is not None and has_traces(function)
-            if (settled and not _needs_compiling(function)) or not is_project_code(
-                function.python_function
-            ):
-                return function
-            copy = _copy(function)
-            self._copies[id(function)] = self._copies[id(copy)] = function, copy
-        return self._copies[id(function)][1]
+    def _stand_in(self, function: PolymorphicFunction) -> PolymorphicFunction:
+        """Returns the copy of a function, or the function itself if it needs no copy."""
+        if id(function) in self._copies:
+            _, copy = self._copies[id(function)]
+            return copy
+        # A traced function with an input_signature can gain no further trace.
+        if function.input_signature is not None and _has_usable_traces(function):
+            return function
+        if not is_project_code(function.python_function):
+            return function
+        copy = _untraced_copy(function)
+        self._copies[id(function)] = function, copy
+        self._copies[id(copy)] = function, copy
+        return copy
 
 
 class _NoSuchTrace(Exception):
-    pass
+    """None of a function's traces fits the arguments of a call."""
 
 
-def _refusing_to_trace(function: Any) -> ContextManager[Any]:
+def _refusing_to_trace(function: PolymorphicFunction) -> ContextManager[object]:
+    """Returns a context in which tracing this function raises `_NoSuchTrace`."""
     trace = internals.TRACE.load()
 
-    def refuse(name: str, *args: Any, **kwargs: Any) -> Any:
+    def trace_unless_refused(name: str, *args: Any, **kwargs: Any) -> tf.Graph:
         if name == internals.FUNCTION_NAME.get(function):
             raise _NoSuchTrace
         return trace(name, *args, **kwargs)
 
-    return mock.patch.object(next(internals.TRACE.holders()), internals.TRACE.names[0], refuse)
+    module = next(internals.TRACE.holders())
+    return mock.patch.object(module, internals.TRACE.names[0], trace_unless_refused)
 
 
 @contextlib.contextmanager
 def eagerly(retracing: bool = False) -> Iterator[set[int]]:
-    """Run the Python bodies of `tf.function`s, so that intercepted layers see real values.
+    """Runs the project's `tf.function`s as Python, so that intercepted layers see real values.
 
-    With `retracing`, a graph gets new traces of them too. Gives the ids of those that it has run.
+    With `retracing`, a graph that calls such a function gets a new trace of it too. The context
+    gives a set, which collects the `id` of each function that has run as Python.
     """
+    original_call = Function.__call__
+    run_as_python: set[int] = set()
 
-    def run_body(function: Any, *args: Any, **kwargs: Any) -> Any:
-        if is_project_code(function.python_function) and tf.executing_eagerly():
-            met.add(id(function))
-            return blame.call(function.python_function, *args, **kwargs)
-        if is_project_code(function.python_function) and retracing:
-            return call(_copy(function), *args, **kwargs)
-        return call(function, *args, **kwargs)
+    @tf.autograph.experimental.do_not_convert
+    def run_body(function: PolymorphicFunction, *args: Any, **kwargs: Any) -> Any:
+        if is_project_code(function.python_function):
+            if tf.executing_eagerly():
+                run_as_python.add(id(function))
+                return blame.call(function.python_function, *args, **kwargs)
+            if retracing:
+                return original_call(_untraced_copy(function), *args, **kwargs)
+        return original_call(function, *args, **kwargs)
 
-    call = Function.__call__
-    met: set[int] = set()
-    unconverted = tf.autograph.experimental.do_not_convert(run_body)
-    with mock.patch.object(Function, "__call__", unconverted):
-        yield met
+    with mock.patch.object(Function, "__call__", run_body):
+        yield run_as_python
 
 
-def _copy(function: Any) -> Any:
+def _untraced_copy(function: PolymorphicFunction) -> PolymorphicFunction:
     options = {"autograph": internals.AUTOGRAPH.get(function)}
-    if internals.JIT_COMPILE.get(function) is not None:
-        options["jit_compile"] = internals.JIT_COMPILE.get(function)
+    jit_compile = internals.JIT_COMPILE.get(function)
+    if jit_compile is not None:
+        options["jit_compile"] = jit_compile
     return tf.function(function.python_function, function.input_signature, **options)

@@ -1,4 +1,4 @@
-"""What the checks of a training step report."""
+"""Turns the findings about a training step into a report."""
 
 from __future__ import annotations
 
@@ -10,29 +10,54 @@ from ..findings import verdicts
 from ..findings.kinds import StepDoubt, StepFault
 from ..findings.verdicts import Verdict
 from ..pipeline.request import Request
-from ..results import Notice, Report, Result
+from ..results import Diagnosis, Notice, Report, Result
 
+#: The `format` of each result.
 FORMAT = "train_step"
-IDS = [id for id, one in diagnosis.ENTRIES.items() if one.of_training_step]
+#: The ids that the `allow=` of `tf_train_step` takes.
+IDS = [id for id, entry in diagnosis.ENTRIES.items() if entry.of_training_step]
 
 
-def fault_if(is_certain: object) -> type[StepFault]:
-    """The kind for something that is wrong only in some circumstances, and else can be meant."""
-    return StepFault if is_certain else StepDoubt
+def fault_or_doubt(
+    id: str, cause: str, stage: str = "train", error: str = "", *, is_certain: bool
+) -> StepFault:
+    """A fault if what was seen is certainly wrong, and a doubt if it could be intended."""
+    if is_certain:
+        return StepFault(id, cause, stage, error)
+    return StepDoubt(id, cause, stage, error)
 
 
-def report(findings: Iterable[StepFault], request: Request, setting: str) -> Report:
-    results, warnings, device = [], [], request.device
+def report(findings: Iterable[StepFault], request: Request, runtime: str) -> Report:
+    """Each fault becomes a failed result, and each doubt a warning, unless `allow=` names it.
+
+    `runtime` gives the versions of TensorFlow and Keras, for the headline of a failure.
+    """
+    results = []
+    warnings = []
+    device = request.device
     for finding in dict.fromkeys(findings):
-        found = diagnosis.known(finding.id, finding.cause) if finding.id else None
-        counted = verdicts.not_allowed([finding], request.allow)
-        if found and verdicts.having(Verdict.WARNING, counted):
-            warnings.append(Notice(found.id, f"{found.cause}; if that is not meant, {found.fix}"))
-        elif counted:
-            step = "the training step" if finding.stage == "train" else "evaluation"
-            headline = f"{step} is at fault" if found else finding.cause
-            title = f"{FORMAT}: {headline} ({setting}, {device})"
-            message = "\n  ".join([title, *finding.error.splitlines(), *wording.advice(found)])
-            results.append(Result(FORMAT, "failed", finding.stage, message, found, device, device))
-    passed = Result(FORMAT, "passed", None, f"{FORMAT}: ok", None, device, device)
-    return conclusion.concluded(results or [passed], [], request, warnings)
+        explanation = diagnosis.known(finding.id, finding.cause) if finding.id else None
+        if not verdicts.not_allowed([finding], request.allow):
+            continue
+        if explanation and verdicts.having(Verdict.WARNING, [finding]):
+            text = f"{explanation.cause}; if that is not meant, {explanation.fix}"
+            warnings.append(Notice(explanation.id, text))
+        else:
+            results.append(_failure(finding, explanation, runtime, device))
+    if not results:
+        results.append(Result(FORMAT, "passed", None, f"{FORMAT}: ok", None, device, device))
+    return conclusion.concluded(results, [], request, warnings)
+
+
+def _failure(
+    finding: StepFault, explanation: Diagnosis | None, runtime: str, device: str
+) -> Result:
+    if not explanation:
+        headline = finding.cause
+    elif finding.stage == "train":
+        headline = "the training step is at fault"
+    else:
+        headline = "evaluation is at fault"
+    title = f"{FORMAT}: {headline} ({runtime}, {device})"
+    message = "\n  ".join([title, *finding.error.splitlines(), *wording.advice(explanation)])
+    return Result(FORMAT, "failed", finding.stage, message, explanation, device, device)

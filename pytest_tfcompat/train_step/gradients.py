@@ -1,86 +1,102 @@
-"""Gradients that are missing or not finite, and optimizers that stand idle."""
+"""Finds gradients that are missing or not finite, and optimizers that stand idle."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, Iterator
+from typing import Iterator
 
 import numpy as np
+import tensorflow as tf
 
 from .. import compare
 from ..findings.kinds import StepDoubt, StepFault
+from ..report import sentences
 from ..subjects.state import training
 from ..subjects.variables import Variable
 from .trial import Run, Trial, scalar_logs
 
-_MOST_NAMES = 8
+
+def check_missing(trial: Trial, run: Run) -> Iterator[StepFault]:
+    """Yields findings for the trainable weights that got no gradient in this run."""
+    pairs = run.all_gradients()
+    reached = {variable.key for variable, gradient in pairs if gradient is not None}
+    # A weight counts only if it was read under a tape, or its gradient was asked for. The teacher
+    # in distillation runs outside the tape on purpose.
+    expected = run.taped | {variable.key for variable, _ in pairs}
+    # Ask the model: on Keras 2, the variables of a frozen layer still call themselves trainable.
+    trainable = {Variable(weight).key for weight in trial.model.trainable_weights}
+    unreached = (expected & trainable) - reached
+    variables = [variable for variable in trial.weights if variable.key in unreached]
+    # If no weight got a gradient, none of them is excused as unused.
+    yield from without_gradient(variables, needed=run.taped if reached else expected)
 
 
-def missing(trial: Trial, run: Run) -> Iterator[StepFault]:
-    answers = [pair for taken in run.gradients for pair in taken]
-    reached = {variable.key for variable, gradient in answers if gradient is not None}
-    # Only weights read under the tape count: a distillation teacher runs outside it on purpose.
-    expected = run.taped | {variable.key for variable, _ in answers}
-    # On Keras 2 the variables of a frozen layer still call themselves trainable.
-    unreached = expected & {Variable(one).key for one in trial.model.trainable_weights} - reached
-    idle = [one for one in trial.weights if one.key in unreached]
-    yield from without_gradient(idle, run.taped if reached else expected)
+def without_gradient(variables: list[Variable], needed: set[int]) -> Iterator[StepFault]:
+    """Yields the findings for variables that got no gradient.
 
-
-def without_gradient(idle: list[Variable], read: set[int]) -> Iterator[StepFault]:
-    """`read` has the keys of the variables that the forward pass reads. Others may be spare."""
-    used = [variable for variable in idle if variable.key in read]
-    spare = [variable for variable in idle if variable.key not in read]
+    `needed` has the keys of the variables that the forward pass reads. For those it is a fault.
+    Any other may be unused on purpose, which makes it a doubt.
+    """
+    used = [variable for variable in variables if variable.key in needed]
+    unused = [variable for variable in variables if variable.key not in needed]
     if used:
-        yield StepFault("no-gradient", f"no gradient reaches {names(used)}")
-    if spare:
-        yield StepDoubt("no-gradient", f"no gradient reaches {names(spare)}")
+        yield StepFault("no-gradient", f"no gradient reaches {_names(used)}")
+    if unused:
+        yield StepDoubt("no-gradient", f"no gradient reaches {_names(unused)}")
 
 
-def non_finite(trial: Trial, run: Run) -> Iterator[StepFault]:
-    losses = ((name, value) for name, value in scalar_logs(run).items() if "loss" in name)
-    logs = [f"{name} is {value}" for name, value in losses if not math.isfinite(value)]
-    broken = overflowing(trial, run)
-    if broken:
-        logs.append(f"the gradient of {names(broken)} is NaN or infinite")
-    if logs:
-        yield StepFault("non-finite", "; ".join(logs))
+def check_finite(trial: Trial, run: Run) -> Iterator[StepFault]:
+    """Yields one fault for all the losses and gradients that are NaN or infinite."""
+    problems = []
+    for name, value in scalar_logs(run).items():
+        if "loss" in name and not math.isfinite(value):
+            problems.append(f"{name} is {value}")
+    variables = with_non_finite_gradient(trial, run)
+    if variables:
+        problems.append(f"the gradient of {_names(variables)} is NaN or infinite")
+    if problems:
+        yield StepFault("non-finite", "; ".join(problems))
 
 
-def overflowing(trial: Trial, run: Run) -> list[Variable]:
-    named = {variable.key: variable for variable in trial.weights}
-    answers = (pair for taken in run.gradients for pair in taken)
-    broken = (one for one, gradient in answers if gradient is not None and not _is_finite(gradient))
-    return [named.get(variable.key, variable) for variable in broken]
+def with_non_finite_gradient(trial: Trial, run: Run) -> list[Variable]:
+    """The variables whose gradients are NaN or infinite, under the names that the model gives."""
+    weights_by_key = {weight.key: weight for weight in trial.weights}
+    variables = []
+    for variable, gradient in run.all_gradients():
+        if gradient is not None and not _is_finite(gradient):
+            variables.append(weights_by_key.get(variable.key, variable))
+    return variables
 
 
-def idle_optimizer(trial: Trial, run: Run) -> Iterator[StepFault]:
-    held = {id(optimizer) for optimizer in training.optimizers(trial.model)}
+def check_optimizer(trial: Trial, run: Run) -> Iterator[StepFault]:
+    """Yields a finding if the weights moved while the compiled optimizer stood still."""
     if not run.moved or not run.gradients:
         return
-    compiled, stepped = getattr(trial.model, "optimizer", None), set(map(id, run.stepped))
-    if not held & stepped:
-        used = [name for name, one in trial.outsiders.items() if id(one) in stepped]
-        instead = f"; train_step uses {used[0]!r}, which is not the model's" if used else ""
+    stepped_ids = {id(optimizer) for optimizer in run.stepped}
+    model_optimizer_ids = {id(optimizer) for optimizer in training.optimizers(trial.model)}
+    if model_optimizer_ids.isdisjoint(stepped_ids):
         cause = "the weights moved, but the compiled optimizer's iterations did not advance"
-        yield StepFault("idle-optimizer", cause + instead)
+        for name, outsider in trial.outsiders.items():
+            if id(outsider) in stepped_ids:
+                cause += f"; train_step uses {name!r}, which is not the model's"
+                break
+        yield StepFault("idle-optimizer", cause)
+        return
+    compiled = getattr(trial.model, "optimizer", None)
+    if compiled is None or id(compiled) in stepped_ids:
+        return
     # An idle RMSprop is no fault: it is the default that `compile()` adds to a GAN's optimizers.
-    elif (
-        compiled is not None
-        and type(compiled).__name__ != "RMSprop"
-        and id(compiled) not in stepped
-    ):
-        idle = f"the compiled {type(compiled).__name__} did not advance"
-        cause = f"{idle}, though another of the model's optimizers did"
-        yield StepDoubt("idle-optimizer", cause)
+    if type(compiled).__name__ != "RMSprop":
+        problem = f"the compiled {type(compiled).__name__} did not advance"
+        yield StepDoubt(
+            "idle-optimizer", f"{problem}, though another of the model's optimizers did"
+        )
 
 
-def names(variables: list[Variable]) -> str:
-    listed = list(dict.fromkeys(variable.name for variable in variables))
-    more = f" and {len(listed) - _MOST_NAMES} more" if len(listed) > _MOST_NAMES else ""
-    return ", ".join(listed[:_MOST_NAMES]) + more
+def _names(variables: list[Variable]) -> str:
+    return sentences.some(list(dict.fromkeys(variable.name for variable in variables)))
 
 
-def _is_finite(gradient: Any) -> bool:
+def _is_finite(gradient: tf.Tensor | tf.IndexedSlices) -> bool:
     values = np.asarray(getattr(gradient, "values", gradient))
     return bool(np.isfinite(compare.widened(values)).all())

@@ -1,129 +1,206 @@
-"""Sparse gradients that are made dense. Read from the graph: TensorFlow no longer warns of most."""
+"""Finds sparse gradients that are made dense.
+
+The gradient of a gather is sparse: it has only the rows that were gathered. TensorFlow makes it
+dense with an `UnsortedSegmentSum` over the gather's indices. It no longer warns of most such cases,
+so they are read from the graph.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterable, Iterator
+from typing import Callable, Iterable, Iterator
 
 import tensorflow as tf
 
 from ..findings.kinds import StepDoubt, StepFault
 from ..subjects import graphs
-from .findings import fault_if
+from .findings import fault_or_doubt
 
-_GATHERS = {"Gather", "GatherV2", "GatherNd", "ResourceGather", "ResourceGatherNd"}
-_VARIABLES = graphs.READING_OPS | {"ResourceGatherNd"}
-_REARRANGING = {"Cast", "ConcatV2", "ExpandDims", "Identity", "Reshape", "Squeeze"}
+_GATHER_OPS = {"Gather", "GatherV2", "GatherNd", "ResourceGather", "ResourceGatherNd"}
+#: Ops that read a variable. Some of them are gathers too.
+_VARIABLE_OPS = graphs.READING_OPS | {"ResourceGatherNd"}
+#: Ops whose output has the values of their inputs, in another shape or dtype.
+_REARRANGING_OPS = {"Cast", "ConcatV2", "ExpandDims", "Identity", "Reshape", "Squeeze"}
 
 
-def densified(
-    backward: list[Any], variable_name: Callable[[Any], str], sizes: Any = None
+def check_densified(
+    backward: list[tf.Operation],
+    variable_name: Callable[[tf.Operation], str],
+    sized_graph: tf.Graph | None = None,
 ) -> Iterator[StepFault]:
-    """`backward` are the ops that compute gradients; `sizes`, the graph with known shapes.
+    """Yields findings for the gathers whose gradients are made dense.
 
-    TensorFlow makes a gather's sparse gradient dense by a segment sum over the gather's indices.
+    Args:
+        backward: The ops that compute gradients.
+        variable_name: Gives the name of the variable that an op reads.
+        sized_graph: The same step traced with known shapes, so that a message can give a size.
     """
-    of_gradients = {op.name for op in backward}
-    for summed in (op for op in backward if op.type == "UnsortedSegmentSum"):
-        indices = _origins(summed.inputs[1])
-        forward = (op for op in summed.graph.get_operations() if op.name not in of_gradients)
-        gathers = [op for op in forward if op.type in _GATHERS and _origins(op.inputs[1]) & indices]
-        gathers = [op for op in gathers if _fits(op, summed)]
-        computed = [gather for gather in gathers if not _reads_variable(gather)]
-        for gather in (computed or gathers)[-1:]:
-            yield from _judge(gather, variable_name, sizes)
+    backward_names = {op.name for op in backward}
+    for op in backward:
+        if op.type != "UnsortedSegmentSum":
+            continue
+        gather = _gather_behind(op, backward_names)
+        if gather is not None:
+            yield from _check_gather(gather, variable_name, sized_graph)
 
 
-def _judge(gather: Any, variable_name: Callable[[Any], str], sizes: Any) -> Iterator[StepFault]:
-    source = gather.inputs[0]
-    upstream = upstream_of([source])
-    tables = sorted({variable_name(op) for op in [*upstream, gather] if op.type in _VARIABLES})
-    shape = _shape(gather)
-    if _reads_variable(gather):
-        use = f"{tables[0]} is looked up and also used whole"
-        cause = f"{use}, so its gradient is dense: {_size(shape)}"
-        yield StepDoubt("dense-gradient", cause)
-    elif not any(map(_is_data, upstream)):
-        chosen_by = upstream_of([gather.inputs[1]])
-        by_ids = _VARIABLES.isdisjoint(op.type for op in chosen_by)
-        origin = f"{source.op.name}, computed from {', '.join(tables[:3])}"
-        cause = f"{gather.name} gathers from {origin}, so the gradient is dense: {_size(shape)}"
-        if any(map(_is_data, chosen_by)):
-            yield fault_if(by_ids and len(tables) == 1)("dense-gradient", cause)
-    elif not shape.is_fully_defined():
-        ops = sizes.get_operations() if sizes else ()
-        known = [_shape(op) for op in ops if op.name == gather.name and op.type == gather.type]
-        is_known = known and known[0].is_fully_defined()
-        here = f"; for this batch {_size(known[0])}" if is_known else ""
-        use = f"{gather.name} gathers from the computed tensor {source.op.name}"
-        cause = f"{use}, so its sparse gradient is made dense: {_size(shape)}{here}"
-        behind_embedding = any(op.type in _GATHERS and _reads_variable(op) for op in upstream)
-        # boolean_mask gathers from a computed tensor on purpose, as Keras's masked losses do.
-        certain = behind_embedding and "boolean_mask" not in gather.name
-        yield fault_if(certain)("dense-gradient", cause)
+def _gather_behind(segment_sum: tf.Operation, backward_names: set[str]) -> tf.Operation | None:
+    """The gather of the forward pass whose gradient this sum makes dense.
+
+    Where several gathers fit, it prefers one from a computed tensor, and then the last.
+    """
+    indices = _origins(segment_sum.inputs[1])
+    gathers = []
+    for op in segment_sum.graph.get_operations():
+        if op.name in backward_names or op.type not in _GATHER_OPS:
+            continue
+        if _origins(op.inputs[1]) & indices and _may_be_gradient_of(op, segment_sum):
+            gathers.append(op)
+    if not gathers:
+        return None
+    for gather in reversed(gathers):
+        if not _gathers_from_variable(gather):
+            return gather
+    return gathers[-1]
 
 
-def _origins(tensor: Any) -> set[str]:
-    if tensor.op.type not in _REARRANGING:
+def _origins(tensor: tf.Tensor) -> set[str]:
+    """The names of the tensors from which this one was made by rearranging alone."""
+    op = tensor.op
+    if op.type not in _REARRANGING_OPS:
         return {tensor.name}
-    sources = list(tensor.op.inputs)[:-1] if tensor.op.type == "ConcatV2" else [tensor.op.inputs[0]]
-    return {name for source in sources for name in _origins(source)}
+    if op.type != "ConcatV2":
+        return _origins(op.inputs[0])
+    names = set()
+    for source in list(op.inputs)[:-1]:  # The last input is the axis.
+        names |= _origins(source)
+    return names
 
 
-def _fits(gather: Any, summed: Any) -> bool:
+def _may_be_gradient_of(gather: tf.Operation, segment_sum: tf.Operation) -> bool:
     # The gradient of a gather by batch, or along another axis, is dense from the start.
-    along_rows = "batch_dims" not in gather.node_def.attr or gather.get_attr("batch_dims") == 0
-    transposed = any(op.type == "Transpose" for op in summed.outputs[0].consumers())
-    fits = bool(_shape(gather).is_compatible_with(summed.outputs[0].shape)) if along_rows else False
-    return fits and not transposed
+    if "batch_dims" in gather.node_def.attr and gather.get_attr("batch_dims") != 0:
+        return False
+    dense_gradient = segment_sum.outputs[0]
+    if any(op.type == "Transpose" for op in dense_gradient.consumers()):
+        return False
+    return bool(_source_shape(gather).is_compatible_with(dense_gradient.shape))
 
 
-def _shape(gather: Any) -> Any:
+def _check_gather(
+    gather: tf.Operation, variable_name: Callable[[tf.Operation], str], sized_graph: tf.Graph | None
+) -> Iterator[StepFault]:
+    """Judges a gather whose gradient is made dense, by what it gathers from."""
+    upstream = upstream_of([gather.inputs[0]])
+    variables = sorted(
+        {variable_name(op) for op in [*upstream, gather] if op.type in _VARIABLE_OPS}
+    )
+    shape = _source_shape(gather)
+    if _gathers_from_variable(gather):
+        use = f"{variables[0]} is looked up and also used whole"
+        yield StepDoubt("dense-gradient", f"{use}, so its gradient is dense: {_describe(shape)}")
+    elif not any(map(_is_model_input, upstream)):
+        yield from _check_computed_table(gather, variables)
+    elif not shape.is_fully_defined():
+        yield _finding_for_activations(gather, upstream, sized_graph)
+
+
+def _check_computed_table(gather: tf.Operation, variables: list[str]) -> Iterator[StepFault]:
+    """For a gather from a tensor that is computed from `variables`, and not from any input."""
+    index_ops = upstream_of([gather.inputs[1]])
+    if not any(map(_is_model_input, index_ops)):
+        return
+    source = f"{gather.inputs[0].op.name}, computed from {', '.join(variables[:3])}"
+    size = _describe(_source_shape(gather))
+    cause = f"{gather.name} gathers from {source}, so the gradient is dense: {size}"
+    # It is certain only for a lookup in a single table, by ids that no variable has chosen.
+    is_lookup_by_ids = _VARIABLE_OPS.isdisjoint(op.type for op in index_ops)
+    is_certain = is_lookup_by_ids and len(variables) == 1
+    yield fault_or_doubt("dense-gradient", cause, is_certain=is_certain)
+
+
+def _finding_for_activations(
+    gather: tf.Operation, upstream: list[tf.Operation], sized_graph: tf.Graph | None
+) -> StepFault:
+    """For a gather from a tensor of unknown size, which is computed from the model's inputs."""
+    use = f"{gather.name} gathers from the computed tensor {gather.inputs[0].op.name}"
+    cause = f"{use}, so its sparse gradient is made dense: {_describe(_source_shape(gather))}"
+    known_shape = _source_shape_in(sized_graph, gather)
+    if known_shape.is_fully_defined():
+        cause += f"; for this batch {_describe(known_shape)}"
+    has_embedding = any(op.type in _GATHER_OPS and _gathers_from_variable(op) for op in upstream)
+    # boolean_mask gathers from a computed tensor on purpose, as Keras's masked losses do.
+    is_certain = has_embedding and "boolean_mask" not in gather.name
+    return fault_or_doubt("dense-gradient", cause, is_certain=is_certain)
+
+
+def _source_shape(gather: tf.Operation) -> tf.TensorShape:
+    """The shape of the tensor or variable that an op gathers from."""
     source = gather.inputs[0]
     if source.dtype.name != "resource":
         return source.shape
     variable = variable_behind(gather)
     if variable is not None:
         return variable.shape
-    return tf.TensorShape(source.op.get_attr("shape") if source.op.type == "VarHandleOp" else None)
+    if source.op.type == "VarHandleOp":
+        return tf.TensorShape(source.op.get_attr("shape"))
+    return tf.TensorShape(None)
 
 
-def _capture_of(graph: Any, variable: Any) -> Any:
-    return next((inner for outer, inner in graph.captures if outer is variable.handle), None)
+def _source_shape_in(graph: tf.Graph | None, gather: tf.Operation) -> tf.TensorShape:
+    """The `_source_shape` of the same gather in another trace. Without one, it is unknown."""
+    if graph is not None:
+        for op in graph.get_operations():
+            if op.name == gather.name and op.type == gather.type:
+                return _source_shape(op)
+    return tf.TensorShape(None)
 
 
-def variable_behind(op: Any) -> Any:
-    """The variable that an op of a traced function reads; None in a plain graph."""
+def variable_behind(op: tf.Operation) -> tf.Variable | None:
+    """The variable that an op of a traced function reads. In a plain graph, it is None."""
     handle = op.inputs[0] if op.inputs else None
-    variables = getattr(op.graph, "variables", ())
-    return next((one for one in variables if _capture_of(op.graph, one) is handle), None)
+    for variable in getattr(op.graph, "variables", ()):
+        if _captured_handle(op.graph, variable) is handle:
+            return variable
+    return None
 
 
-def _reads_variable(gather: Any) -> bool:
+def _captured_handle(graph: tf.Graph, variable: tf.Variable) -> tf.Tensor | None:
+    """The tensor that stands for a variable inside a traced function."""
+    for outer, inner in graph.captures:
+        if outer is variable.handle:
+            return inner
+    return None
+
+
+def _gathers_from_variable(gather: tf.Operation) -> bool:
     source = gather.inputs[0].op
     while source.type == "Identity":
         source = source.inputs[0].op
-    return gather.type in _VARIABLES or source.type in _VARIABLES - _GATHERS
+    return gather.type in _VARIABLE_OPS or source.type in _VARIABLE_OPS - _GATHER_OPS
 
 
-def _is_data(op: Any) -> bool:
+def _is_model_input(op: tf.Operation) -> bool:
     if not op.type.startswith(("Placeholder", "IteratorGetNext")):
         return False
-    return not any(op.outputs[0] is one for one in getattr(op.graph, "internal_captures", ()))
+    # What a traced function captures, such as a variable, is a placeholder too.
+    captures = getattr(op.graph, "internal_captures", ())
+    return not any(op.outputs[0] is capture for capture in captures)
 
 
-def upstream_of(tensors: Iterable[Any]) -> list[Any]:
-    found: dict[str, Any] = {}
+def upstream_of(tensors: Iterable[tf.Tensor]) -> list[tf.Operation]:
+    """Every op that these tensors depend on, the ops that make them included."""
+    ops_by_name: dict[str, tf.Operation] = {}
     pending = [tensor.op for tensor in tensors]
     while pending:
         op = pending.pop()
-        if op.name not in found:
-            found[op.name] = op
-            pending += [tensor.op for tensor in op.inputs]
-    return list(found.values())
+        if op.name not in ops_by_name:
+            ops_by_name[op.name] = op
+            pending.extend(tensor.op for tensor in op.inputs)
+    return list(ops_by_name.values())
 
 
-def _size(shape: Any) -> str:
+def _describe(shape: tf.TensorShape) -> str:
     if shape.rank is None:
         return "unknown shape"
-    count = f"{shape.num_elements():,} values" if shape.is_fully_defined() else "unknown size"
-    return f"shape {tuple(shape.as_list())}, {count}"
+    size = f"{shape.num_elements():,} values" if shape.is_fully_defined() else "unknown size"
+    return f"shape {tuple(shape.as_list())}, {size}"

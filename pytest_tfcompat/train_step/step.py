@@ -1,4 +1,4 @@
-"""`tf_train_step`: tries one step of training and of evaluation, and says what is wrong."""
+"""The entry point of `tf_train_step`: which steps it tries, and in what order."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import dis
 import inspect
 import re
 from dataclasses import replace
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from .. import options, versions
 from ..bundle import tree
+from ..bundle.tree import Tree
 from ..errors import blame, messages
 from ..findings.kinds import StepDoubt, StepFault
 from ..pipeline import placement
@@ -30,185 +31,289 @@ from ..subjects.variables import Variable
 from . import evaluation, findings, gradients, labels, sparse
 from .trial import Run, Trial
 
+if TYPE_CHECKING:
+    import keras
+
 __tracebackhide__ = True
+
+#: Matches the names of the bytecode instructions that read a local variable.
+_LOADS_LOCAL = re.compile("LOAD_(FAST|DEREF|CLOSURE)")
 
 
 def check(
-    model: Any, given: Any, targets: Any, weights: Any, allow: Any, request: Request
+    model: Any, given: Tree, targets: Tree, weights: Tree, allow: object, request: Request
 ) -> Report:
+    """Checks one training step, and leaves the model as it was.
+
+    Args:
+        model: A compiled Keras model, a builder of one, or the loss tensor of graph-mode code.
+        given: A batch of inputs, or a dataset, which may hold the targets and sample weights too.
+        targets: The labels of the batch, or None.
+        weights: The sample weights of the batch, or None.
+        allow: The ids of findings that are intended.
+        request: The device, and the other settings of the check.
+    """
     request = replace(request, allow=options.finding_ids(allow, findings.IDS))
-    request, used = placement.resolved(request, model), set()
+    request = placement.resolved(request, model)
+    devices_used: set[str] = set()
     with leaving_no_trace(request):
         if isinstance(model, tf.Tensor):
-            found = list(_of_graph_loss(model))
+            faults = list(_check_graph_loss(model))
         else:
-            model = adapt.build(model)[0] if is_builder(model) else model
+            if is_builder(model):
+                model = adapt.build(model)[0]
             privacy.guard(model)
-            trial = _trial(model, given, targets, weights)
+            trial = _new_trial(model, given, targets, weights)
             with trial.built():
-                found = list(_of_model(trial))
-            used = trial.devices_used
-        strayed = devices.strayed(request.named_device, used)
-        found += [StepFault(None, strayed)] if strayed else []
+                faults = list(_check_model(trial))
+            devices_used = trial.devices_used
+        wrong_device = devices.strayed(request.named_device, devices_used)
+        if wrong_device:
+            faults.append(StepFault(None, wrong_device))
         flavour = versions.keras_flavour(model)
-        setting = str(versions.runtime(flavour, with_keras=flavour is not None))
-    return findings.report(found, request, setting)
+        runtime = versions.runtime(flavour, with_keras=flavour is not None)
+    return findings.report(faults, request, str(runtime))
 
 
-def _trial(model: Any, given: Any, targets: Any, sample_weight: Any) -> Trial:
+def _new_trial(model: keras.Model, given: Tree, targets: Tree, sample_weight: Tree) -> Trial:
+    """Checks the user's arguments, and packs them into the batch that `fit` would pass."""
     subject = KerasModel(model)
     training.require_compiled(subject, "tf_train_step")
     if not versions.has_train_step() or not tf.executing_eagerly():
-        needs = "tf_train_step needs eager execution and TensorFlow 2.2 for a model"
-        raise UsageError(f"{needs}; in graph mode pass the loss")
+        problem = "tf_train_step needs eager execution and TensorFlow 2.2 for a model"
+        raise UsageError(f"{problem}; in graph mode pass the loss")
     if given is None:
         raise UsageError("tf_train_step needs a batch of inputs")
     given, dataset_targets, dataset_weight = inputs.unpack(given)
-    targets = dataset_targets if targets is None else targets
-    x = inputs.conformed(subject, inputs.plain(given))
-    batch = training.pack(
-        subject, x, targets, dataset_weight if sample_weight is None else sample_weight
-    )
+    if targets is None:
+        targets = dataset_targets
+    if sample_weight is None:
+        sample_weight = dataset_weight
+    model_inputs = inputs.conformed(subject, inputs.plain(given))
+    batch = training.pack(subject, model_inputs, targets, sample_weight)
     return Trial(subject, batch, has_labels=targets is not None)
 
 
-def _of_model(trial: Trial) -> Iterator[StepFault]:
-    yield from _unused_compile_arguments(trial)
-    eager = _eager_step(trial)
+def _check_model(trial: Trial) -> Iterator[StepFault]:
+    """Runs `train_step` eagerly, traced with the batch's shapes, and traced for any batch size."""
+    yield from _check_compile_arguments(trial)
+    eager = _run_eager_step(trial)
     known_shapes, free_shapes = _signatures(trial)
-    traced = [] if trial.model.run_eagerly else [trial.traced("train_step", known_shapes)]
+    traced = []
+    if not trial.model.run_eagerly:
+        traced.append(trial.run_traced("train_step", known_shapes))
     if eager.error and all(run.error for run in traced):
-        yield from _failed_step(trial, eager, traced)
+        yield _fault_of_failed_step(trial, eager, traced)
         return
-    if traced and not traced[0].error and free_shapes is not None:
-        traced.append(trial.traced("train_step", free_shapes))
-    if traced and traced[-1].error:
-        cause = "train_step runs eagerly, but fails when traced"
-        if "`merge_call` called while defining a new graph" in str(traced[-1].error):
-            cause += ": under a distribution strategy it must not be a tf.function of its own"
-        if len(traced) > 1:
-            cause += " with an unknown batch size, as when the last batch is smaller"
-        yield StepFault("step-not-traceable", cause, error=messages.describe(traced[-1].error))
-    elif traced and as_fit.uses_xla(trial.model):
-        yield from evaluation.under_xla(trial, "train_step", "train")
-    graphs = [run for run in traced or [trial.traced("train_step", known_shapes)] if not run.error]
-    if graphs:
-        yield from labels.broadcasts(graphs[0])
-        backward, sizes = graphs[-1].backward, graphs[0].graph
-        yield from sparse.densified(backward, lambda op: _variable_name(trial, op), sizes)
+
+    if traced:
+        if not traced[0].error and free_shapes is not None:
+            traced.append(trial.run_traced("train_step", free_shapes))
+        yield from _check_tracing(trial, traced)
+        yield from _check_graphs(trial, traced)
+    else:
+        # `fit` never traces this model, so a failure to trace is no fault. A graph is still read.
+        yield from _check_graphs(trial, [trial.run_traced("train_step", known_shapes)])
     if eager.error:
         return
-    for check_of_run in (gradients.non_finite, gradients.missing, gradients.idle_optimizer):
-        yield from check_of_run(trial, eager)
-    signature = (free_shapes or known_shapes) if traced and not traced[-1].error else None
-    yield from evaluation.findings(trial, eager, signature)
-    has_call = trial.subject.declared() is not None or trial.is_custom("call")
-    if not has_call and trial.is_custom("train_step"):
+
+    yield from gradients.check_finite(trial, eager)
+    yield from gradients.check_missing(trial, eager)
+    yield from gradients.check_optimizer(trial, eager)
+    test_signature = None
+    if traced and not traced[-1].error:
+        test_signature = free_shapes or known_shapes
+    yield from evaluation.check(trial, eager, test_signature)
+    if not _has_call(trial) and trial.is_custom("train_step"):
         name = type(trial.model).__name__
         cause = f"{name} has no call(), so predict() raises NotImplementedError"
         yield StepDoubt("missing-call", cause)
 
 
-def _eager_step(trial: Trial) -> Run:
-    """With loss scaling the first gradients overflow by design, until the scale has come down."""
-    scales_loss = training.scales_loss([trial.model, trial.outsiders])
-    with trial.undone():
-        for _ in range(training.MOST_SKIPPED_STEPS if scales_loss else 1):
-            run = trial.eager("train_step")
-            if run.error or not gradients.overflowing(trial, run):
-                break
-    return run
-
-
-def _failed_step(trial: Trial, eager: Run, traced: list[Run]) -> Iterator[StepFault]:
-    assert eager.error is not None
-    if trial.subject.declared() is not None or trial.is_custom("call"):
-        try:
-            with trial.undone():
-                trial.subject.call(trial.batch[0] if type(trial.batch) is tuple else trial.batch)
-        except Exception as error:
-            blame.raise_unless_model_fault(error)
-            if not eager.outputs and type(error) is type(eager.error):
-                problem = messages.one_line(error)
-                raise UsageError(f"the model rejects its inputs: {problem}") from None
-    if not trial.has_labels and _needs_targets(trial):
-        raise UsageError(
-            "the model's training step needs targets: pass them, or a dataset of (x, y)"
-        )
-    detail = messages.describe(eager.error)
-    if traced and traced[0].error:
-        detail += f"\nwhen traced: {messages.one_line(traced[0].error)}"
-    found = labels.clash(trial, eager, "train", detail)
-    # A step also fails if the optimizer gets no gradient at all.
-    has_none = all(gradient is None for taken in eager.gradients for _, gradient in taken)
-    unreached = [replace(one, error=detail) for one in gradients.missing(trial, eager) if has_none]
-    yield found or next(iter(unreached), StepFault(None, "the training step fails", error=detail))
-
-
-def _needs_targets(trial: Trial) -> bool:
-    """For a step that fails without any. One of the project's is tried with the model's outputs."""
-    if not trial.is_custom("train_step"):
-        return bool(getattr(trial.model, "loss", None))
-    inputs = trial.batch[0] if type(trial.batch) is tuple else trial.batch
-    with blame.ignoring_model_errors(), trial.undone():
-        outputs = trial.subject.call(inputs)
-        classes = tree.map_leaves(lambda scores: blame.call(np.argmax, scores, -1), outputs)
-        for targets in (outputs, classes):
-            if trial.eager("train_step", (inputs, targets)).error is None:
-                return True
-    return False
-
-
-def _signatures(trial: Trial) -> tuple[Any, Any]:
-    """The batch's own shapes; and, where the batch size is free, those that `fit` may trace."""
-    batch, declared = trial.batch, trial.subject.declared()
-    known = signature_of(batch, None, None)
-    promised = [spec.shape for _, spec in tree.leaves(declared)] if declared is not None else []
-    if promised and all(shape and shape[0] is not None for shape in promised):
-        return known, None
-    free = signature_of(batch, None, None)
-    specs = [spec for _, spec in tree.leaves(free) if not tree.is_constant(spec) and spec.shape]
-    for spec, shape in zip(specs, promised + [None] * len(specs)):
-        fits = shape is not None and len(shape) == len(spec.shape)
-        spec.shape = shape if fits else (None, *spec.shape[1:])
-    return known, free
-
-
-def _unused_compile_arguments(trial: Trial) -> Iterator[StepFault]:
+def _check_compile_arguments(trial: Trial) -> Iterator[StepFault]:
+    """Yields a doubt if the project's own `compile()` never reads one of its arguments."""
     if not trial.is_custom("compile"):
         return
     code = inspect.unwrap(type(trial.model).compile).__code__
-    is_load = re.compile("LOAD_(FAST|DEREF|CLOSURE)").search
-    loads = (op.argval for op in dis.get_instructions(code) if is_load(op.opname))
-    read = set(tf.nest.flatten(list(loads)))
+    read_names = set()
+    for instruction in dis.get_instructions(code):
+        if _LOADS_LOCAL.search(instruction.opname):
+            # From Python 3.13, one instruction can load two variables, and names them in a tuple.
+            read_names.update(tf.nest.flatten(instruction.argval))
     arguments = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-    unused = [name for name in arguments if name not in read]
+    unused = [name for name in arguments if name not in read_names]
     if unused:
         cause = f"compile() never reads {', '.join(map(repr, unused))}"
         yield StepDoubt("unused-compile-argument", cause)
 
 
-def _variable_name(trial: Trial, op: Any) -> str:
+def _run_eager_step(trial: Trial) -> Run:
+    """Runs `train_step` once, or with loss scaling until its gradients are finite.
+
+    With loss scaling, the first gradients overflow by design, until the scale has come down.
+    """
+    scales_loss = training.scales_loss([trial.model, trial.outsiders])
+    most_steps = training.MOST_SKIPPED_STEPS if scales_loss else 1
+    with trial.undone():
+        for _ in range(most_steps):
+            run = trial.run_eagerly("train_step")
+            if run.error or not gradients.with_non_finite_gradient(trial, run):
+                break
+    return run
+
+
+def _signatures(trial: Trial) -> tuple[Tree, Tree | None]:
+    """Two signatures for the batch: with its own shapes, and with those that `fit` may trace.
+
+    The second has the shapes that the model declares, or else just a free batch size. It is None
+    if the model declares a fixed batch size.
+    """
+    declared = trial.subject.declared()
+    known = signature_of(trial.batch, None, None)
+    declared_shapes = []
+    if declared is not None:
+        declared_shapes = [spec.shape for _, spec in tree.leaves(declared)]
+    if declared_shapes and all(shape and shape[0] is not None for shape in declared_shapes):
+        return known, None
+    free = signature_of(trial.batch, None, None)
+    specs = [spec for _, spec in tree.leaves(free) if not tree.is_constant(spec) and spec.shape]
+    for index, spec in enumerate(specs):
+        # The inputs come first in the batch. Targets and sample weights have no declared shape.
+        declared_shape = declared_shapes[index] if index < len(declared_shapes) else None
+        if declared_shape is not None and len(declared_shape) == len(spec.shape):
+            spec.shape = declared_shape
+        else:
+            spec.shape = (None, *spec.shape[1:])
+    return known, free
+
+
+def _check_tracing(trial: Trial, traced: list[Run]) -> Iterator[StepFault]:
+    """`traced` has the run with known shapes, and then that with a free batch size, if any."""
+    error = traced[-1].error
+    if error:
+        cause = "train_step runs eagerly, but fails when traced"
+        if "`merge_call` called while defining a new graph" in str(error):
+            cause += ": under a distribution strategy it must not be a tf.function of its own"
+        if len(traced) > 1:
+            cause += " with an unknown batch size, as when the last batch is smaller"
+        yield StepFault("step-not-traceable", cause, error=messages.describe(error))
+    elif as_fit.uses_xla(trial.model):
+        yield from evaluation.check_under_xla(trial, "train_step", "train")
+
+
+def _check_graphs(trial: Trial, traced: list[Run]) -> Iterator[StepFault]:
+    """Looks for the faults that show in the graph of a traced step."""
+    working = [run for run in traced if not run.error]
+    if not working:
+        return
+    with_known_shapes, most_general = working[0], working[-1]
+    yield from labels.check_broadcasts(with_known_shapes)
+    yield from sparse.check_densified(
+        most_general.backward, lambda op: _variable_name(trial, op), with_known_shapes.graph
+    )
+
+
+def _variable_name(trial: Trial, op: tf.Operation) -> str:
+    """The name of the variable that an op reads. If that is unknown, the op's own name."""
     variable = sparse.variable_behind(op)
     if variable is None:
         return str(op.name)
-    return next((one.name for one in trial.weights if one.raw is variable), Variable(variable).name)
+    for weight in trial.weights:
+        if weight.raw is variable:
+            return weight.name
+    return Variable(variable).name
 
 
-def _of_graph_loss(loss: Any) -> Iterator[StepFault]:
+def _fault_of_failed_step(trial: Trial, eager: Run, traced: list[Run]) -> StepFault:
+    """Explains a step that raised however it was run. Raises a UsageError if the batch is wrong."""
+    assert eager.error is not None
+    if _has_call(trial):
+        _refuse_rejected_inputs(trial, eager)
+    if not trial.has_labels and _needs_targets(trial):
+        remedy = "pass them, or a dataset of (x, y)"
+        raise UsageError(f"the model's training step needs targets: {remedy}")
+    detail = messages.describe(eager.error)
+    if traced and traced[0].error:
+        detail += f"\nwhen traced: {messages.one_line(traced[0].error)}"
+    clash = labels.find_clash(trial, eager, "train", detail)
+    missing_gradients = list(gradients.check_missing(trial, eager))
+    if clash:
+        return clash
+    # A step also fails if the optimizer gets no gradient at all.
+    if missing_gradients and all(gradient is None for _, gradient in eager.all_gradients()):
+        return replace(missing_gradients[0], error=detail)
+    return StepFault(None, "the training step fails", error=detail)
+
+
+def _refuse_rejected_inputs(trial: Trial, failed: Run) -> None:
+    """Raises a UsageError if the step failed only because the model does not take these inputs."""
+    try:
+        with trial.undone():
+            trial.subject.call(_inputs_of_batch(trial))
+    except Exception as error:
+        blame.raise_unless_model_fault(error)
+        if not failed.outputs and type(error) is type(failed.error):
+            raise UsageError(f"the model rejects its inputs: {messages.one_line(error)}") from None
+
+
+def _needs_targets(trial: Trial) -> bool:
+    """Whether a step that has failed without targets would work with some.
+
+    Keras's own step needs them if the model has a loss. The project's own is tried with the model's
+    outputs as targets, and then with their top classes.
+    """
+    if not trial.is_custom("train_step"):
+        return bool(getattr(trial.model, "loss", None))
+    model_inputs = _inputs_of_batch(trial)
+    with blame.ignoring_model_errors(), trial.undone():
+        outputs = trial.subject.call(model_inputs)
+        classes = tree.map_leaves(lambda scores: blame.call(np.argmax, scores, -1), outputs)
+        for targets in (outputs, classes):
+            if trial.run_eagerly("train_step", (model_inputs, targets)).error is None:
+                return True
+    return False
+
+
+def _has_call(trial: Trial) -> bool:
+    return trial.subject.declared() is not None or trial.is_custom("call")
+
+
+def _inputs_of_batch(trial: Trial) -> Tree:
+    """A batch is a plain tuple that starts with the inputs, or it is the inputs alone."""
+    if type(trial.batch) is tuple:
+        return trial.batch[0]
+    return trial.batch
+
+
+def _check_graph_loss(loss: tf.Tensor) -> Iterator[StepFault]:
+    """For graph-mode code: takes the gradients of a loss in a copy of its graph, and reads them."""
     if hasattr(loss, "numpy"):
-        raise UsageError(
-            "tf_train_step: an eager loss has no graph; pass the model, or a graph-mode loss"
-        )
+        remedy = "pass the model, or a graph-mode loss"
+        raise UsageError(f"tf_train_step: an eager loss has no graph; {remedy}")
     with copied_graph(loss.graph) as graph:
-        variables, known = tf.compat.v1.trainable_variables(), len(graph.get_operations())
+        variables = tf.compat.v1.trainable_variables()
+        forward_count = len(graph.get_operations())
         if not variables:
             raise UsageError("tf_train_step: the loss's graph has no trainable variable")
-        found = tf.gradients(graph.get_tensor_by_name(loss.name), variables)
-        backward = graph.get_operations()[known:]
-    yield from sparse.densified(backward, lambda op: (op.inputs[0].op if op.inputs else op).name)
-    idle = [Variable(variable) for variable, gradient in zip(variables, found) if gradient is None]
-    forward = {op.name for op in sparse.upstream_of([graph.get_tensor_by_name(loss.name)])}
-    has_none = len(idle) == len(variables)
-    read = {variable.key for variable in idle if has_none or variable.raw.op.name in forward}
-    yield from gradients.without_gradient(idle, read)
+        copied_loss = graph.get_tensor_by_name(loss.name)
+        loss_gradients = tf.gradients(copied_loss, variables)
+        backward = graph.get_operations()[forward_count:]
+    yield from sparse.check_densified(backward, _graph_variable_name)
+
+    unreached = []
+    for variable, gradient in zip(variables, loss_gradients):
+        if gradient is None:
+            unreached.append(Variable(variable))
+    forward_names = {op.name for op in sparse.upstream_of([copied_loss])}
+    # If no variable got a gradient, none of them is excused as unused.
+    needed = unreached
+    if len(unreached) < len(variables):
+        needed = [variable for variable in unreached if variable.raw.op.name in forward_names]
+    yield from gradients.without_gradient(unreached, {variable.key for variable in needed})
+
+
+def _graph_variable_name(op: tf.Operation) -> str:
+    """The name of the variable that an op of a plain graph reads, or that it is itself."""
+    if op.inputs:
+        return op.inputs[0].op.name
+    return op.name

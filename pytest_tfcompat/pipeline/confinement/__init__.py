@@ -1,4 +1,11 @@
-"""Holds a class's code to a `Confinement`, in pytest's process and in a fresh one.
+"""Keeps a class's code from doing harm while discovery checks it without its author's asking.
 
-`writes.py` keeps it from writing files, and `mocks.py` from running what its test has mocked.
+A `Confinement` says what the code may do. It applies in pytest's process and in a fresh one:
+
+- `writes.py` refuses to write files outside the bundle, and to start programs;
+- `mocks.py` refuses to run, in a fresh process, what the class's test has mocked;
+- `callers.py` reads the call stack, to tell the project's calls from those of the libraries.
+
+To refuse another way of writing, add its audit event to `_AUDIT_EVENTS` in `writes.py`, or, if it
+has none, yield a patch for it from `_patches` there.
 """

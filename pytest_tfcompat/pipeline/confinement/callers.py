@@ -1,34 +1,43 @@
-"""On whose behalf the running code acts."""
+"""Reads the call stack to tell on whose behalf the running code acts."""
 
 from __future__ import annotations
 
 import sys
 from typing import Iterator
 
-#: What they do, they do for themselves, whoever has called them.
-_LIBRARIES = ("pytest_tfcompat", "tensorflow", "tensorflow_core", "keras", "tf_keras", "numpy")
-#: Each of these only passes a call on.
-_GO_BETWEENS = (f"{__package__}.", ".autograph.impl.api", ".autograph.operators.")
+#: These packages act on their own behalf, whoever has called them.
+_LIBRARIES = (
+    "pytest_tfcompat",
+    "tensorflow",
+    "tensorflow_core",
+    "keras",
+    "tf_keras",
+    "numpy",
+    "importlib",
+)
+#: Parts of the names of the libraries' modules that only pass a call on.
+_FORWARDING_MODULES = (f"{__package__}.", ".autograph.impl.api", ".autograph.operators.")
 
 
 def is_of_packages(module: str, packages: list[str]) -> bool:
+    """Whether the module is one of the packages, or lies inside one."""
     return any(f"{module}.".startswith(f"{package}.") for package in packages)
 
 
 def is_called_by(packages: list[str]) -> bool:
-    """Whether the packages' code has called, itself or through code that is no library's."""
-    for module in _modules():
+    """Whether the packages' code made this call, directly or through code that is no library's."""
+    for module in _calling_modules():
         if is_of_packages(module, packages):
             return True
-        is_go_between = any(part in module for part in _GO_BETWEENS)
-        if not is_go_between and module.partition(".")[0] in (*_LIBRARIES, "importlib"):
+        only_forwards = any(part in module for part in _FORWARDING_MODULES)
+        if not only_forwards and module.partition(".")[0] in _LIBRARIES:
             return False
     return False
 
 
 def is_importing_other_than(packages: list[str]) -> bool:
-    """A library may set up its cache as it is imported."""
-    for module in _modules():
+    """Whether this call is part of an import, with none of the packages' code in between."""
+    for module in _calling_modules():
         if is_of_packages(module, packages):
             return False
         if module.startswith("importlib."):
@@ -37,11 +46,11 @@ def is_importing_other_than(packages: list[str]) -> bool:
 
 
 def is_importing() -> bool:
-    return any(module.startswith("importlib.") for module in _modules())
+    return any(module.startswith("importlib.") for module in _calling_modules())
 
 
-def _modules() -> Iterator[str]:
-    """Of the frames on the stack, innermost first."""
+def _calling_modules() -> Iterator[str]:
+    """Yield the module name of each frame above the one that iterates, innermost first."""
     frame = sys._getframe(1)
     while frame.f_back:
         frame = frame.f_back

@@ -1,4 +1,8 @@
-"""Refuses to write a file outside the bundle, through Python, TensorFlow or HDF5."""
+"""Refuses to write a file outside the bundle, through Python, TensorFlow or HDF5.
+
+An audit hook sees Python's own writes. TensorFlow and HDF5 write from C, so the Python functions
+that lead there are patched.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ import sys
 import tempfile
 import threading
 import weakref
-from typing import Any, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Callable, ContextManager, Iterator, NamedTuple
 from unittest import mock
 
 import tensorflow as tf
@@ -22,23 +26,37 @@ from ...results import SetupError
 from ...subjects import graphs
 from . import callers
 
+if TYPE_CHECKING:
+    from ...bundle.tree import Tree
+
+
+class _Positions(NamedTuple):
+    """Where an audit event has its paths among its arguments."""
+
+    #: The paths that the event changes.
+    paths: tuple[int, ...]
+    #: The descriptor of the folder that the paths are relative to, if the event has one.
+    dir_fd: int | None = None
+
+
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
-#: By audit event: the places of the paths that it changes, and of the folder they are relative to.
-_EVENTS: dict[str, tuple[tuple[int, ...], int | None]] = {
-    "os.remove": ((0,), 1),
-    "os.rmdir": ((0,), 1),
-    "os.mkdir": ((0,), 2),
-    "os.rename": ((0, 1), 2),
-    "os.link": ((1,), 3),
-    "os.symlink": ((1,), 2),
-    "os.truncate": ((0,), None),
-    "os.chmod": ((0,), 2),
-    "shutil.rmtree": ((0,), None),
-    "sqlite3.connect": ((0,), None),
+#: The audit events that change a file or folder, apart from `open`.
+_AUDIT_EVENTS = {
+    "os.remove": _Positions(paths=(0,), dir_fd=1),
+    "os.rmdir": _Positions(paths=(0,), dir_fd=1),
+    "os.mkdir": _Positions(paths=(0,), dir_fd=2),
+    "os.rename": _Positions(paths=(0, 1), dir_fd=2),
+    "os.link": _Positions(paths=(1,), dir_fd=3),
+    "os.symlink": _Positions(paths=(1,), dir_fd=2),
+    "os.truncate": _Positions(paths=(0,)),
+    "os.chmod": _Positions(paths=(0,), dir_fd=2),
+    "shutil.rmtree": _Positions(paths=(0,)),
+    "sqlite3.connect": _Positions(paths=(0,)),
 }
-_PROGRAMS = ("subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn")
-#: The functions behind `tf.io.gfile`, with the places of the paths that each changes.
-_GFILE = {
+#: The audit events that start a program.
+_PROGRAM_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn")
+#: The functions behind `tf.io.gfile`, with the positions of the paths that each changes.
+_GFILE_FUNCTIONS = {
     "WritableFile": (0,),
     "DeleteFile": (0,),
     "DeleteRecursively": (0,),
@@ -47,190 +65,262 @@ _GFILE = {
     "CopyFile": (1,),
     "RenameFile": (0, 1),
 }
-_MAY_WRITE = {*graphs.FILE_OPS, "PrintV2", "CacheDataset", "CacheDatasetV2"}
-_NO_FILES = ("ram://", ":memory:", "/dev/null", "/dev/stdout", "/dev/stderr", "/proc/")
+_OPS_THAT_MAY_WRITE = {*graphs.FILE_OPS, "PrintV2", "CacheDataset", "CacheDatasetV2"}
+#: A path that starts with one of these is no file on disk.
+_NOT_ON_DISK = ("ram://", ":memory:", "/dev/null", "/dev/stdout", "/dev/stderr", "/proc/")
 
 
-class _Fence:
+class _WriteGuard:
+    """Decides about each attempt to write, and remembers those that it has refused."""
+
     def __init__(self, confinement: Confinement) -> None:
-        self._packages, self._writable = confinement.packages, tuple(confinement.writable)
-        #: What was refused, each in words that complete "it ...".
+        self._packages = confinement.packages
+        self._writable = tuple(confinement.writable)
+        #: Each refused action, in words that complete the sentence "it ...".
         self.refused: list[str] = []
-        # A test's own threads go on with their work. TensorFlow's show up as dummy threads.
-        dummy = internals.DUMMY_THREAD.get(threading)
-        running = (thread for thread in threading.enumerate() if not isinstance(thread, dummy))
-        self._others = {thread.ident for thread in running} - {threading.get_ident()}
-        self._written_by: weakref.WeakKeyDictionary[Any, str | None] = weakref.WeakKeyDictionary()
+        #: The test's own threads, which may go on with their work.
+        self._exempt_threads = _other_python_threads()
+        #: By graph: what it writes, in words, or None if it writes nothing.
+        self._written_files: weakref.WeakKeyDictionary[tf.Graph, str | None]
+        self._written_files = weakref.WeakKeyDictionary()
 
-    def refuse(self, deed: str) -> None:
-        if threading.get_ident() not in self._others:
-            self.refused.append(deed)
-            raise PermissionError(f"the code under check {deed}")
+    def refuse(self, action: str) -> None:
+        if threading.get_ident() not in self._exempt_threads:
+            self.refused.append(action)
+            raise PermissionError(f"the code under check {action}")
 
-    def check_path(self, path: Any) -> None:
+    def check_path(self, path: object) -> None:
+        """Refuse to write the path, unless the confinement allows it."""
         if not isinstance(path, (str, bytes, os.PathLike)):
-            return  # A descriptor, or a stream.
-        given = os.fsdecode(path)
-        if not given or given.startswith(_NO_FILES):
+            return  # It is a descriptor or a stream.
+        name = os.fsdecode(path)
+        if not name or name.startswith(_NOT_ON_DISK):
             return
-        real = given if "://" in given else os.path.realpath(given)
-        is_allowed = real.startswith(self._writable) or "__pycache__" in real
-        if not (is_allowed or callers.is_importing_other_than(self._packages)):
-            self.refuse(f"writes {real}")
+        real_path = name if "://" in name else os.path.realpath(name)
+        if real_path.startswith(self._writable) or "__pycache__" in real_path:
+            return
+        # A library may set up its cache while it is imported.
+        if callers.is_importing_other_than(self._packages):
+            return
+        self.refuse(f"writes {real_path}")
 
-    def check_new_folder(self, path: Any) -> None:
+    def check_new_folder(self, path: str | bytes | os.PathLike[str]) -> None:
         if not os.path.isdir(path):
             self.check_path(path)
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and arguments[2] & _WRITING_FLAGS:
-            self.check_path(arguments[0])
-        elif event in _EVENTS:
-            places, folder = _EVENTS[event]
-            # `rmtree` goes by descriptors of folders, and has had an event of its own.
-            if folder is None or arguments[folder] in (None, -1):
-                check = self.check_new_folder if event == "os.mkdir" else self.check_path
-                for place in places:
-                    check(arguments[place])
-        elif event in _PROGRAMS:
+        """Check one event of Python's audit hook."""
+        if event == "open":
+            if arguments[2] & _WRITING_FLAGS:
+                self.check_path(arguments[0])
+        elif event in _AUDIT_EVENTS:
+            self._check_file_event(event, arguments)
+        elif event in _PROGRAM_EVENTS:
             self._check_program(arguments[0])
 
-    def _check_program(self, program: Any) -> None:
-        # A package may ask git for its version as it is imported.
+    def _check_file_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        positions = _AUDIT_EVENTS[event]
+        # `shutil.rmtree` names files relative to a folder's descriptor. Its own event, with the
+        # whole path, has been checked by then.
+        if positions.dir_fd is not None and arguments[positions.dir_fd] not in (None, -1):
+            return
+        for position in positions.paths:
+            if event == "os.mkdir":
+                self.check_new_folder(arguments[position])
+            else:
+                self.check_path(arguments[position])
+
+    def _check_program(self, program: object) -> None:
+        # A package may ask git for its version while it is imported.
         if callers.is_called_by(self._packages) and not callers.is_importing():
             self.refuse(f"runs {program!r}, which may write any file")
 
-    def check_eager_op(self, *arguments: Any) -> None:
-        """Versions differ in what comes before the op's type, and its inputs follow its name."""
-        for place, op in enumerate(arguments[:3]):
-            if isinstance(op, str) and op in _MAY_WRITE:
-                self._check_op(op, _strings(arguments[place + 2 :]))
+    def check_eager_op(self, *arguments: object) -> None:
+        """Check the arguments with which TensorFlow executes an op eagerly.
 
-    def _check_op(self, op: str, strings: list[str]) -> None:
-        if op == "PrintV2":
-            if "output_stream" in strings[:-1]:
-                stream = strings[strings.index("output_stream") + 1]
-                if stream.startswith(graphs.PRINTS_TO_FILE):
-                    self.check_path(stream[len(graphs.PRINTS_TO_FILE) :])
-        elif strings and not (op.startswith("Write") and op.endswith("Summary")):
+        Versions differ in what comes before the op's type, so it is looked for among the first
+        three. The op's name follows its type, and its inputs follow the name.
+        """
+        for position, op_type in enumerate(arguments[:3]):
+            if isinstance(op_type, str) and op_type in _OPS_THAT_MAY_WRITE:
+                self._check_op(op_type, _strings_in(arguments[position + 2 :]))
+
+    def _check_op(self, op_type: str, strings: list[str]) -> None:
+        writes_summary = op_type.startswith("Write") and op_type.endswith("Summary")
+        if op_type == "PrintV2":
+            self._check_print(strings)
+        elif strings and not writes_summary:
             self.check_path(strings[0])
         else:
-            self.refuse(f"writes a file, with the op {op}")
+            self.refuse(f"writes a file, with the op {op_type}")
 
-    def check_function(self, function: Any, *arguments: Any) -> None:
-        """Saving runs a function of TensorFlow's own, whose path is the bundle's."""
+    def _check_print(self, strings: list[str]) -> None:
+        """Check `tf.print`, whose `output_stream` attribute may name a file."""
+        if "output_stream" not in strings[:-1]:
+            return
+        stream = strings[strings.index("output_stream") + 1]
+        if stream.startswith(graphs.PRINTS_TO_FILE):
+            self.check_path(stream[len(graphs.PRINTS_TO_FILE) :])
+
+    def check_function(
+        self, function: tf.types.experimental.ConcreteFunction, *arguments: object
+    ) -> None:
+        """Refuse to run a concrete function whose graph writes a file.
+
+        The ops that save are let through: saving runs a function of TensorFlow's own, whose path
+        is the bundle's.
+        """
         graph = function.graph
-        if graph not in self._written_by:
-            self._written_by[graph] = graphs.written_file(graph.as_graph_def(), graphs.SAVING_OPS)
-        if self._written_by[graph]:
-            self.refuse(f"writes {self._written_by[graph]}")
+        if graph not in self._written_files:
+            graph_def = graph.as_graph_def()
+            self._written_files[graph] = graphs.written_file(graph_def, graphs.SAVING_OPS)
+        written_file = self._written_files[graph]
+        if written_file:
+            self.refuse(f"writes {written_file}")
 
 
-_fences: list[_Fence] = []
+#: The guards of the `refused` blocks that are running, innermost last.
+_active_guards: list[_WriteGuard] = []
 
 
 @contextlib.contextmanager
 def refused(confinement: Confinement) -> Iterator[None]:
-    """Raises `SetupError` if the block has tried to write, even if it caught the first error."""
+    """Make each write in the block raise `PermissionError`, unless the confinement allows it.
+
+    Raises `SetupError` if the block has tried to write, even if it caught that first error.
+    """
     tempfile.gettempdir()  # Its first call writes a file, to see whether it can.
-    fence = _Fence(confinement)
+    guard = _WriteGuard(confinement)
     try:
         with contextlib.ExitStack() as undo:
-            for patch in _patches(fence):
+            for patch in _patches(guard):
                 undo.enter_context(patch)
-            _fences.append(fence)
-            undo.callback(_fences.remove, fence)
+            _active_guards.append(guard)
+            undo.callback(_active_guards.remove, guard)
             yield
     except Exception:
-        if not fence.refused:
+        if not guard.refused:
             raise
-    if fence.refused:
-        problem = f"it {fence.refused[0]}, and discovery writes nothing outside its bundles"
+    if guard.refused:
+        problem = f"it {guard.refused[0]}, and discovery writes nothing outside its bundles"
         raise SetupError(f"{problem}: check it with tf_roundtrip instead")
 
 
-def _patches(fence: _Fence) -> Iterator[Any]:
+def _other_python_threads() -> set[int | None]:
+    """Return the ids of the other running threads, without TensorFlow's, which are dummies."""
+    dummy_thread = internals.DUMMY_THREAD.get(threading)
+    threads = threading.enumerate()
+    ids = {thread.ident for thread in threads if not isinstance(thread, dummy_thread)}
+    return ids - {threading.get_ident()}
+
+
+def _patches(guard: _WriteGuard) -> Iterator[ContextManager[object]]:
+    """Yield the patches that show the guard every way of writing that it knows."""
     if hasattr(sys, "addaudithook"):
         _add_audit_hook()
     else:
-        yield from _in_place_of_audit_hook(fence)
-    for module in internals.EAGER_OP.holders():
-        yield _checked(module, internals.EAGER_OP.names[0], fence.check_eager_op)
-    for module in internals.CONCRETE_FUNCTION.holders():
-        kind = internals.CONCRETE_FUNCTION.get(module)
-        yield _checked(kind, internals.RUN_FUNCTION.names[0], fence.check_function)
-    for module in internals.FILE_SYSTEM.holders():
-        for name, places in _GFILE.items():
-            check = fence.check_new_folder if name.endswith("CreateDir") else fence.check_path
-            yield _checked(internals.FILE_SYSTEM.get(module), name, _at(places, check))
-
-    def check_records(writer: Any, path: Any, *more: Any, **options: Any) -> None:
-        fence.check_path(path)
-
-    yield _checked(tf.io.TFRecordWriter, "__init__", check_records, with_keywords=True)
+        yield from _python_37_patches(guard)
+    yield from _tensorflow_patches(guard)
     if "h5py" in sys.modules:
-
-        def check_h5(file: Any, name: Any, mode: str = "r", *more: Any, **options: Any) -> None:
-            if mode != "r":
-                fence.check_path(name)
-
-        yield _checked(sys.modules["h5py"].File, "__init__", check_h5, with_keywords=True)
+        yield _h5py_patch(guard)
 
 
 @functools.lru_cache(maxsize=None)
 def _add_audit_hook() -> None:
-    """Once, since Python cannot remove one."""
+    """Add the hook only once, since Python cannot remove it."""
 
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if _fences:
-            _fences[-1].audit(event, arguments)
+    def audit(event: str, arguments: tuple[object, ...]) -> None:
+        if _active_guards:
+            _active_guards[-1].audit(event, arguments)
 
     sys.addaudithook(audit)
 
 
-def _in_place_of_audit_hook(fence: _Fence) -> Iterator[Any]:
-    """For Python 3.7."""
+def _python_37_patches(guard: _WriteGuard) -> Iterator[ContextManager[object]]:
+    """Yield patches of Python's own functions, since Python 3.7 has no audit hook."""
 
-    def check_open(file: Any, mode: str = "r", *more: Any, **options: Any) -> None:
+    def check_open(file: object, mode: str = "r", *args: Any, **kwargs: Any) -> None:
         if set(mode) & set("wax+"):
-            fence.check_path(file)
+            guard.check_path(file)
 
-    def check_relative(path: Any, *more: Any, **options: Any) -> None:
-        if options.get("dir_fd") is None:
-            for changed in (path, *more):
-                fence.check_path(changed)
+    def check_paths(path: object, *other_paths: object, **kwargs: Any) -> None:
+        if kwargs.get("dir_fd") is None:
+            for changed_path in (path, *other_paths):
+                guard.check_path(changed_path)
 
     for module in (builtins, io):
-        yield _checked(module, "open", check_open, with_keywords=True)
+        yield _check_before(module, "open", check_open, with_keywords=True)
     for name in ("remove", "unlink", "rename", "replace", "rmdir"):
-        yield _checked(os, name, check_relative, with_keywords=True)
+        yield _check_before(os, name, check_paths, with_keywords=True)
 
 
-def _checked(owner: Any, name: str, check: Callable[..., None], with_keywords: bool = False) -> Any:
-    """A patch that has `check` see the arguments of each call first."""
+def _tensorflow_patches(guard: _WriteGuard) -> Iterator[ContextManager[object]]:
+    """Yield patches of eager ops, concrete functions, `tf.io.gfile` and `TFRecordWriter`."""
+    for module in internals.EAGER_OP.holders():
+        yield _check_before(module, internals.EAGER_OP.names[0], guard.check_eager_op)
+
+    for module in internals.CONCRETE_FUNCTION.holders():
+        function_class = internals.CONCRETE_FUNCTION.get(module)
+        yield _check_before(function_class, internals.RUN_FUNCTION.names[0], guard.check_function)
+
+    for module in internals.FILE_SYSTEM.holders():
+        file_system = internals.FILE_SYSTEM.get(module)
+        for name in _GFILE_FUNCTIONS:
+            yield _gfile_patch(guard, file_system, name)
+
+    def check_record_writer(writer: object, path: object, *args: Any, **kwargs: Any) -> None:
+        guard.check_path(path)
+
+    yield _check_before(tf.io.TFRecordWriter, "__init__", check_record_writer, with_keywords=True)
+
+
+def _gfile_patch(guard: _WriteGuard, file_system: object, name: str) -> ContextManager[object]:
+    def check_paths(*arguments: Any) -> None:
+        for position in _GFILE_FUNCTIONS[name]:
+            if name.endswith("CreateDir"):
+                guard.check_new_folder(arguments[position])
+            else:
+                guard.check_path(arguments[position])
+
+    return _check_before(file_system, name, check_paths)
+
+
+def _h5py_patch(guard: _WriteGuard) -> ContextManager[object]:
+    def check_file(file: object, name: object, mode: str = "r", *args: Any, **kwargs: Any) -> None:
+        if mode != "r":
+            guard.check_path(name)
+
+    return _check_before(sys.modules["h5py"].File, "__init__", check_file, with_keywords=True)
+
+
+def _check_before(
+    owner: object, name: str, check: Callable[..., None], with_keywords: bool = False
+) -> ContextManager[object]:
+    """Return a patch that passes the arguments of each call of `owner.name` to `check` first.
+
+    `check` gets the keyword arguments only if `with_keywords` is true.
+    """
     original = getattr(owner, name)
 
-    def checking(*args: Any, **kwargs: Any) -> Any:
-        check(*args, **(kwargs if with_keywords else {}))
+    def checking(*args: Any, **kwargs: Any) -> object:
+        if with_keywords:
+            check(*args, **kwargs)
+        else:
+            check(*args)
         return original(*args, **kwargs)
 
     internals.AUTOGRAPH_MARK.set(checking, None)
     return mock.patch.object(owner, name, checking)
 
 
-def _at(places: tuple[int, ...], check: Callable[[Any], None]) -> Callable[..., None]:
-    def check_each(*arguments: Any) -> None:
-        for place in places:
-            check(arguments[place])
-
-    return check_each
-
-
-def _strings(arguments: Any) -> list[str]:
-    found = []
+def _strings_in(arguments: Tree) -> list[str]:
+    """Return the strings among an op's arguments. A string tensor gives only its first element."""
+    strings = []
     for value in tf.nest.flatten(arguments):
         if isinstance(value, tf.Tensor) and value.dtype == tf.string:
-            found += [os.fsdecode(item) for item in tf.reshape(value, [-1]).numpy()[:1]]
+            elements = tf.reshape(value, [-1]).numpy()
+            if len(elements) > 0:
+                strings.append(os.fsdecode(elements[0]))
         elif isinstance(value, (str, bytes)):
-            found.append(os.fsdecode(value))
-    return found
+            strings.append(os.fsdecode(value))
+    return strings

@@ -1,102 +1,147 @@
-"""One model's inputs, as another takes them: its nesting, its names and its dtypes."""
+"""Fits one model's inputs to another model's nesting, names and dtypes."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Iterator
+from typing import Iterator, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from ...bundle import tree
 from ...bundle.ports import Ports, has_counter, tensor_paths, tensors_of
+from ...bundle.tree import Tree
 from ...compare import pairing
 from ...findings.kinds import InputDtypeChanged
 from .. import tensors
 from ..base import Subject
 from ..call import is_call
+from ..tensors import Declared, PlainLeaf
 from . import conformed
+
+_MOST_GUESSES_SHOWN = 8
 
 
 class Arrangement:
-    """`first` are inputs of the model that `ports` describes. They fix the pairs for all calls."""
+    """Pairs the given inputs, which were made for another model, with those of a subject."""
 
-    def __init__(self, subject: Subject, first: Any, ports: Ports | None, from_file: bool) -> None:
-        """`from_file` says that a file chose the inputs' nesting, so it means nothing."""
-        self._subject, self._from_file, self._wanted = subject, from_file, subject.example()
-        self._specs, self._theirs = tensors_of(self._wanted), subject.input_ports()
-        given = self._parts(first)
-        self._ours = ports or Ports.of(first)
-        if len(self._ours.names) != len(given):
-            self._ours = Ports.of(given)
-        stays = is_call(first) and not subject.is_flat
+    def __init__(self, subject: Subject, first: Tree, ports: Ports | None, from_file: bool) -> None:
+        """Chooses the pairs once, for all calls.
+
+        Args:
+            subject: The model that is to take the inputs.
+            first: The inputs of the other model's first call.
+            ports: What the other model calls those inputs. None takes the names from `first`.
+            from_file: Whether a file chose the nesting of the inputs, which then means nothing.
+        """
+        self._subject = subject
+        self._from_file = from_file
+        self._wanted = subject.example()
+        self._specs = tensors_of(self._wanted)
+        self._subject_ports = subject.input_ports()
+
+        given = self._given_tensors(first)
+        self._given_ports = ports or Ports.of(first)
+        if len(self._given_ports.names) != len(given):
+            self._given_ports = Ports.of(given)
+
+        def mismatch(given_index: int, spec_index: int) -> _Mismatch:
+            return _mismatch(given[given_index], self._specs[spec_index])
+
+        #: Maps the index of each given input to that of the subject's. Empty if they are unpaired.
         self._pairs: dict[int, int] = {}
-        if len(given) == len(self._specs) and not stays:
-            self._pairs = pairing.pair(
-                self._ours, self._theirs, lambda a, b: _misfit(given[a], self._specs[b])
-            )
+        takes_call_as_it_is = is_call(first) and not subject.is_flat
+        if len(given) == len(self._specs) and not takes_call_as_it_is:
+            self._pairs = pairing.pair(self._given_ports, self._subject_ports, mismatch)
 
-    def __call__(self, inputs: Any) -> Any:
-        """Also casts them, as a client that reads the model's signature would."""
+    def __call__(self, inputs: Tree) -> Tree:
+        """Nests the inputs and casts them, as a client that reads the model's signature would."""
         return conformed(self._subject, self.nested(inputs))
 
-    def nested(self, inputs: Any) -> Any:
-        given = self._parts(inputs)
+    def nested(self, inputs: Tree) -> Tree:
+        """Returns the inputs in the subject's nesting, without casting them."""
+        given = self._given_tensors(inputs)
         if self._pairs:
-            chosen = iter([given[one] for one in self.sources()])
-            keep = tree.is_constant
-            return tree.map_leaves(lambda one: one if keep(one) else next(chosen), self._wanted)
-        is_unnamed = isinstance(inputs, Mapping) and any(map(has_counter, map(str, inputs)))
-        if self._from_file and (len(given) == 1 or is_unnamed):
-            return given[0] if len(given) == 1 else [given[one] for one in self._ours.in_order()]
+            in_subject_order = iter([given[index] for index in self.sources()])
+
+            def fill(spec: object) -> object:
+                return spec if tree.is_constant(spec) else next(in_subject_order)
+
+            return tree.map_leaves(fill, self._wanted)
+        if not self._from_file:
+            return inputs
+        if len(given) == 1:
+            return given[0]
+        if isinstance(inputs, Mapping) and any(has_counter(str(key)) for key in inputs):
+            # Numbered keys were generated, so the subject gets a list in place of them.
+            return [given[index] for index in self._given_ports.in_order()]
         return inputs
 
     def sources(self) -> list[int]:
-        """For each of the model's inputs, the index of the given one that it gets."""
-        return sorted(self._pairs, key=self._pairs.__getitem__)
+        """Returns, for each of the subject's inputs, the index of the given input that it gets."""
+        return sorted(self._pairs, key=lambda given_index: self._pairs[given_index])
 
-    def fits(self, inputs: Any, may_cast: bool = False) -> bool:
-        """Whether the model declares that it takes them."""
+    def fits(self, inputs: Tree, may_cast: bool = False) -> bool:
+        """Whether the subject declares that it takes these inputs, once they are arranged."""
         if not self._pairs:
             return False
-        given = tensors_of(self(inputs) if may_cast else self.nested(inputs))
-        return not any(any(_misfit(leaf, spec)) for leaf, spec in zip(given, self._specs))
+        arranged = self(inputs) if may_cast else self.nested(inputs)
+        for leaf, spec in zip(tensors_of(arranged), self._specs):
+            mismatch = _mismatch(leaf, spec)
+            if mismatch.shape or mismatch.dtype:
+                return False
+        return True
 
     def guesses(self) -> list[str]:
-        """A line for a failure, if several inputs were paired though their names differ."""
-        named = pairing.by_name(self._ours, self._theirs)
-        guessed = [pair for pair in sorted(self._pairs.items()) if pair[0] not in named]
-        if len(guessed) < 2 or not (self._ours.keyed or self._theirs.keyed):
+        """Returns a line for a failure, if several inputs were paired though their names differ."""
+        given_ports, subject_ports = self._given_ports, self._subject_ports
+        paired_by_name = pairing.by_name(given_ports, subject_ports)
+        guessed = [index for index in sorted(self._pairs) if index not in paired_by_name]
+        if len(guessed) < 2 or not (given_ports.keyed or subject_ports.keyed):
             return []
-        shown = (f"{self._ours.title(a)} to {self._theirs.title(b)}" for a, b in guessed[:8])
+        shown = []
+        for index in guessed[:_MOST_GUESSES_SHOWN]:
+            shown.append(f"{given_ports.title(index)} to {subject_ports.title(self._pairs[index])}")
         return [f"the inputs have other names, and went: {', '.join(shown)}"]
 
     def renamed(self) -> list[tuple[str, str]]:
-        return pairing.renamed(self._ours, self._theirs, self._pairs)
+        """Returns the given name and the subject's name of each pair that shares no name."""
+        return pairing.renamed(self._given_ports, self._subject_ports, self._pairs)
 
-    def other_dtypes(self, first: Any) -> Iterator[InputDtypeChanged]:
-        given = self._parts(first)
+    def other_dtypes(self, first: Tree) -> Iterator[InputDtypeChanged]:
+        """Yields a finding for each given input that the subject takes in another dtype."""
+        given = self._given_tensors(first)
         for index, spec in zip(self.sources(), self._specs):
-            if _misfit(given[index], spec)[1]:
-                before = tensors.dtype_of(given[index]).name
-                yield InputDtypeChanged(self._ours.title(index), before, spec.dtype.name)
+            if _mismatch(given[index], spec).dtype:
+                name = self._given_ports.title(index)
+                given_dtype = tensors.dtype_of(given[index])
+                yield InputDtypeChanged(name, given_dtype.name, spec.dtype.name)
 
-    def _parts(self, inputs: Any) -> list[Any]:
-        """A file takes the parts of a ragged or sparse tensor one by one."""
+    def _given_tensors(self, inputs: Tree) -> list[Tree]:
         whole = tensors_of(inputs)
-        is_split = self._subject.is_flat and len(whole) != len(self._specs)
-        return tree.flatten(inputs)[0] if is_split else whole
+        if self._subject.is_flat and len(whole) != len(self._specs):
+            # A file takes the components of a ragged or sparse tensor one by one.
+            components, _ = tree.flatten(inputs)
+            return components
+        return whole
 
 
-def ports_of(subject: Subject, inputs: Any) -> Ports:
-    """What the subject calls these inputs of its own."""
-    is_declared = tensor_paths(subject.example()) == tensor_paths(inputs)
-    return subject.input_ports() if is_declared else Ports.of(inputs)
+def ports_of(subject: Subject, inputs: Tree) -> Ports:
+    """Returns what the subject calls these inputs, which are its own."""
+    if tensor_paths(subject.example()) == tensor_paths(inputs):
+        return subject.input_ports()
+    return Ports.of(inputs)
 
 
-def _misfit(leaf: Any, spec: Any) -> tuple[bool, bool]:
-    """Whether the shape, and whether the dtype, is not the declared one."""
+class _Mismatch(NamedTuple):
+    """What differs between an input and a spec. A pair whose shape fits sorts first."""
+
+    shape: bool
+    dtype: bool
+
+
+def _mismatch(leaf: PlainLeaf, spec: Declared) -> _Mismatch:
     if not isinstance(leaf, np.ndarray):
-        return not (spec.sparse or spec.ragged_rank), False
+        return _Mismatch(shape=not (spec.sparse or spec.ragged_rank), dtype=False)
     takes_shape = tf.TensorShape(spec.shape).is_compatible_with(leaf.shape)
-    return not takes_shape, tensors.dtype_of(leaf) != spec.dtype
+    return _Mismatch(shape=not takes_shape, dtype=tensors.dtype_of(leaf) != spec.dtype)

@@ -1,15 +1,16 @@
-"""Seeded inputs that suit a model: ids inside its embeddings, words from its vocabulary."""
+"""Generates seeded inputs that suit a model: ids within its embeddings, words that it knows."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from typing import Any, Container, Iterator
+from typing import TYPE_CHECKING, Any, Container, Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from ...bundle import tree
+from ...bundle.tree import Tree
 from ...results import UsageError
 from .. import tensors
 from ..base import Subject
@@ -19,159 +20,285 @@ from ..variables import Variable
 from . import batches, id_readers
 from .id_readers import LOOKUPS
 
+if TYPE_CHECKING:
+    import keras
+
+#: The size of a free batch axis.
 _ROWS = 4
-# Long ones first: given an input shorter than its kernel, a convolution can return garbage.
+#: The sizes to try for the other free axes. A long one comes first, since a convolution can return
+#: garbage for an input that is shorter than its kernel.
 _FREE_LENGTHS = (64, 16, 6, 128, 256)
 _MOST_VALUES = 2**28
-_VOCABULARY_ROWS, _VOCABULARY_VALUES, _WORDS_IN_A_ROW, _LONG_TEXT = 256, 2**18, 8, 512
+#: The strings for an input that reaches no lookup.
 _WORDS = ("alpha", "bravo charlie", "delta", "echo foxtrot golf", "hotel")
 
+# The limits of the inputs that `over_vocabulary` makes.
+_MOST_VOCABULARY_ROWS = 256
+_MOST_VOCABULARY_VALUES = 2**18
+_WORDS_PER_TEXT = 8
+_WORDS_IN_LONG_TEXT = 512
 
-def candidates(subject: Subject, variables: list[Variable], asked: Any = None) -> Iterator[Any]:
-    """Inputs to try in turn, until the model accepts one. `asked` are the user's own specs."""
+
+def candidates(subject: Subject, variables: list[Variable], asked: Tree = None) -> Iterator[Tree]:
+    """Yields inputs to try in turn, until the model accepts one. `asked` are the user's specs."""
     example = subject.example() if asked is None else asked
     specs = [spec for _, spec in tree.leaves(example)]
     if example is None or any(getattr(spec, "shape", ()) is None for spec in specs):
         raise UsageError(f"this {subject.kind} does not say what inputs it takes: pass some")
-    has_free_axes = any(None in getattr(spec, "shape", ())[1:] for spec in specs)
-    # An integer input that reaches no known layer probably indexes a matrix, so keep it in range.
-    table_rows = [variable.shape[0] for variable in variables if len(variable.shape) == 2]
-    lengths = _FREE_LENGTHS if has_free_axes else _FREE_LENGTHS[:1]
-    sizes = {length: sum(_size(spec, length) for spec in specs) for length in lengths}
-    if min(sizes.values()) > _MOST_VALUES:
-        problem = f"generated inputs would have {min(sizes.values()):,} values"
-        raise UsageError(f"{problem}, and the limit is {_MOST_VALUES:,}: pass some")
-    for length in (one for one in lengths if sizes[one] <= _MOST_VALUES):
-        readers = _id_readers(subject, example, length)
-        for id_limit in dict.fromkeys([min(table_rows, default=2), 2]):
+    id_limits = _id_limits(variables)
+    for length in _lengths_to_try(specs):
+        readers_by_input = _id_readers(subject, example, length)
+        for id_limit in id_limits:
             rng = np.random.default_rng(0)
-            pools = [_pool(spec, found, id_limit) for spec, found in zip(specs, readers)]
-            leaves = [_leaf(spec, length, pool, rng) for spec, pool in zip(specs, pools)]
+            leaves = []
+            for spec, readers in zip(specs, readers_by_input):
+                pool = _pool(spec, readers, id_limit)
+                leaves.append(_generate_leaf(spec, length, pool, rng))
             yield tree.with_leaves(example, leaves)
 
 
-def over_vocabulary(subject: Subject, inputs: Any, declared: Any) -> Any:
-    """The inputs in more rows, with words from all over each lookup's vocabulary. Else None."""
+def _id_limits(variables: list[Variable]) -> list[int]:
+    """Returns the upper bounds to try for an integer input that reaches no known layer.
+
+    Such an input probably indexes a matrix, so the first bound keeps it within all of them.
+    """
+    matrix_rows = [variable.shape[0] for variable in variables if len(variable.shape) == 2]
+    fewest_rows = min(matrix_rows, default=2)
+    if fewest_rows == 2:
+        return [2]
+    return [fewest_rows, 2]
+
+
+def _lengths_to_try(specs: list[Declared]) -> list[int]:
+    """Returns the sizes for the free axes with which the inputs do not get too large."""
+    has_free_axes = any(None in getattr(spec, "shape", ())[1:] for spec in specs)
+    lengths = _FREE_LENGTHS if has_free_axes else _FREE_LENGTHS[:1]
+    value_counts = {}
+    for length in lengths:
+        value_counts[length] = sum(_count_values(spec, length) for spec in specs)
+    fewest_values = min(value_counts.values())
+    if fewest_values > _MOST_VALUES:
+        problem = f"generated inputs would have {fewest_values:,} values"
+        raise UsageError(f"{problem}, and the limit is {_MOST_VALUES:,}: pass some")
+    return [length for length in lengths if value_counts[length] <= _MOST_VALUES]
+
+
+def over_vocabulary(subject: Subject, inputs: Tree, declared: Tree) -> Tree:
+    """Returns the inputs in more rows, with words from all over each lookup's vocabulary.
+
+    Returns None if the model has no lookup, or if any input is not a dense array.
+    """
     has_lookup = any(is_a(layer, *LOOKUPS) for layer in subject.layers())
     given = [leaf for _, leaf in tree.leaves(inputs)]
     if not has_lookup or not all(isinstance(leaf, np.ndarray) for leaf in given):
         return None
-    size = batches.batch_size(inputs) or 1
-    rows = min(_VOCABULARY_ROWS, _VOCABULARY_VALUES * size // max(sum(map(np.size, given)), 1))
-    more = batches.resized(inputs, declared, max(rows, size), remix=False)
-    leaves = [leaf for _, leaf in tree.leaves(inputs if more is None else more)]
-    specs = tree.map_leaves(lambda one: Declared(tensors.to_tensors(one)), inputs)
+
+    given_rows = batches.batch_size(inputs) or 1
+    given_values = max(sum(leaf.size for leaf in given), 1)
+    rows = min(_MOST_VOCABULARY_ROWS, _MOST_VOCABULARY_VALUES * given_rows // given_values)
+    enlarged = batches.resized(inputs, declared, max(rows, given_rows), remix=False)
+    if enlarged is None:
+        enlarged = inputs
+    leaves = [leaf for _, leaf in tree.leaves(enlarged)]
+
+    specs = tree.map_leaves(lambda leaf: Declared(tensors.to_tensors(leaf)), inputs)
     for index, readers in enumerate(_id_readers(subject, specs, 1)):
-        lookups = [one for one in readers if is_a(one, *LOOKUPS)]
-        if lookups and not getattr(lookups[0], "invert", False) and leaves[index].size:
-            leaves[index] = _covering(lookups[0], leaves[index])
+        lookup = _first_lookup(readers)
+        if lookup is not None and not getattr(lookup, "invert", False) and leaves[index].size:
+            leaves[index] = _covering_vocabulary(lookup, leaves[index])
     return tree.with_leaves(inputs, leaves)
 
 
-def _covering(lookup: Any, like: np.ndarray) -> np.ndarray:
-    known = _vocabulary(lookup, most=None)
-    if not known:
+def _covering_vocabulary(lookup: keras.Layer, like: np.ndarray) -> np.ndarray:
+    """Returns an array in the shape of `like`, whose words are spread over the vocabulary."""
+    vocabulary = _vocabulary(lookup, most=None)
+    if not vocabulary:
         return like
     if not is_a(lookup, "TextVectorization"):
-        picked = np.linspace(0, len(known) - 1, like.size).astype(int)
-        return tensors.to_array(np.array(known)[picked]).astype(like.dtype).reshape(like.shape)
-    count = min(max(len(known), like.size), like.size * _WORDS_IN_A_ROW)
-    words = np.array(known)[np.linspace(0, len(known) - 1, count).astype(int)]
-    texts = [" ".join(part) for part in np.array_split(words, max(like.size - 2, 1))]
-    # These two show another standardisation, and another length at which texts are cut.
-    texts.append(", ".join(words[-_WORDS_IN_A_ROW:]).upper() + "!")
-    texts.append(" ".join(np.resize(words, _LONG_TEXT)))
+        words = _evenly_spaced(vocabulary, like.size)
+        return tensors.to_array(words).astype(like.dtype).reshape(like.shape)
+    word_count = min(max(len(vocabulary), like.size), like.size * _WORDS_PER_TEXT)
+    words = _evenly_spaced(vocabulary, word_count)
+    texts = [" ".join(group) for group in np.array_split(words, max(like.size - 2, 1))]
+    # Capitals and punctuation reveal a changed standardisation.
+    texts.append(", ".join(words[-_WORDS_PER_TEXT:]).upper() + "!")
+    # A long text reveals a change in the length at which texts are cut.
+    texts.append(" ".join(np.resize(words, _WORDS_IN_LONG_TEXT)))
     return tensors.to_array(np.array(texts[: like.size])).reshape(like.shape)
 
 
-def _id_readers(subject: Subject, example: Any, length: int) -> list[list[Any]]:
+def _evenly_spaced(vocabulary: list[Any], count: int) -> np.ndarray:
+    indices = np.linspace(0, len(vocabulary) - 1, count).astype(int)
+    return np.array(vocabulary)[indices]
+
+
+def _id_readers(subject: Subject, example: Tree, length: int) -> list[list[keras.Layer]]:
+    """Returns, for each leaf of `example`, the embeddings and lookups that receive it."""
     specs = [spec for _, spec in tree.leaves(example)]
 
-    def marked_inputs(marked: Container[int]) -> Any:
+    def marked_inputs(marked: Container[int]) -> Tree:
         rng = np.random.default_rng(0)
-        markers = (_marker(spec, index in marked) for index, spec in enumerate(specs))
-        leaves = [_leaf(spec, length, marker, rng) for spec, marker in zip(specs, markers)]
+        leaves = []
+        for index, spec in enumerate(specs):
+            pool = _marker_pool(spec, index in marked)
+            leaves.append(_generate_leaf(spec, length, pool, rng))
         return tree.with_leaves(example, leaves)
 
     return id_readers.by_input(subject, len(specs), marked_inputs)
 
 
-def _marker(spec: Any, marked: bool) -> Any:
+def _marker_pool(spec: Declared, is_marked: bool) -> np.ndarray | None:
+    """Returns a pool of one value: 1 for a marked input, and 0 for any other."""
     if tree.is_constant(spec):
         return None
-    return np.array([str(int(marked)) if spec.dtype == tf.string else int(marked)])
+    marker = int(is_marked)
+    if spec.dtype == tf.string:
+        return np.array([str(marker)])
+    return np.array([marker])
 
 
-def _pool(spec: Any, readers: list[Any], id_limit: int) -> Any:
-    """The values to draw from, or None to draw floats."""
+def _pool(spec: Declared, readers: list[keras.Layer], id_limit: int) -> np.ndarray | None:
+    """Returns the values to draw an input from, or None to draw floats."""
     if tree.is_constant(spec):
         return None
-    lookups = [layer for layer in readers if is_a(layer, *LOOKUPS)]
-    if lookups:
-        known = _vocabulary(lookups[0])
-        if is_a(lookups[0], "TextVectorization"):
-            phrases = [" ".join(np.roll(known, -start)[:4]) for start in range(len(known))]
-            return np.array(phrases or _WORDS)
-        if getattr(lookups[0], "invert", False):
-            return np.arange(len(known))
-        if known:
-            return np.array(known)
+    lookup = _first_lookup(readers)
+    if lookup is not None:
+        pool = _pool_for_lookup(lookup)
+        if pool is not None:
+            return pool
     if spec.dtype == tf.string:
         return np.array(_WORDS)
-    sizes = [getattr(one, "input_dim", None) or getattr(one, "num_tokens", None) for one in readers]
-    if any(sizes):
-        limit = min(filter(None, sizes))
-        # Keep ids within what the input's dtype represents exactly.
-        is_half = spec.dtype.size == 2 and spec.dtype.is_floating
-        largest = 2**8 if is_half else min(spec.dtype.max, 2**24)
-        return np.unique(np.linspace(0, min(limit - 1, largest), 1000).astype(np.int64))
+    id_count = _fewest_ids(readers)
+    if id_count is not None:
+        return _pool_of_ids(id_count, spec.dtype)
     if spec.dtype.is_bool:
         return np.array([True, True, False])
+    if spec.dtype == tf.uint8:
+        return np.arange(256)
     if spec.dtype.is_integer:
-        return np.arange(256 if spec.dtype == tf.uint8 else min(id_limit, 128))
+        return np.arange(min(id_limit, 128))
     return None
 
 
-def _vocabulary(lookup: Any, most: int | None = 1000) -> list[Any]:
+def _first_lookup(readers: list[keras.Layer]) -> keras.Layer | None:
+    for layer in readers:
+        if is_a(layer, *LOOKUPS):
+            return layer
+    return None
+
+
+def _pool_for_lookup(lookup: keras.Layer) -> np.ndarray | None:
+    """Returns values that a lookup layer knows, or None if its vocabulary offers none."""
+    vocabulary = _vocabulary(lookup)
+    if is_a(lookup, "TextVectorization"):
+        phrases = [" ".join(np.roll(vocabulary, -start)[:4]) for start in range(len(vocabulary))]
+        return np.array(phrases or _WORDS)
+    if getattr(lookup, "invert", False):
+        return np.arange(len(vocabulary))
+    if vocabulary:
+        return np.array(vocabulary)
+    return None
+
+
+def _fewest_ids(readers: list[keras.Layer]) -> int | None:
+    """Returns the number of ids that all these layers accept, or None if none of them says."""
+    id_counts = []
+    for layer in readers:
+        id_count = getattr(layer, "input_dim", None) or getattr(layer, "num_tokens", None)
+        if id_count:
+            id_counts.append(id_count)
+    return min(id_counts, default=None)
+
+
+def _pool_of_ids(id_count: int, dtype: tf.DType) -> np.ndarray:
+    # Keep ids within what the input's dtype represents exactly.
+    is_half_precision = dtype.size == 2 and dtype.is_floating
+    largest_exact = 2**8 if is_half_precision else min(dtype.max, 2**24)
+    largest_id = min(id_count - 1, largest_exact)
+    return np.unique(np.linspace(0, largest_id, 1000).astype(np.int64))
+
+
+def _vocabulary(lookup: keras.Layer, most: int | None = 1000) -> list[Any]:
+    """Returns the first `most` strings or integers of a vocabulary, without its special tokens."""
     special = ("", "[UNK]", getattr(lookup, "oov_token", None), getattr(lookup, "mask_token", None))
-    stored = lookup.get_vocabulary()[:most]
-    words = [word.decode() if isinstance(word, bytes) else word for word in stored]
-    return [word for word in words if word not in special]
+    words = []
+    for word in lookup.get_vocabulary()[:most]:
+        if isinstance(word, bytes):
+            word = word.decode()
+        if word not in special:
+            words.append(word)
+    return words
 
 
-def _shape(spec: Any, length: int) -> list[int]:
-    free = [_ROWS] + [length] * len(spec.shape)
-    return [default if size is None else size for size, default in zip(spec.shape, free)]
+def _full_shape(spec: Declared, length: int) -> list[int]:
+    """Returns the spec's shape with `_ROWS` for a free batch axis, and `length` for any other."""
+    shape = []
+    for axis, size in enumerate(spec.shape or ()):
+        if size is not None:
+            shape.append(size)
+        elif axis == 0:
+            shape.append(_ROWS)
+        else:
+            shape.append(length)
+    return shape
 
 
-def _size(spec: Any, length: int) -> int:
-    """A sparse input gets a few values in each row, however wide that is."""
+def _count_values(spec: Declared, length: int) -> int:
+    # A sparse input does not count: it gets only a few values in each row, however wide that is.
     if tree.is_constant(spec) or spec.sparse:
         return 0
-    return functools.reduce(operator.mul, _shape(spec, length), 1)
+    return functools.reduce(operator.mul, _full_shape(spec, length), 1)
 
 
-def _leaf(spec: Any, length: int, pool: Any, rng: Any) -> Any:
+def _generate_leaf(
+    spec: Declared, length: int, pool: np.ndarray | None, rng: np.random.Generator
+) -> Tree:
+    """Generates one input, with `length` for its free axes. A constant stays as it is."""
     if tree.is_constant(spec):
         return spec
-    shape = _shape(spec, length)
-
-    def values(size: list[int]) -> np.ndarray:
-        if pool is None:
-            return np.asarray(rng.uniform(0.05, 1.0, size)).astype(spec.dtype.as_numpy_dtype)
-        drawn = tensors.to_array(pool[rng.integers(len(pool), size=size)])
-        return drawn if spec.dtype == tf.string else drawn.astype(spec.dtype.as_numpy_dtype)
-
+    shape = _full_shape(spec, length)
     if spec.ragged_rank:
-        splits, count = [], shape[0]
-        for size in spec.shape[1 : spec.ragged_rank + 1]:
-            lengths = rng.integers(1, 6, count) if size is None else np.full(count, size)
-            splits.append(np.cumsum([0, *lengths]).astype(np.int64))
-            count = int(splits[-1][-1])
-        return tree.Ragged(values([count, *shape[spec.ragged_rank + 1 :]]), splits)
+        splits, value_count = _draw_row_splits(spec, shape[0], rng)
+        values_shape = [value_count, *shape[spec.ragged_rank + 1 :]]
+        return tree.Ragged(_draw_values(values_shape, spec.dtype, pool, rng), splits)
     if spec.sparse:
-        count = shape[0] * min(8, max(1, int(np.prod(shape[1:])) // 2))
-        drawn = [np.arange(count) % shape[0], *(rng.integers(one, size=count) for one in shape[1:])]
-        indices = np.unique(np.stack(drawn, axis=1), axis=0).astype(np.int64)
-        return tree.Sparse(indices, values([len(indices)]), np.array(shape, np.int64))
-    return values(shape)
+        indices = _draw_sparse_indices(shape, rng)
+        values = _draw_values([len(indices)], spec.dtype, pool, rng)
+        return tree.Sparse(indices, values, np.array(shape, np.int64))
+    return _draw_values(shape, spec.dtype, pool, rng)
+
+
+def _draw_values(
+    shape: list[int], dtype: tf.DType, pool: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    if pool is None:
+        return np.asarray(rng.uniform(0.05, 1.0, shape)).astype(dtype.as_numpy_dtype)
+    values = tensors.to_array(pool[rng.integers(len(pool), size=shape)])
+    if dtype == tf.string:
+        return values
+    return values.astype(dtype.as_numpy_dtype)
+
+
+def _draw_row_splits(
+    spec: Declared, rows: int, rng: np.random.Generator
+) -> tuple[list[np.ndarray], int]:
+    """Returns the row splits of a ragged input, outermost first, and the number of its values."""
+    splits = []
+    count = rows
+    shape = spec.shape or ()
+    for size in shape[1 : spec.ragged_rank + 1]:
+        lengths = rng.integers(1, 6, count) if size is None else np.full(count, size)
+        splits.append(np.cumsum([0, *lengths]).astype(np.int64))
+        count = int(splits[-1][-1])
+    return splits, count
+
+
+def _draw_sparse_indices(shape: list[int], rng: np.random.Generator) -> np.ndarray:
+    """Returns sorted indices: for each row at least 1, and at most 8 or half of its elements."""
+    rows, row_shape = shape[0], shape[1:]
+    per_row = min(8, max(1, int(np.prod(row_shape)) // 2))
+    count = rows * per_row
+    coordinates = [np.arange(count) % rows]
+    for size in row_shape:
+        coordinates.append(rng.integers(size, size=count))
+    return np.unique(np.stack(coordinates, axis=1), axis=0).astype(np.int64)

@@ -1,75 +1,102 @@
-"""Inputs like the user's own, changed in ways that reach other branches of a model."""
+"""Makes inputs like the user's own, changed in ways that reach other branches of a model."""
 
 from __future__ import annotations
 
-import functools
-from typing import Any, Callable, Iterator
+from typing import Callable, Iterator
 
 import numpy as np
 
 from ...bundle import observation, tree
 from ...bundle.observation import NamedCall
+from ...bundle.tree import Tree
 from . import batches, with_values
 
+#: Inputs with more values than this get no variant that is twice as long.
 _MOST_VALUES_TO_DOUBLE = 2**18
 
+_Change = Callable[[np.ndarray], np.ndarray]
 
-def of(inputs: Any, signature: Any) -> Iterator[NamedCall]:
-    """Those that differ from the inputs. The model may reject any. Those far out come last."""
-    arrays = tree.flatten(inputs)[0]
-    # Floats that are whole numbers may be ids or flags, so they change only if there are no others.
-    any_continuous = any(map(batches.is_continuous, arrays))
 
-    def floats(change: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray], np.ndarray]:
-        def changed(values: np.ndarray) -> np.ndarray:
-            chosen = batches.is_continuous(values) if any_continuous else values.dtype.kind == "f"
-            return np.asarray(change(values)).astype(values.dtype) if chosen else values
+def of(inputs: Tree, signature: Tree) -> Iterator[NamedCall]:
+    """Yields each variant that differs from the inputs. The model may reject any of them.
 
-        return changed
-
-    def with_each(change: Callable[[np.ndarray], np.ndarray]) -> Any:
-        with np.errstate(over="ignore"):
-            return tree.map_leaves(functools.partial(with_values, change=change), inputs)
-
+    The variants whose values lie far outside the given ones come last.
+    """
+    arrays, _ = tree.flatten(inputs)
+    any_continuous = any(batches.is_continuous(array) for array in arrays)
     is_small = sum(array.size for array in arrays) <= _MOST_VALUES_TO_DOUBLE
-    found = {
-        observation.SIGNED: with_each(floats(_signed)),
-        observation.PADDED: with_each(_padded),
-        observation.UNKNOWN_WORDS: with_each(_unknown),
+    length_factor = 2 if is_small else 1
+    variants = {
+        observation.SIGNED: _change_floats(inputs, _signed, any_continuous),
+        observation.PADDED: _change_arrays(inputs, _padded),
+        observation.UNKNOWN_WORDS: _change_arrays(inputs, _with_unknown_words),
         observation.ONE_ROW: batches.resized(inputs, signature, 1, remix=False),
         observation.LONGER: _lengthened(inputs, signature, lambda size: size + 1),
         observation.TWICE_AS_LONG: _lengthened(
-            inputs, signature, lambda size: size * (1 + is_small)
+            inputs, signature, lambda size: size * length_factor
         ),
-        observation.PIXELS: with_each(floats(_as_pixels)),
-        observation.LARGE: with_each(floats(_large)),
+        observation.PIXELS: _change_floats(inputs, _as_pixels, any_continuous),
+        observation.LARGE: _change_floats(inputs, _large, any_continuous),
     }
-    for name, variant in found.items():
-        if not all(map(_same, arrays, tree.flatten(variant)[0])):
+    for name, variant in variants.items():
+        if variant is not None and _differs(variant, arrays):
             yield NamedCall(name, variant)
 
 
-def _lengthened(inputs: Any, signature: Any, new_size: Callable[[int], int]) -> Any:
+def _differs(variant: Tree, given_arrays: list[np.ndarray]) -> bool:
+    variant_arrays, _ = tree.flatten(variant)
+    for given, changed in zip(given_arrays, variant_arrays):
+        if given is not changed and not np.array_equal(given, changed):
+            return True
+    return False
+
+
+def _change_arrays(inputs: Tree, change: _Change) -> Tree:
+    with np.errstate(over="ignore"):
+        return tree.map_leaves(lambda leaf: with_values(leaf, change), inputs)
+
+
+def _change_floats(inputs: Tree, change: _Change, any_continuous: bool) -> Tree:
+    """Applies `change` to the float inputs, and keeps their dtypes.
+
+    Floats that are whole numbers may be ids or flags, so they change only if there are no others.
+    """
+
+    def change_if_float(values: np.ndarray) -> np.ndarray:
+        is_chosen = batches.is_continuous(values) if any_continuous else values.dtype.kind == "f"
+        if not is_chosen:
+            return values
+        return np.asarray(change(values)).astype(values.dtype)
+
+    return _change_arrays(inputs, change_if_float)
+
+
+def _lengthened(inputs: Tree, signature: Tree, new_size: Callable[[int], int]) -> Tree:
     """Repeats the values along each axis, but the first, that the signature leaves free."""
     leaves = []
     for (_, leaf), (_, spec) in zip(tree.leaves(inputs), tree.leaves(signature)):
-        for axis in range(1, leaf.ndim if isinstance(leaf, np.ndarray) else 0):
-            if spec.shape[axis] is None and leaf.size:
-                leaf = leaf.take(np.arange(new_size(leaf.shape[axis])), axis, mode="wrap")
+        if isinstance(leaf, np.ndarray):
+            for axis in range(1, leaf.ndim):
+                if spec.shape[axis] is None and leaf.size:
+                    indices = np.arange(new_size(leaf.shape[axis]))
+                    leaf = leaf.take(indices, axis, mode="wrap")
         leaves.append(leaf)
     return tree.with_leaves(inputs, leaves)
 
 
 def _signed(values: np.ndarray) -> np.ndarray:
+    """Flips the sign of about half of the values, and always that of the first."""
     flips = np.asarray(np.random.default_rng(1).random(values.shape) < 0.5)
     flips.reshape(-1)[:1] = True
     return np.where(flips, -values, values)
 
 
 def _as_pixels(values: np.ndarray) -> np.ndarray:
-    """For values from 0 to 1, as generated ones are: a model often gets them from 0 to 255."""
-    is_unit = values.dtype.kind != "c" and ((values >= 0) & (values <= 1)).all()
-    return values * observation.FAR_OUT[observation.PIXELS] if is_unit else values
+    """Scales values from 0 to 1, as generated ones are, to the 0 to 255 that models often get."""
+    is_complex = values.dtype.kind == "c"
+    if is_complex or not ((values >= 0) & (values <= 1)).all():
+        return values
+    return values * observation.FAR_OUT[observation.PIXELS]
 
 
 def _large(values: np.ndarray) -> np.ndarray:
@@ -77,7 +104,7 @@ def _large(values: np.ndarray) -> np.ndarray:
 
 
 def _padded(values: np.ndarray) -> np.ndarray:
-    """Every second row ends in zeros, from the middle of its second axis."""
+    """Ends every second row in zeros, from the middle of its second axis."""
     if values.ndim < 2 or values.dtype == object:
         return values
     padded = np.array(values)
@@ -85,13 +112,10 @@ def _padded(values: np.ndarray) -> np.ndarray:
     return padded
 
 
-def _unknown(values: np.ndarray) -> np.ndarray:
+def _with_unknown_words(values: np.ndarray) -> np.ndarray:
+    """Replaces every second string with one that no vocabulary holds."""
     if values.dtype != object:
         return values
     words = np.array(values).reshape(-1)
     words[::2] = b"Unheard-of, WORDS!"
     return words.reshape(values.shape)
-
-
-def _same(one: np.ndarray, other: np.ndarray) -> bool:
-    return one is other or bool(np.array_equal(one, other))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 import tensorflow as tf
 
 from ... import internals
 from ...bundle.ports import Ports
+from ...bundle.tree import Tree
 from ...errors import blame
 from ...results import UsageError
 from .. import layers
@@ -22,41 +23,58 @@ from .module import Module, Restored, ServedSignature, TracedFunction
 from .session import GraphKeras, Session
 from .session_model import SessionModel
 
+if TYPE_CHECKING:
+    import keras
+
 __tracebackhide__ = True
 
+_DEFAULT_SIGNATURE = "serving_default"
 
-def adapt(model: Any, method: str | None = None) -> Subject:
+
+def adapt(model: object, method: str | None = None) -> Subject:
+    """Wraps a user's model in its kind of subject. Raises `UsageError` if none can check it."""
     if isinstance(model, SessionModel):
         return Session(model, method)
     if layers.is_layer(model) and _in_graph_mode(model):
         return GraphKeras(model, method)
-    if isinstance(model, Function) or is_a(model, "ConcreteFunction"):
-        kind: Any = TracedFunction
-    elif layers.is_layer(model):
-        kind = KerasModel
-    elif is_a(model, *internals.AUTO_TRACKABLE.names):
-        kind = Restored if hasattr(model, "signatures") and not is_a(model, "Module") else Module
-    else:
-        raise UsageError(
-            f"cannot check a {type(model).__name__}: pass a Keras model or layer, a tf.Module,"
-            " a tf.function, a SessionModel, a path, or a function that builds one"
-        )
+    subject_class = _eager_subject_class(model)
     if not tf.executing_eagerly():
-        raise UsageError(f"a {kind.kind} needs eager execution; in graph mode pass a SessionModel")
-    if method and kind is not TracedFunction and not offers(model, method):
+        raise UsageError(
+            f"a {subject_class.kind} needs eager execution; in graph mode pass a SessionModel"
+        )
+    if method and subject_class is not TracedFunction and not offers(model, method):
         name = type(model).__name__
         raise UsageError(f"method={method!r}: {name} has no such method or signature")
-    return kind(model, method)
+    return subject_class(model, method)
 
 
-def adapt_owner(model: Any) -> Subject:
-    """For a model that is only saved, and called through a signature: it needs no `__call__`."""
-    needs_no_method = callable(model) or not is_a(model, *internals.AUTO_TRACKABLE.names)
-    return adapt(model) if needs_no_method else Module(model, "__call__")
+def _eager_subject_class(model: object) -> type[Subject]:
+    if isinstance(model, Function) or is_a(model, "ConcreteFunction"):
+        return TracedFunction
+    if layers.is_layer(model):
+        return KerasModel
+    if is_a(model, *internals.AUTO_TRACKABLE.names):
+        if hasattr(model, "signatures") and not is_a(model, "Module"):
+            return Restored
+        return Module
+    raise UsageError(
+        f"cannot check a {type(model).__name__}: pass a Keras model or layer, a tf.Module,"
+        " a tf.function, a SessionModel, a path, or a function that builds one"
+    )
 
 
-def adapt_loaded(loaded: Any, method: str | None, spreads: bool) -> Subject:
-    """Unlike `adapt`, this raises no `UsageError`: what comes back wrong is a failed round trip."""
+def adapt_owner(model: object) -> Subject:
+    """Adapts a model that is only saved, and called through a signature, so needs no `__call__`."""
+    if not callable(model) and is_a(model, *internals.AUTO_TRACKABLE.names):
+        return Module(model, "__call__")
+    return adapt(model)
+
+
+def adapt_loaded(loaded: object, method: str | None, spreads: bool) -> Subject:
+    """Adapts what a format's `load` returned. `spreads` is the original's `Subject.spreads`.
+
+    Unlike `adapt`, this raises no `UsageError`: what comes back wrong is a failed round trip.
+    """
     if isinstance(loaded, Subject):
         return loaded
     if isinstance(loaded, SessionModel):
@@ -70,16 +88,16 @@ def adapt_loaded(loaded: Any, method: str | None, spreads: bool) -> Subject:
     elif callable(loaded):
         subject = PlainCallable(loaded)
     else:
-        kind = type(loaded).__name__
+        type_name = type(loaded).__name__
         blame.raise_model_fault(
-            TypeError(f"load() returned a {kind}, which is neither a model nor callable")
+            TypeError(f"load() returned a {type_name}, which is neither a model nor callable")
         )
     subject.spreads = spreads
     return subject
 
 
-def adapt_file(loaded: Any, method: str | None, inputs: Any) -> Subject:
-    """For a user's own file: the loaded model is the original that its conversions must match."""
+def adapt_file(loaded: object, method: str | None, inputs: Tree) -> Subject:
+    """Adapts the model from a user's own file. It is the original that conversions must match."""
     if isinstance(loaded, FlatModel) and method not in (None, *loaded.signature_keys):
         keys = ", ".join(loaded.signature_keys) or "none"
         raise UsageError(f"method={method!r}: the file has no such signature; it has {keys}")
@@ -87,34 +105,45 @@ def adapt_file(loaded: Any, method: str | None, inputs: Any) -> Subject:
         return loaded
     if layers.is_layer(loaded):
         # Keras 2 leaves the signatures on a model that it revives. The default is its plain call.
-        return adapt(loaded, None if method == "serving_default" else method)
+        if method == _DEFAULT_SIGNATURE:
+            method = None
+        return adapt(loaded, method)
     signatures = getattr(loaded, "signatures", {})
-    if method is None and "serving_default" in signatures and not hasattr(loaded, "serve"):
+    if method is None and _DEFAULT_SIGNATURE in signatures and not hasattr(loaded, "serve"):
         # Call the signature, as servers do, if there are no inputs or they go by its names.
-        names = signatures["serving_default"].structured_input_signature[1].keys()
-        if inputs is None or (isinstance(inputs, dict) and inputs.keys() == names):
-            method = "serving_default"
+        _, specs_by_name = signatures[_DEFAULT_SIGNATURE].structured_input_signature
+        if inputs is None or (isinstance(inputs, dict) and inputs.keys() == specs_by_name.keys()):
+            method = _DEFAULT_SIGNATURE
     return adapt(loaded, method)
 
 
-def adapt_to_match(loaded: Any, method: str | None, inputs: Any, ports: Ports | None) -> Subject:
-    """For one of two models that must agree. A SavedModel goes by its signature where it can."""
+def adapt_to_match(
+    loaded: object, method: str | None, inputs: Tree, ports: Ports | None
+) -> Subject:
+    """Adapts one of two models that must agree.
+
+    A SavedModel is called through its signature where that takes the inputs. `ports` says what the
+    other model calls them.
+    """
     if isinstance(loaded, Subject):
         return loaded
     signatures = {} if isinstance(loaded, SessionModel) else getattr(loaded, "signatures", {})
     if method in signatures:
         return ServedSignature(loaded, method)
-    if method is None and "serving_default" in signatures:
-        served = ServedSignature(loaded, "serving_default")
-        if inputs is None or Arrangement(served, inputs, ports, False).fits(inputs, may_cast=True):
+    if method is None and _DEFAULT_SIGNATURE in signatures:
+        served = ServedSignature(loaded, _DEFAULT_SIGNATURE)
+        if inputs is None:
             return served
-    # One side's signature stands for the other side's plain call.
-    is_plain = method in ("serve", "serving_default", "__call__") and not offers(loaded, method)
-    return adapt(loaded, None if is_plain else method)
+        if Arrangement(served, inputs, ports, from_file=False).fits(inputs, may_cast=True):
+            return served
+    # If only the other model has this signature, it stands for this model's plain call.
+    if method in ("serve", _DEFAULT_SIGNATURE, "__call__") and not offers(loaded, method):
+        method = None
+    return adapt(loaded, method)
 
 
-def build(builder: Callable[[], Any]) -> tuple[Any, Any]:
-    """A builder's model, and its inputs if it gives any."""
+def build(builder: Callable[[], Any]) -> tuple[Any, Tree]:
+    """Calls a user's builder. Returns its model, and its inputs or None if it gives none."""
     try:
         blame.call(inspect.signature, builder).bind()
     except TypeError as error:
@@ -123,15 +152,20 @@ def build(builder: Callable[[], Any]) -> tuple[Any, Any]:
             " or wrap a function to check in tf.function"
         ) from None
     built = blame.call(builder)
-    has_inputs = isinstance(built, (tuple, list)) and len(built) == 2
-    return (built[0], built[1]) if has_inputs else (built, None)
+    if isinstance(built, (tuple, list)) and len(built) == 2:
+        return built[0], built[1]
+    return built, None
 
 
-def offers(model: Any, method: str) -> bool:
+def offers(model: object, method: str) -> bool:
+    """Whether the model has a method of that name or, unless it is a Keras layer, a signature."""
     signatures = () if layers.is_layer(model) else getattr(model, "signatures", ())
     return callable(getattr(model, method, None)) or method in signatures
 
 
-def _in_graph_mode(model: Any) -> bool:
-    graph = getattr(model.outputs[0], "graph", None) if layers.is_functional(model) else None
+def _in_graph_mode(model: keras.Layer) -> bool:
+    """Whether graph mode is on now, or was when this functional model was built."""
+    graph = None
+    if layers.is_functional(model):
+        graph = getattr(model.outputs[0], "graph", None)
     return not tf.executing_eagerly() or type(graph) is tf.Graph

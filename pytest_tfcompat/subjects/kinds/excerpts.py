@@ -1,11 +1,14 @@
-"""Some of a model's layers as a model of their own, fed with what they got inside the whole."""
+"""Makes a model of some of a model's layers, fed with what they received inside the whole.
+
+Experiments run a round trip on such an excerpt, to find the layer that is at fault.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 from dataclasses import dataclass, field
-from typing import Any, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 from unittest import mock
 
 import tensorflow as tf
@@ -13,6 +16,7 @@ import tensorflow as tf
 from ...bundle import tree
 from ...bundle.observation import FIRST, LONGER, OTHER_BATCH
 from ...bundle.ports import tensors_of
+from ...bundle.tree import Tree
 from ...errors import blame
 from .. import layers, tensors, tracing
 from ..base import Subject
@@ -22,103 +26,142 @@ from ..tensors import Declared
 from .keras_model import KerasModel
 from .module import TracedFunction
 
-#: Of all layers' inputs together. Later layers get no values, and so cannot be tried alone.
+if TYPE_CHECKING:
+    import keras
+
+#: The limit for the recorded inputs of all layers together. Once it is reached, later layers get
+#: no values, and so cannot be tried alone.
 _MOST_BYTES = 2**29
 
 
 @dataclass(eq=False)
 class Tap:
-    """What one layer was given in its first turn of a call."""
+    """The arguments that a layer or module received the first time that it ran in a call."""
 
-    part: Any
-    #: Plain arrays and constants. None if they are too large.
+    part: keras.Layer | tf.Module
+    #: The arguments, as plain arrays and constants. None if they are too large to keep.
     given: CallArguments | None
-    #: For each tensor among them, with those axes free that vary between calls.
+    #: A spec for each tensor among them, in which the axes that vary between calls are free.
     specs: list[Declared] = field(default_factory=list)
 
     @property
     def arrays(self) -> list[Any]:
+        """The arguments that are not constants."""
         return tensors_of(self.given)
 
 
-class _Cut(BaseException):
-    """Ends a call early. Keras rewraps an `Exception`, and lets this pass."""
+class _CallCutShort(BaseException):
+    """Ends a model's call early, and carries the outputs of the last layer that ran.
+
+    It is a `BaseException`, which Keras lets pass. Keras would rewrap an `Exception`.
+    """
 
 
 def taps(original: Original, parts: list[Any], call: str | None) -> list[Tap]:
-    """For the parts that the named call reaches, in the order in which they finish."""
-    calls, found, size = dict(original.calls()), {}, 0
-    for part, given in _arguments(original, parts, calls.get(call or FIRST, original.inputs)):
-        with contextlib.suppress(Exception):  # An argument can be any object.
-            specs = [Declared(one) for one in tensors_of(given)]
-            size += sum(one.dtype.size * _count(one) for one in specs)
-            plain = tree.map_leaves(_plain, given) if size <= _MOST_BYTES else None
-            found[id(part)] = Tap(part, plain, specs)
-    for name in (one for one in (FIRST, OTHER_BATCH, LONGER) if one in calls):
-        for part, given in _arguments(original, parts, calls[name]):
-            specs = found[id(part)].specs if id(part) in found else []
-            for spec, other in zip(specs, tensors_of(given)):
-                sizes = zip(spec.shape or (), Declared(other).shape or ())
-                spec.shape = tuple(one if one == size else None for one, size in sizes)
-    return list(found.values())
+    """Records the arguments of each part that the named call reaches, by default the first call.
+
+    The taps are in the order in which the parts finish.
+    """
+    calls = dict(original.calls())
+    inputs = calls.get(call or FIRST, original.inputs)
+    taps_by_id: dict[int, Tap] = {}
+    total_bytes = 0
+    for part, arguments in _record_arguments(original, parts, inputs):
+        # An argument can be any object. A part with one that is no tensor or constant is left out.
+        with contextlib.suppress(Exception):
+            specs = [Declared(tensor) for tensor in tensors_of(arguments)]
+            total_bytes += sum(_size_in_bytes(spec) for spec in specs)
+            given = None
+            if total_bytes <= _MOST_BYTES:
+                given = tree.map_leaves(_to_plain, arguments)
+            taps_by_id[id(part)] = Tap(part, given, specs)
+
+    for name in (FIRST, OTHER_BATCH, LONGER):
+        if name not in calls:
+            continue
+        for part, arguments in _record_arguments(original, parts, calls[name]):
+            if id(part) in taps_by_id:
+                _free_differing_axes(taps_by_id[id(part)], arguments)
+    return list(taps_by_id.values())
+
+
+def _free_differing_axes(tap: Tap, other_arguments: CallArguments) -> None:
+    for spec, tensor in zip(tap.specs, tensors_of(other_arguments)):
+        spec.shape = tensors.common_shape(spec.shape or (), Declared(tensor).shape or ())
 
 
 def side_by_side(original: Original, chosen: list[Tap]) -> Original:
-    """A model that takes the tensors of all these layers, and returns all their outputs."""
+    """Returns a model that takes the tensors of all these layers, and returns all their outputs."""
 
-    def run(calls: list[CallArguments]) -> Any:
-        return [blame.call(tap.part, *one.args, **one.kwargs) for tap, one in zip(chosen, calls)]
+    def run(calls: list[CallArguments]) -> Tree:
+        return [blame.call(tap.part, *call.args, **call.kwargs) for tap, call in zip(chosen, calls)]
 
-    return _model_of(original, chosen, run)
+    return _excerpt(original, chosen, run)
 
 
-def cut_after(original: Original, whole: Tap, last: Any) -> Original:
-    """A model that returns the outputs of one of its layers, and runs none after it."""
+def cut_after(original: Original, whole: Tap, last: keras.Layer) -> Original:
+    """Returns a model that runs `whole` as far as its sublayer `last`, and returns that output."""
 
-    def stop(layer: Any, call: Any, *args: Any, **kwargs: Any) -> Any:
-        raise _Cut(call(*args, **kwargs))
+    def stop(layer: keras.Layer, call: Callable[..., Tree], *args: Any, **kwargs: Any) -> Tree:
+        raise _CallCutShort(call(*args, **kwargs))
 
-    def run(calls: list[CallArguments]) -> Any:
+    def run(calls: list[CallArguments]) -> Tree:
         try:
             with layers.intercepting([last], stop):
                 return blame.call(whole.part, *calls[0].args, **calls[0].kwargs)
-        except _Cut as cut:
+        except _CallCutShort as cut:
             return cut.args[0]
 
-    return _model_of(original, [whole], run)
+    return _excerpt(original, [whole], run)
 
 
-def _model_of(original: Original, chosen: list[Tap], run: Callable[..., Any]) -> Original:
+def _excerpt(
+    original: Original, chosen: list[Tap], run: Callable[[list[CallArguments]], Tree]
+) -> Original:
+    """Returns a model that nests its flat inputs into one call for each tap, and runs those."""
+
     @tf.autograph.experimental.do_not_convert
-    def nest(flat: Any) -> list[CallArguments]:
-        rest = iter(tensors_of(flat))
+    def nest(flat: Tree) -> list[CallArguments]:
+        remaining = iter(tensors_of(flat))
 
-        def fill(leaf: Any) -> Any:
-            return leaf if tree.is_constant(leaf) else next(rest)
+        def fill(leaf: object) -> object:
+            return leaf if tree.is_constant(leaf) else next(remaining)
 
         return [tree.map_leaves(fill, tap.given) for tap in chosen]
 
     @tf.autograph.experimental.do_not_convert
-    def unnest(outputs: Any) -> Any:
+    def unnest(outputs: Tree) -> Tree:
         return bare(tensors_of(outputs))
 
     parts = [tap.part for tap in chosen]
-    subject = _holding(original.subject, parts, lambda flat: unnest(run(nest(flat))))
-    inputs = bare([array for tap in chosen for array in tap.arrays])
-    signature = bare([spec for tap in chosen for spec in tap.specs])
-    shared = {name: getattr(original, name) for name in ("read", "state", "start")}
-    return Original(subject, inputs, signature=signature, **shared)
+    subject = _subject_around(original.subject, parts, lambda flat: unnest(run(nest(flat))))
+    arrays = []
+    specs = []
+    for tap in chosen:
+        arrays += tap.arrays
+        specs += tap.specs
+    return Original(
+        subject,
+        bare(arrays),
+        signature=bare(specs),
+        read=original.read,
+        state=original.state,
+        start=original.start,
+    )
 
 
-def _holding(whole: Subject, parts: list[Any], run: Callable[[Any], Any]) -> Subject:
-    """A Keras model's layers go into a layer, so that Keras's own export saves them."""
+def _subject_around(whole: Subject, parts: list[Any], run: Callable[[Tree], Tree]) -> Subject:
+    """Returns a subject whose call is `run`, and which holds these parts of the whole model.
+
+    The layers of a Keras model go into a layer, so that Keras's own export saves them.
+    """
     if not isinstance(whole, KerasModel):
         function = TracedFunction(tf.function(run))
         function.parts = whole.parts  # type: ignore[method-assign]
         return function
 
     class Excerpt(whole.keras.layers.Layer):  # type: ignore[name-defined]
-        def call(self, flat: Any) -> Any:
+        def call(self, flat: Tree) -> Tree:
             return run(flat)
 
     excerpt = Excerpt(autocast=False)
@@ -126,56 +169,75 @@ def _holding(whole: Subject, parts: list[Any], run: Callable[[Any], Any]) -> Sub
     return KerasModel(excerpt)
 
 
-def _arguments(original: Original, parts: list[Any], inputs: Any) -> list[tuple[Any, Any]]:
+def _record_arguments(
+    original: Original, parts: list[Any], inputs: Tree
+) -> list[tuple[Any, CallArguments]]:
+    """Calls the model, and returns each part that ran with the arguments of its first run."""
     finished: dict[int, tuple[Any, CallArguments]] = {}
 
-    def note(part: Any, call: Any, *args: Any, **kwargs: Any) -> Any:
+    def record(part: object, call: Callable[..., Tree], *args: Any, **kwargs: Any) -> Tree:
         outputs = call(*args, **kwargs)
-        # Keras passes empty masks and training=False by itself, and will again.
-        own = {name: one for name, one in kwargs.items() if _is_given(one)}
-        own = {name: one for name, one in own.items() if name != "training" or one is True}
-        finished.setdefault(id(part), (part, CallArguments(args, own)))
+        finished.setdefault(id(part), (part, CallArguments(args, _explicit_keywords(kwargs))))
         return outputs
 
-    with blame.ignoring_model_errors(), _intercepting(parts, note), tracing.eagerly():
+    with blame.ignoring_model_errors(), _intercepting(parts, record), tracing.eagerly():
         original.subject.invoke(original.subject.arguments(inputs))
     original.put_back()
     return list(finished.values())
 
 
+def _explicit_keywords(kwargs: dict[str, Tree]) -> dict[str, Tree]:
+    """Drops empty masks and `training=False`, which Keras passes by itself, and will again."""
+    explicit = {}
+    for name, value in kwargs.items():
+        if all(leaf is None for _, leaf in tree.leaves(value)):
+            continue
+        if name == "training" and value is not True:
+            continue
+        explicit[name] = value
+    return explicit
+
+
 @contextlib.contextmanager
-def _intercepting(parts: list[Any], around: Callable[..., Any]) -> Iterator[None]:
-    """Also for a `tf.Module`, whose call is its class's."""
+def _intercepting(parts: list[Any], around: Callable[..., Tree]) -> Iterator[None]:
+    """Does `layers.intercepting`, and also intercepts each `tf.Module` among the parts.
+
+    A module is called through the `__call__` of its class, so that is what gets patched.
+    """
     modules = [part for part in parts if not hasattr(part, "call") and callable(part)]
 
-    def replacement(call: Any) -> Any:
-        def intercepted(module: Any, *args: Any, **kwargs: Any) -> Any:
-            bound = functools.partial(blame.call, call.__get__(module, type(module)))
-            is_chosen = any(module is one for one in modules)
-            return around(module, bound, *args, **kwargs) if is_chosen else bound(*args, **kwargs)
+    def replacement(class_call: Any) -> Callable[..., Tree]:
+        def intercepted(module: tf.Module, *args: Any, **kwargs: Any) -> Tree:
+            call = functools.partial(blame.call, class_call.__get__(module, type(module)))
+            if any(module is chosen for chosen in modules):
+                return around(module, call, *args, **kwargs)
+            return call(*args, **kwargs)
 
         return intercepted
 
+    module_classes = {type(module) for module in modules if "__call__" in vars(type(module))}
     with contextlib.ExitStack() as undo:
-        for kind in {type(one) for one in modules if "__call__" in vars(type(one))}:
-            hook = replacement(vars(kind)["__call__"])
-            undo.enter_context(mock.patch.object(kind, "__call__", hook))
+        for module_class in module_classes:
+            intercepted_call = replacement(vars(module_class)["__call__"])
+            undo.enter_context(mock.patch.object(module_class, "__call__", intercepted_call))
         with layers.intercepting([part for part in parts if hasattr(part, "call")], around):
             yield
 
 
-def _is_given(value: Any) -> bool:
-    return any(leaf is not None for _, leaf in tree.leaves(value))
+def bare(items: list[Any]) -> Tree:
+    """Returns the only element of a list of one, and any other list as it is.
 
-
-def bare(items: list[Any]) -> Any:
-    """Keras turns a list of one into its item at some points, and not at others."""
+    Keras unwraps a list of one at some points and not at others, so it is never given such a list.
+    """
     return items[0] if len(items) == 1 else items
 
 
-def _plain(leaf: Any) -> Any:
+def _to_plain(leaf: object) -> object:
     return leaf if tree.is_constant(leaf) else tensors.to_plain(leaf)
 
 
-def _count(spec: Declared) -> int:
-    return functools.reduce(lambda product, size: product * (size or 1), spec.shape or (), 1)
+def _size_in_bytes(spec: Declared) -> int:
+    size = spec.dtype.size
+    for length in spec.shape or ():
+        size *= length or 1
+    return size

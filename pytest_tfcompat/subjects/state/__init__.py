@@ -1,4 +1,8 @@
-"""Changes a model's state, by a nudge or a training step, and undoes that.
+"""Changes a model's state, by a nudge or a training step, and undoes that change.
 
-`snapshot.Snapshot` is the only undo: teach it any new kind of state.
+- `nudge.py` moves the weights. `training.py` and `as_fit.py` run a training step.
+- `snapshot.py` restores the model, and `globals.py` the seeds and settings of the process.
+
+`snapshot.Snapshot` is the only undo for a model. To cover a new kind of state, write a class that
+copies and restores it, as `tables.py` does for lookup tables, and add that class to `Snapshot`.
 """

@@ -1,16 +1,23 @@
-"""Moves weights as training would. Otherwise a lost weight can get its old, initial value."""
+"""Moves weights as training would.
+
+Without that, a weight that a file has lost could be initialised to its old value, and go unnoticed.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 import tensorflow as tf
 
+from ...bundle.tree import Tree
 from .. import layers, tensors, tracing
 from ..base import Subject
 from ..objects import is_a
 from ..variables import Values, Variable
+
+if TYPE_CHECKING:
+    import keras
 
 BATCH_NORMS = ("BatchNormalization", "BatchNormalizationBase")
 
@@ -18,57 +25,92 @@ BATCH_NORMS = ("BatchNormalization", "BatchNormalizationBase")
 def nudge(
     variables: list[Variable], before: Values, is_sound: Callable[[], bool], is_coarse: bool
 ) -> list[Variable]:
-    """Moves each variable that can move without breaking the model, and returns the others."""
+    """Moves each variable that can move without breaking the model, and returns the others.
+
+    Args:
+        variables: The variables to move.
+        before: Their present values.
+        is_sound: Tells whether the model still works, after a move.
+        is_coarse: Whether the model computes in bfloat16, which calls for a larger move.
+    """
     rng = np.random.default_rng(20_160_101)
 
-    def attempt(group: list[Variable], move: Callable[[np.ndarray, Any], np.ndarray]) -> bool:
+    def try_move(
+        group: list[Variable], move: Callable[[np.ndarray, np.random.Generator], np.ndarray]
+    ) -> bool:
+        """Moves the variables, and moves them back if that breaks the model."""
         for variable in group:
             value = before[variable]
-            variable.write(variable.constrain(move(value, rng).astype(value.dtype, copy=False)))
+            moved = move(value, rng).astype(value.dtype, copy=False)
+            variable.write(variable.constrain(moved))
         if is_sound():
             return True
         before.restore(group)
         return False
 
-    def stuck(group: list[Variable]) -> list[Variable]:
-        if not group or (is_coarse and attempt(group, _far)) or attempt(group, _either_way):
+    def move_group(group: list[Variable]) -> list[Variable]:
+        """Moves the variables together, or else by halves. Returns those that cannot move."""
+        if not group:
+            return []
+        if is_coarse and try_move(group, _move_far):
+            return []
+        if try_move(group, _move_either_way):
             return []
         if len(group) > 1:
-            return stuck(group[: len(group) // 2]) + stuck(group[len(group) // 2 :])
-        return [] if any(attempt(group, move) for move in (_smaller, _larger)) else group
+            middle = len(group) // 2
+            return move_group(group[:middle]) + move_group(group[middle:])
+        if try_move(group, _shrink) or try_move(group, _grow):
+            return []
+        return group
 
-    return stuck(variables)
+    return move_group(variables)
 
 
-def calibrate(subject: Subject, inputs: Any) -> None:
-    """Give batch norm the statistics of these inputs, or a deep untrained net ignores its input.
+def calibrate(subject: Subject, inputs: Tree) -> None:
+    """Gives each batch norm the statistics of these inputs.
 
-    The call is for inference, so frozen layers are reached and no training-only code runs.
+    A deep untrained net would otherwise ignore its input. The call is for inference, so frozen
+    layers are reached and no training-only code runs.
     """
 
-    def measure(layer: Any, call: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def measure(
+        layer: keras.Layer, call: Callable[..., Tree], inputs: Tree, *args: Any, **kwargs: Any
+    ) -> Tree:
         values = tensors.to_array(inputs).astype(np.float32, copy=False)
-        kept = [axis % values.ndim for axis in tf.nest.flatten(layer.axis)]
-        others = tuple(axis for axis in range(values.ndim) if axis not in kept)
-        mean, variance = values.mean(others, np.float64), values.var(others, np.float64)
+        feature_axes = [axis % values.ndim for axis in tf.nest.flatten(layer.axis)]
+        sample_axes = tuple(axis for axis in range(values.ndim) if axis not in feature_axes)
+        mean = values.mean(sample_axes, np.float64)
+        variance = values.var(sample_axes, np.float64)
         # Pad the variance: dividing by a tiny one would magnify rounding errors without limit.
         variance += 0.01 * (np.square(mean) + variance.mean())
-        for statistic, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
-            variable = Variable(statistic)
-            variable.write(value.reshape(variable.shape).astype(variable.dtype.as_numpy_dtype))
+        _write_statistic(Variable(layer.moving_mean), mean)
+        _write_statistic(Variable(layer.moving_variance), variance)
         return call(inputs, *args, **kwargs)
 
     with layers.intercepting(batch_norms(subject), measure), tracing.eagerly():
         subject.invoke(subject.arguments(inputs))
 
 
-def batch_norms(subject: Subject) -> list[Any]:
-    built = (layer for layer in subject.layers() if is_a(layer, *BATCH_NORMS) and layer.built)
-    return [layer for layer in built if getattr(layer, "moving_variance", None) is not None]
+def _write_statistic(variable: Variable, value: np.ndarray) -> None:
+    variable.write(value.reshape(variable.shape).astype(variable.dtype.as_numpy_dtype))
 
 
-def _either_way(value: np.ndarray, rng: Any) -> np.ndarray:
-    """Scales by 10 to 20%, up or down. A smaller change can go unseen; noise can give NaN."""
+def batch_norms(subject: Subject) -> list[keras.Layer]:
+    """Returns the model's batch norm layers that are built and keep moving statistics."""
+    return [layer for layer in subject.layers() if _has_moving_statistics(layer)]
+
+
+def _has_moving_statistics(layer: keras.Layer) -> bool:
+    if not is_a(layer, *BATCH_NORMS) or not layer.built:
+        return False
+    return getattr(layer, "moving_variance", None) is not None
+
+
+def _move_either_way(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Scales each element by 10 to 20%, up or down.
+
+    A smaller change could go unseen, and added noise could give NaN.
+    """
     step = rng.random(value.shape, dtype=np.float32) * np.float32(0.2) - np.float32(0.1)
     step = step + np.copysign(np.float32(0.1), step)
     moved = value * (1 + step)
@@ -77,21 +119,30 @@ def _either_way(value: np.ndarray, rng: Any) -> np.ndarray:
         return np.asarray(moved)
     if value.ndim < 2:
         return np.where(zeros, np.abs(step), moved)
-    # Zeros in a kernel get both signs, scaled down by its width so that activations don't saturate.
-    return np.where(zeros, step * min(1.0, 8 / np.sqrt(value.size / value.shape[-1])), moved)
+    # Zeros in a kernel get both signs, scaled down by its fan-in so activations don't saturate.
+    fan_in = value.size / value.shape[-1]
+    return np.where(zeros, step * min(1.0, 8 / np.sqrt(fan_in)), moved)
 
 
-def _far(value: np.ndarray, rng: Any) -> np.ndarray:
+def _move_far(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Moves biases and scales four times as far: bfloat16's tolerance would hide the usual step."""
-    moved = _either_way(value, rng)
-    return moved if value.ndim > 1 else np.asarray(value + 4 * (moved - value))
+    moved = _move_either_way(value, rng)
+    if value.ndim > 1:
+        return moved
+    return np.asarray(value + 4 * (moved - value))
 
 
-def _smaller(value: np.ndarray, rng: Any) -> np.ndarray:
+def _shrink(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Scales each element down by 10 to 20%. A value of all zeros becomes negative."""
     step = rng.uniform(0.1, 0.2, value.shape)
-    return np.asarray(value * (1 - step) if np.any(value != 0) else -step)
+    if np.any(value != 0):
+        return np.asarray(value * (1 - step))
+    return np.asarray(-step)
 
 
-def _larger(value: np.ndarray, rng: Any) -> np.ndarray:
+def _grow(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Scales each element up by 10 to 20%. A value of all zeros becomes slightly positive."""
     step = rng.uniform(0.1, 0.2, value.shape)
-    return np.asarray(value * (1 + step) if np.any(value != 0) else step / 10)
+    if np.any(value != 0):
+        return np.asarray(value * (1 + step))
+    return np.asarray(step / 10)

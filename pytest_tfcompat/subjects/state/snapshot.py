@@ -1,4 +1,4 @@
-"""The one way to undo what a check does to a model."""
+"""`Snapshot`, the one way to undo what a check does to a model."""
 
 from __future__ import annotations
 
@@ -6,31 +6,44 @@ import collections
 import contextlib
 import copy
 import functools
-from typing import Any, Callable, Iterable, Iterator
+from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 import numpy as np
 
 from .. import objects
 from ..base import Subject
 from ..variables import Values, Variable, watching
-from .tables import Entries
+from .tables import TableEntries
 
-#: A step of a restore that raises this often is broken, and was not just interrupted.
+#: If a step of a restore raises this many times, it is broken, and was not just interrupted.
 _MOST_TRIES = 3
 
 
+class _SavedArray(NamedTuple):
+    """An array that the model holds, and a copy of its values."""
+
+    array: np.ndarray
+    saved: np.ndarray
+
+
 class Snapshot:
-    """The variables, attributes, table entries and NumPy arrays of a model's parts."""
+    """A copy of the variables, attributes, table entries and NumPy arrays of a model's parts.
+
+    As a context manager, it restores them at the end of the block.
+    """
 
     def __init__(self, parts: list[Any], variables: Iterable[Variable] | None = None) -> None:
-        #: The variables. A step that moves only some of them restores those through this.
-        self.values = Values(objects.variables_of(parts) if variables is None else variables)
+        if variables is None:
+            variables = objects.variables_of(parts)
+        #: The variables' values. A step that moves only some variables restores them through this.
+        self.values = Values(variables)
         self._attributes = objects.Attributes(parts)
-        self._tables = Entries(parts)
-        self._arrays = _copied_arrays(parts, {})
+        self._tables = TableEntries(parts)
+        self._arrays = _save_arrays(parts, {})
 
     @classmethod
     def of(cls, subject: Subject) -> Snapshot:
+        """Takes a snapshot of all the parts and variables of a subject."""
         parts = subject.parts()
         return cls(parts, subject.variables(parts))
 
@@ -41,71 +54,77 @@ class Snapshot:
         self.restore()
 
     def restore(self) -> None:
-        """Runs to its end even if an alarm or Ctrl-C arrives, and raises that afterwards."""
-        _run_all([self._attributes.restore, self.restore_contents])
+        """Restores everything. An alarm or Ctrl-C that arrives meanwhile is raised afterwards."""
+        _run_to_the_end([self._attributes.restore, self.restore_contents])
 
     def restore_contents(self) -> None:
-        """Leaves the attributes, so that what a call has built stays."""
-        _run_all(self._writes())
-
-    def _writes(self) -> list[Callable[[], None]]:
+        """Restores tables, variables and arrays, but no attributes, so what a call built stays."""
         steps: list[Callable[[], None]] = [self._tables.restore]
         for variable in self.values:
             steps.append(functools.partial(self.values.restore, [variable]))
-        for array, held in self._arrays.values():
-            steps.append(functools.partial(np.copyto, array, held))
-        return steps
+        for array, saved in self._arrays.values():
+            steps.append(functools.partial(np.copyto, array, saved))
+        _run_to_the_end(steps)
 
     def with_present_values(self, parts: list[Any]) -> Snapshot:
-        """The same attributes, with the variables, tables and arrays as they are now."""
+        """Returns a snapshot with the same attributes, and the present contents of the rest."""
         later = copy.copy(self)
         later.values = Values(self.values)
-        later._tables = Entries(parts)
-        later._arrays = _copied_arrays(parts, self._arrays)
+        later._tables = TableEntries(parts)
+        later._arrays = _save_arrays(parts, self._arrays)
         return later
 
     def keep_built(self, parts: list[Any], call_again: Callable[[], None]) -> None:
-        """After a call that has built the model: makes `restore` leave it built."""
+        """Makes `restore` leave the model built. Call this after the call that has built it.
+
+        `call_again` repeats that call. See `TableEntries.keep_built`.
+        """
         self._attributes = objects.Attributes(parts)
         self._tables.keep_built(parts, call_again)
-        self._arrays = {**_copied_arrays(parts, self._arrays), **self._arrays}
+        # Add the new arrays. Those that existed before keep their earlier values.
+        self._arrays = {**_save_arrays(parts, self._arrays), **self._arrays}
 
     def may_differ_outside_variables(self) -> bool:
-        """If so, a call may have left state that changes the next one."""
+        """Whether a call may have left state outside variables, which could change the next."""
         return self._attributes.changed() or bool(self._tables or self._arrays)
 
 
 @contextlib.contextmanager
 def undone(snapshot: Snapshot) -> Iterator[Snapshot]:
-    """Also restores a variable that the block reads, and that no attribute leads to."""
+    """Restores a snapshot after the block, and also each other variable that the block reads.
+
+    That covers the variables that none of the model's attributes leads to.
+    """
     with snapshot, watching(snapshot.values.add):
         yield snapshot
 
 
-def _copied_arrays(
-    parts: list[Any], earlier: dict[int, tuple[np.ndarray, np.ndarray]]
-) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """Each array with a copy, by id. One that is unchanged shares its `earlier` copy."""
-    found = {}
+def _save_arrays(parts: list[Any], earlier: dict[int, _SavedArray]) -> dict[int, _SavedArray]:
+    """Copies the writeable arrays of the parts, by `id`. An unchanged one shares its old copy."""
+    saved_arrays = {}
     for part in parts:
         for array in objects.contents(part):
             if type(array) is not np.ndarray or not array.flags.writeable:
                 continue
-            known = earlier.get(id(array))
-            if known and array.dtype != object and np.array_equal(*known):
-                found[id(array)] = known
+            old = earlier.get(id(array))
+            if old is not None and array.dtype != object and np.array_equal(old.array, old.saved):
+                saved_arrays[id(array)] = old
             else:
-                found[id(array)] = array, array.copy()
-    return found
+                saved_arrays[id(array)] = _SavedArray(array, array.copy())
+    return saved_arrays
 
 
-def _run_all(steps: list[Callable[[], None]]) -> None:
-    """Each step must be safe to repeat, since an interrupt may have cut it short."""
+def _run_to_the_end(steps: list[Callable[[], None]]) -> None:
+    """Runs all steps whatever is raised meanwhile, and then raises the first error.
+
+    Each step must be safe to repeat, since an interrupt may have cut it short.
+    """
     pending = collections.deque(steps)
     errors: list[BaseException] = []
     tries = 0
     while pending:
         try:
+            # This loop is inside the `try`, so that an interrupt between steps is caught too.
             while pending:
                 pending[0]()
                 pending.popleft()
