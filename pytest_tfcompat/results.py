@@ -31,7 +31,7 @@ class UsageError(Exception):
         return printable_lines(super().__str__())
 
     @classmethod
-    def of(cls, report: Report) -> UsageError:
+    def from_report(cls, report: Report) -> UsageError:
         """The error for a check that ran, and whose `report` leaves something unchecked."""
         error = cls(str(report))
         error.report = report

@@ -21,11 +21,11 @@ from .bundle.manifest import Needs
 from .bundle.outcome import Outcome
 from .errors import blame
 from .explain import search
-from .probes import table as probes
 from .formats import switches, table
 from .pipeline import load, match, read_file, scout
 from .pipeline.confinement import mocks, writes
 from .pipeline.surroundings import quiet
+from .probes import table as probes
 from .probes.sides import Progress
 from .results import PluginError
 from .subjects import devices, limits
@@ -33,7 +33,7 @@ from .subjects.state.globals import reseed
 
 # Unusual seeds, one per task, so that a seeded initialiser cannot recreate a lost weight.
 _SEEDS = {"verify": 1_903_417_681, "read_file": 1_276_509_843, "convert": 1}
-_SEEDS["put_back"] = _SEEDS["scout"] = _SEEDS["verify"]
+_SEEDS["search"] = _SEEDS["scout"] = _SEEDS["verify"]
 
 
 def prime() -> None:
@@ -109,7 +109,7 @@ def _run(job: Job, progress: Progress, fresh: bool) -> Reply:
         devices.provide_cpus(job.cpus)
         # After the project's imports, which often set seeds of their own.
         reseed(_SEEDS[job.task])
-    missing = devices.missing(job.device)
+    missing = devices.why_unavailable(job.device)
     if missing:
         status = "failed" if job.require_gpu else "skipped"
         return Reply(Outcome(status, job.first_stage, f"{missing} to load on"))
@@ -123,7 +123,7 @@ def _run(job: Job, progress: Progress, fresh: bool) -> Reply:
             return Reply(verify(bundle, job, format, loading, progress))
         if job.task == "scout":
             return Reply(scout.run(bundle, job, format, loading, progress))
-        if job.task == "put_back":
+        if job.task == "search":
             proof = search.run(load.Loader(bundle, job, format, loading, progress))
             # The runner reuses a process only after a pass, and experiments patch classes.
             return Reply(Outcome.skipped("it was an experiment"), proof=records.to_json(proof))

@@ -1,13 +1,18 @@
-"""docs/failures.md: each entry of the catalogue, with the symptoms of the cases that prove it."""
+"""docs/failures.md: each cause, with the symptoms of the cases that prove it."""
 
 from __future__ import annotations
 
 import ast
+import importlib
 from pathlib import Path
 
-from pytest_tfcompat.explain.diagnosis.catalogue import ENTRIES
+from pytest_tfcompat.explain.cause import CAUSES
 
 from . import pages
+
+# A cause is defined beside the code that names it.
+importlib.import_module("pytest_tfcompat.explain.suspects")
+importlib.import_module("pytest_tfcompat.train_step.causes")
 
 
 def cases_of(id: str) -> list[Path]:
@@ -22,13 +27,13 @@ def symptom(file: Path) -> str:
 
 def text() -> str:
     sections = []
-    for id, entry in sorted(ENTRIES.items()):
+    for id, cause in sorted(CAUSES.items()):
         seen = (
             f"- **Symptom** ({pages.case_link(file.relative_to(pages.ROOT).as_posix())}):"
             f" {symptom(file)}"
             for file in cases_of(id)
         )
-        advice = [f"- **Cause:** {entry.cause}", f"- **Fix:** {entry.fix}."]
+        advice = [f"- **Cause:** {cause.summary}", f"- **Fix:** {cause.fix}."]
         escaped = [line.replace("__", r"\_\_").replace(" **kw", r" \*\*kw") for line in advice]
         sections.append("\n".join([f"## {id}", "", *escaped, *seen]))
     return "\n\n".join(sections)

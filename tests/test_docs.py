@@ -1,13 +1,10 @@
 """The manual's code runs, and what is written twice agrees."""
 
 import configparser
-import inspect
 import re
 
 import pytest
 
-from pytest_tfcompat.explain.diagnosis.catalogue import ENTRIES
-from pytest_tfcompat.explain.diagnosis.rules import MODULES
 from pytest_tfcompat.findings import verdicts
 from pytest_tfcompat.isolation import matrix
 from pytest_tfcompat.train_step.findings import IDS
@@ -50,18 +47,7 @@ def test_links_lead_to_files(page):
 
 
 def test_every_cause_is_proved_by_a_case():
-    assert [id for id in ENTRIES if not failures.cases_of(id)] == []
-
-
-def test_every_rule_has_its_place_in_the_order():
-    members = (one for module in MODULES for one in vars(module).items())
-    public = {
-        name.replace("_", "-")
-        for name, one in members
-        if inspect.isfunction(one) and ".rules." in one.__module__ and not name.startswith("_")
-    }
-
-    assert public == {id for id, entry in ENTRIES.items() if entry.rule}
+    assert [id for id in failures.CAUSES if not failures.cases_of(id)] == []
 
 
 def test_the_page_of_failures_is_up_to_date():

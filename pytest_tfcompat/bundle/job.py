@@ -30,7 +30,7 @@ class FileRequest:
 
 @dataclass(frozen=True)
 class Job:
-    #: verify, scout, convert, read_file, put_back or script: see `worker.py`.
+    #: verify, scout, convert, read_file, search or script: see `worker.py`.
     task: str
     bundle: str
     artifact: Artifact
@@ -69,7 +69,7 @@ class Reply:
     artifacts: List[Artifact] = field(default_factory=list)
     findings: List[Finding] = field(default_factory=list)
     description: Description = field(default_factory=Description)
-    #: Only from put_back: a `Proof` as JSON.
+    #: Only from search: a `Proof` as JSON.
     proof: Any = None
     #: `Job.endless` of the run that gave this reply.
     endless: List[str] = field(default_factory=list)

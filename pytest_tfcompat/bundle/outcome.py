@@ -21,8 +21,10 @@ from ..versions import Runtime
 from .description import Description
 from .records import optional, short_digest
 
-#: The share of one error's words that another must have, to count as the same.
-_SAME_WORDS = 0.6
+#: Two errors are alike if this share of the shorter one's words is also in the longer.
+_SHARE_OF_SHORTER = 0.6
+#: A few words can be in any long text by chance. They count only as this share of that one too.
+_FEW_WORDS, _SHARE_OF_LONGER = 8, 0.4
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Outcome:
     loaded_with: Optional[Runtime] = optional()
 
     @classmethod
-    def of(
+    def from_findings(
         cls,
         findings: Iterable[Finding],
         allow: Collection[str] = (),
@@ -70,7 +72,7 @@ class Outcome:
     ) -> Outcome:
         """Failed if the table of verdicts says so of a finding that is not allowed."""
         counted = verdicts.not_allowed(findings, allow)
-        if verdicts.having(Verdict.FAILED, counted):
+        if verdicts.with_verdict(Verdict.FAILED, counted):
             return cls("failed", stage, findings=counted, when=when)
         return cls("passed", findings=counted)
 
@@ -154,7 +156,7 @@ class Outcome:
     @property
     def states_its_cause(self) -> bool:
         """Whether it fails by findings alone that name what is lost, and leave nothing to find."""
-        failing = verdicts.having(Verdict.FAILED, self.findings)
+        failing = verdicts.with_verdict(Verdict.FAILED, self.findings)
         if self.has_symptom or not failing:
             return False
         return all(verdicts.id_of(it) and not isinstance(it, SettingLost) for it in failing)
@@ -171,8 +173,7 @@ class Outcome:
         if not self.error:
             ours, theirs = self._symptoms(), other._symptoms()
             return ours == theirs or not ours.isdisjoint(theirs)
-        words = [set(re.findall(r"[A-Za-z]{3,}", _own_words(one.detail))) for one in (self, other)]
-        return len(words[0] & words[1]) >= _SAME_WORDS * min(map(len, words))
+        return _have_like_words(self.detail, other.detail)
 
     def is_repeated_by(self, other: Outcome) -> bool:
         """For the same model: whether even the numbers are the same."""
@@ -202,6 +203,16 @@ def _is_usual_rounding(difference: Difference) -> bool:
     if isinstance(difference, BeyondTolerance) and difference.passes_with:
         return difference.passes_with.is_usual
     return False
+
+
+def _have_like_words(*details: str) -> bool:
+    """A layer alone fails with less around its error than its model does."""
+    words = [set(re.findall(r"[A-Za-z]{3,}", _own_words(detail))) for detail in details]
+    shorter, longer = sorted(words, key=len)
+    shared = len(shorter & longer)
+    if shared < _FEW_WORDS and shared < _SHARE_OF_LONGER * len(longer):
+        return False
+    return shared >= _SHARE_OF_SHORTER * len(shorter)
 
 
 def _own_words(detail: str) -> str:

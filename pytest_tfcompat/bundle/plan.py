@@ -1,4 +1,4 @@
-"""What the `repro` command needs of a failure. `codegen/plans.py` notes it while the model lives."""
+"""What the `repro` command needs of a failure. `codegen/plans.py` writes it."""
 
 from __future__ import annotations
 

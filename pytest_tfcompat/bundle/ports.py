@@ -26,7 +26,7 @@ class Ports:
     keyed: bool
 
     @classmethod
-    def of(cls, value: Tree, more_names: Iterable[Iterable[str]] = ()) -> Ports:
+    def from_tree(cls, value: Tree, more_names: Iterable[Iterable[str]] = ()) -> Ports:
         """Names each tensor of a tree by its path. `more_names` has further names for each."""
         names: list[list[str]] = []
         for path in tensor_paths(value):

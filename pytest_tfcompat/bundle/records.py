@@ -1,6 +1,9 @@
 """Turns dataclasses into JSON and back, guided by the types of their fields.
 
 Python 3.7 must be able to evaluate those types, so records write `List[str]` and `Optional[str]`.
+
+A field whose type has a `JSON_TAG` can hold any subclass of that type. The JSON then names the
+subclass under that key.
 """
 
 from __future__ import annotations
@@ -10,11 +13,7 @@ import functools
 import hashlib
 from typing import Any, NamedTuple, TypeVar, Union, get_type_hints
 
-from ..findings.kinds import Finding
-
 Record = TypeVar("Record")
-#: The JSON key under which a `Finding` stores the name of its class.
-_CLASS_KEY = "finding"
 
 
 class _Field(NamedTuple):
@@ -54,8 +53,8 @@ def short_digest(text: str) -> str:
 
 def _encode_record(record: Any) -> dict[str, object]:
     encoded: dict[str, object] = {}
-    if isinstance(record, Finding):
-        encoded[_CLASS_KEY] = type(record).__name__
+    if hasattr(record, "JSON_TAG"):
+        encoded[record.JSON_TAG] = type(record).__name__
     for field in dataclasses.fields(record):
         value = getattr(record, field.name)
         if value is None and field.metadata.get("optional"):
@@ -80,9 +79,11 @@ def _decode(hint: Any, data: object) -> Any:
         return tuple(map(_decode, arguments, _expect(list, data)))
     if origin is dict:
         return {key: _decode(arguments[1], member) for key, member in _expect(dict, data).items()}
-    if hint is Finding:
-        class_name = _expect(dict, data)[_CLASS_KEY]
-        return _decode_record(_subclasses_by_name(Finding)[class_name], data)
+    if "JSON_TAG" in getattr(hint, "__dict__", ()):
+        class_name = _expect(dict, data).get(hint.JSON_TAG)
+        if class_name not in _subclasses_by_name(hint):
+            raise ValueError(f"{class_name!r} is no kind of {hint.__name__}")
+        return _decode_record(_subclasses_by_name(hint)[class_name], data)
     if hasattr(hint, "__dataclass_fields__"):
         return _decode_record(hint, data)
     if hint is str:

@@ -140,7 +140,7 @@ def from_json(value: object) -> Any:
 def withholding(value: object, is_public: Callable[[str], bool]) -> Any:
     """Copies what `as_json` returned, with only the length of each string that is not public."""
     if isinstance(value, str) and not is_public(value):
-        return {"withheld": secrets.described(value)}
+        return {"withheld": secrets.placeholder(value)}
     if isinstance(value, list):
         return [withholding(member, is_public) for member in value]
     if isinstance(value, dict) and "tuple" in value:

@@ -20,10 +20,10 @@ from ..explain import diagnosis
 from ..formats import registry, table
 from ..formats.built_in import Saved
 from ..pipeline import placement, prepare, save, weaknesses
-from ..pipeline.verify import verify
 from ..pipeline.dispatch import Attempt, Dispatcher
 from ..pipeline.request import Request, is_path
 from ..pipeline.surroundings import leaving_no_trace
+from ..pipeline.verify import verify
 from ..probes import output_paths, terms
 from ..probes.sides import Candidate
 from ..probes.terms import Role

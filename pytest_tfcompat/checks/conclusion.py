@@ -51,16 +51,16 @@ def concluded(
 ) -> Report:
     """Adds what the `findings` mean. With `strict`, each warning is also a failure."""
     counted, results = verdicts.not_allowed(findings, request.allow), list(results)
-    for finding in verdicts.having(Verdict.FAILED, counted):
+    for finding in verdicts.with_verdict(Verdict.FAILED, counted):
         has_id = verdicts.id_of(finding) is not None
         text = sentences.notice(finding) if has_id else sentences.sentence(finding)
         message = f"{WHOLE_CHECK}: {text}"
         results.append(_beside_formats(WHOLE_CHECK, "failed", message, request, "compare"))
-    unchecked = verdicts.having(Verdict.UNCHECKED, counted)
+    unchecked = verdicts.with_verdict(Verdict.UNCHECKED, counted)
     if unchecked:
         message = messages.not_checked(unchecked)
         results.append(_beside_formats(WHOLE_CHECK, UNCHECKED, message, request))
-    notices = map(sentences.notice, verdicts.having(Verdict.WARNING, counted))
+    notices = map(sentences.notice, verdicts.with_verdict(Verdict.WARNING, counted))
     # Formats that lose the same thing share one warning.
     warnings = list(dict.fromkeys([*notices, *warnings]))
     if request.strict:
@@ -88,7 +88,7 @@ def _as_asked(attempt: Attempt, request: Request) -> Outcome:
 
 def _result(bundle: Bundle, attempt: Attempt, request: Request, again: Path) -> Result:
     outcome, status, stage, diagnosis = attempt.outcome, attempt.outcome.status, None, None
-    unchecked = verdicts.having(Verdict.UNCHECKED, outcome.findings)
+    unchecked = verdicts.with_verdict(Verdict.UNCHECKED, outcome.findings)
     if outcome.failed:
         stage = outcome.stage
         message, diagnosis = messages.for_failure(bundle, attempt, request, again)
@@ -104,7 +104,7 @@ def _warnings(attempt: Attempt) -> Iterator[Notice]:
     """A failure's message has its own findings."""
     if attempt.outcome.failed:
         return
-    for finding in verdicts.having(Verdict.WARNING, attempt.outcome.findings):
+    for finding in verdicts.with_verdict(Verdict.WARNING, attempt.outcome.findings):
         notice = sentences.notice(finding)
         if isinstance(finding, kinds.OverflowsFarOut):
             notice = Notice(notice.id, f"{attempt.name}: {notice.message}")

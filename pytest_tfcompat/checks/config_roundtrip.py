@@ -43,10 +43,10 @@ def check(source: Any, request: Request) -> Report:
 def _checked(source: Any, request: Request) -> tuple[Result, list[Finding]]:
     stage, name = "save", type(source).__name__
     try:
-        text = configured.saved(source)
+        text = configured.to_json(source)
         stage = "load"
         # Two copies, since what differs between them was drawn or counted, and never lost.
-        copy, other = (configured.loaded(source, text, request.custom_objects) for _ in range(2))
+        copy, other = (configured.from_json(source, text, request.custom_objects) for _ in range(2))
     except Exception as error:
         blame.raise_unless_model_fault(error)
         headline = f"{'saving' if stage == 'save' else 'loading'} the config of {name} failed"
@@ -58,12 +58,12 @@ def _checked(source: Any, request: Request) -> tuple[Result, list[Finding]]:
     allowed = Tolerances(exact=False, rtol=request.rtol, atol=request.atol)
     witness = next(_differences(source, copy, other, allowed), None)
     counted = verdicts.not_allowed(changes, request.allow)
-    if not (witness or verdicts.having(Verdict.FAILED, counted)):
+    if not (witness or verdicts.with_verdict(Verdict.FAILED, counted)):
         return Result(FORMAT, "passed", message=f"{FORMAT}: ok"), counted
     lines = [f"{name} differs after loading", *filter(None, [witness])]
     lines += map(sentences.sentence, changes)
     # An argument that nothing reads may be left out on purpose, as a token is.
-    harmful = verdicts.having(Verdict.FAILED, changes)
+    harmful = verdicts.with_verdict(Verdict.FAILED, changes)
     named = [change for change in changes if change in harmful] or changes
     lost = [change.argument for change in named if not change.is_derived]
     found = _dropped(source, lost or _not_stored(source))
@@ -74,7 +74,9 @@ def _checked(source: Any, request: Request) -> tuple[Result, list[Finding]]:
 def _lost_settings(source: Any, copy: Any, other: Any) -> list[SettingLost]:
     twice = lost_settings.between(source, other)
     # Keras 3 leaves the dtype of a loss out of its config.
-    changes = [change for change in lost_settings.between(source, copy) if change.argument != "dtype"]
+    changes = [
+        change for change in lost_settings.between(source, copy) if change.argument != "dtype"
+    ]
     return [change for change in changes if change in twice]
 
 
@@ -86,8 +88,8 @@ def _differences(source: Any, copy: Any, other: Any, allowed: Tolerances) -> Ite
         return sentences.how_it_differs(found, sentences.ROUND_TRIP) if found else None
 
     for what, probe in configured.probes(source):
-        expected, seen, again = (configured.answer(one, probe) for one in (source, copy, other))
-        if expected is None or difference(expected, configured.answer(source, probe)):
+        expected, seen, again = (configured.run_probe(one, probe) for one in (source, copy, other))
+        if expected is None or difference(expected, configured.run_probe(source, probe)):
             continue
         if seen is None:
             yield f"{what}: the original gives one, and the loaded object raises"

@@ -13,10 +13,10 @@ from ..bundle.manifest import Artifact, Manifest
 from ..bundle.observation import FIRST, Observation
 from ..formats import registry
 from ..pipeline import reference, user_files, weaknesses
-from ..probes import output_paths
 from ..pipeline.dispatch import Attempt, Dispatcher
 from ..pipeline.request import Request, is_path
 from ..pipeline.surroundings import leaving_no_trace
+from ..probes import output_paths
 from ..results import Report
 from . import conclusion, match
 

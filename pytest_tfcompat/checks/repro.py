@@ -43,7 +43,9 @@ def script(folder: Path, format: str | None = None) -> str:
     # The label gives it a template of its own, and so another hash seed than the saver has.
     beside = interpreter.Interpreter(label="repro", variables={"PYTHONHASHSEED": "3"})
     with contextlib.ExitStack() as stack:
-        saver = stack.enter_context(contextlib.closing(Runner(interpreter.Interpreter(), DEFAULT_TIMEOUT)))
+        saver = stack.enter_context(
+            contextlib.closing(Runner(interpreter.Interpreter(), DEFAULT_TIMEOUT))
+        )
         loader = stack.enter_context(contextlib.closing(Runner(other or beside, DEFAULT_TIMEOUT)))
         trial = _Trial(saver, loader)
         for draft in _drafts(bundle, plan, other.python if other else None):
@@ -76,7 +78,7 @@ def _chosen_plan(bundle: Bundle, format: str | None) -> Plan:
 
 def _announce(bundle: Bundle, plan: Plan) -> None:
     """A bundle from elsewhere can hold any code, and the command is about to run it."""
-    modules = set()
+    modules: set[str] = set()
     for recipe in plan.recipes:
         modules.update(line.split()[1] for line in recipe.imports)
     modules.discard("__future__")
@@ -89,8 +91,10 @@ def _announce(bundle: Bundle, plan: Plan) -> None:
 
 
 def _drafts(bundle: Bundle, plan: Plan, python: str | None) -> Iterator[Draft]:
-    """Smallest first. Each recipe is tried with made-up weights and inputs, and then with the real."""
-    (artifact,) = [artifact for artifact in bundle.manifest.artifacts if artifact.folder == plan.folder]
+    """Smallest first. Each recipe gets made-up weights and inputs, and then the real ones."""
+    (artifact,) = [
+        artifact for artifact in bundle.manifest.artifacts if artifact.folder == plan.folder
+    ]
     inputs = bundle.read(plans.INPUTS)
     targets = list(resuming.stored_batch(bundle)[1:]) if plan.failure.stage == "resume" else None
     for recipe in plan.recipes:

@@ -22,12 +22,12 @@ from ..pipeline import (
     save,
     submit,
 )
-from ..pipeline.record import record
-from ..probes import randomness
 from ..pipeline.dispatch import Attempt, Dispatcher
+from ..pipeline.record import record
 from ..pipeline.request import Request, given_among, is_path, options_among, parse, refusing_unknown
 from ..pipeline.surroundings import leaving_no_trace
 from ..pipeline.trip import Trip
+from ..probes import randomness
 from ..results import Report, RoundTripError, RoundTripWarning, UsageError
 from ..subjects import devices, graphs, inputs
 from ..subjects.description import describe
@@ -72,7 +72,7 @@ def assert_roundtrip(
     if report.failures:
         raise RoundTripError(report)
     if not report.ok:
-        raise UsageError.of(report)
+        raise UsageError.from_report(report)
     for warning in report.warnings:
         warnings.warn(warning, RoundTripWarning, stacklevel=3)
     return report
@@ -151,7 +151,7 @@ def _explain(attempts: list[Attempt], original: Original, trip: Trip, model: Any
     bundle, request = trip.bundle, trip.request
     stages = {attempt.outcome.stage for attempt in attempts}
     bundle.description = describe.describe_original(original, load_failed="load" in stages)
-    if "compare" in stages and graphs.any_draws(bundle.description.op_types):
+    if "compare" in stages and graphs.has_random_op(bundle.description.op_types):
         randomness.refuse_if_rarely_random(original, request.random_outputs, bundle)
     experiments.explain(attempts, bundle, request, original, trip.formats)
     plans.record(attempts, original, trip, model)
@@ -163,6 +163,6 @@ def without_gpu(request: Request) -> Report | None:
     # Only a GPU of this interpreter can be known to be missing. A child makes the CPUs it needs.
     loads_here = options.is_gpu(request.load_device) and not request.load_in
     here = [request.device, request.load_device] if loads_here else [request.device]
-    reason = next(filter(None, map(devices.missing, here)), None)
+    reason = next(filter(None, map(devices.why_unavailable, here)), None)
     names = [table.name_of(chosen) for chosen in request.formats or ["round trip"]]
     return None if reason is None else conclusion.no_device(names, reason, request)

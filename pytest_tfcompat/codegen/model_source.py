@@ -196,7 +196,9 @@ class ModelSource(Writer):
         if layers.is_layer(source) and takes_any and is_of_library and policy != "float32":
             given["dtype"] = policy
         given.pop("name", None)
-        if has_chosen_name(source) and ("name" in parameters or (takes_any and walk.is_part(source))):
+        if has_chosen_name(source) and (
+            "name" in parameters or (takes_any and walk.is_part(source))
+        ):
             given["name"] = source.name
         return self._call_without_defaults(source_class, given)
 
@@ -211,7 +213,9 @@ class ModelSource(Writer):
 
     def _call_without_defaults(self, source_class: type, given: dict[str, object]) -> str:
         parameters = constructors.parameters(source_class)
-        kept = {name: value for name, value in given.items() if not _is_default(parameters, name, value)}
+        kept = {
+            name: value for name, value in given.items() if not _is_default(parameters, name, value)
+        }
         self._note_strings(source_class, kept)
         return self.name_of(source_class) + self.arguments((), kept)
 
@@ -223,7 +227,11 @@ class ModelSource(Writer):
         if inspect.isfunction(python_function) and blame.is_project_code(python_function):
             inner = self.project.copy(python_function, self.source, without_decorators=True)
             python_function = Source(inner)
-        options = {} if function.input_signature is None else {"input_signature": function.input_signature}
+        options = (
+            {}
+            if function.input_signature is None
+            else {"input_signature": function.input_signature}
+        )
         return f"tf.function{self.arguments([python_function], options)}"
 
     def _concrete_function(self, function: Any) -> str:
@@ -231,10 +239,12 @@ class ModelSource(Writer):
         method = self._method_named(function.graph.name)
         if method is None:
             raise Unwritable("a concrete function does not keep its Python function")
-        return f"{method}.get_concrete_function{self.arguments(*function.structured_input_signature)}"
+        return (
+            f"{method}.get_concrete_function{self.arguments(*function.structured_input_signature)}"
+        )
 
     def _method_named(self, name: str, wanted: object = None) -> str | None:
-        """The `tf.function` of that name on one of the script's layers, if it is the `wanted` one."""
+        """A `tf.function` of that name on one of the script's layers, or the `wanted` one."""
         for expression, owner in self._known.values():
             method = getattr(owner, name, None) if walk.is_part(owner) else None
             if isinstance(method, tracing.Function) and (wanted is None or method is wanted):

@@ -33,7 +33,7 @@ from ..subjects.call import is_call
 from ..subjects.description import walk
 from ..subjects.description.describe import noting_faults
 from ..subjects.kinds import excerpts
-from ..subjects.kinds.excerpts import Tap
+from ..subjects.kinds.excerpts import RecordedCall
 from ..subjects.original import Original
 from ..subjects.tensors import Declared
 from ..subjects.variables import is_variable
@@ -61,15 +61,15 @@ def record(attempts: list[Attempt], original: Original, trip: Trip, given: objec
                 # A script shows an error or compares values. It reads no setting or unsaved state.
                 if attempt.outcome.failed and attempt.outcome.has_symptom:
                     planner = _Planner(attempt, original, trip, given)
-                    recipes = dict(planner.recipes(prefix=len(plans)))
+                    recipes = list(planner.recipes(prefix=len(plans)))
                     if recipes:
-                        plans.append(planner.plan(list(recipes.values())))
+                        plans.append(planner.plan(recipes))
                         inputs.update(planner.batches)
             if plans:
                 bundle.write(plan.INPUTS, inputs)
                 bundle.write_plans(plans)
     finally:
-        original.put_back()
+        original.restore()
 
 
 class _Planner:
@@ -86,7 +86,7 @@ class _Planner:
         #: By the id of each recipe: the batches to call its model on.
         self.batches: dict[str, list[Tree]] = {}
 
-    def recipes(self, prefix: int) -> Iterator[tuple[str, Recipe]]:
+    def recipes(self, prefix: int) -> Iterator[Recipe]:
         """The layer at fault, those around it, the whole model, and last the user's builder."""
         writers = [_RecipeWriter(self, tap=tap) for tap in self._taps()]
         writers.append(_RecipeWriter(self))
@@ -97,7 +97,7 @@ class _Planner:
             with blame.ignoring_model_errors(), contextlib.suppress(Unwritable, RecursionError):
                 recipe = writer.recipe(id)
                 self.batches[id] = writer.batches
-                yield id, recipe
+                yield recipe
 
     def plan(self, recipes: list[Recipe]) -> Plan:
         failure = replace(self.attempt.outcome, description=None)
@@ -116,7 +116,7 @@ class _Planner:
             by_column=acceptable.quantised,
         )
 
-    def _taps(self) -> list[Tap]:
+    def _taps(self) -> list[RecordedCall]:
         """The layer at fault and those around it; if none is known, a layer of each class."""
         failure = self.failure
         if failure.stage == "resume" or not self.original.subject.is_keras:
@@ -128,7 +128,9 @@ class _Planner:
             by_class = {layer.class_name: layer for layer in reversed(failure.layers[1:])}
             chosen = sorted(by_class.values(), key=_project_and_depth_first)[:_MOST_GUESSES]
         parts = [self.parts[layer.key] for layer in chosen if layer.key]
-        by_id = {id(tap.part): tap for tap in excerpts.taps(self.original, parts, failure.call)}
+        by_id = {
+            id(tap.part): tap for tap in excerpts.record_calls(self.original, parts, failure.call)
+        }
         taps = [by_id[id(part)] for part in parts if id(part) in by_id]
         return [tap for tap in taps if tap.given and 0 < _size(tap.arrays) <= _MOST_INPUT_VALUES]
 
@@ -147,9 +149,11 @@ class _Planner:
 
 
 class _RecipeWriter:
-    """For one layer alone, given by its `tap`; or for the whole model, from its parts or a builder."""
+    """For the one layer of a `tap`; or for the whole model, from its parts or from a builder."""
 
-    def __init__(self, planner: _Planner, tap: Tap | None = None, builder: object = None) -> None:
+    def __init__(
+        self, planner: _Planner, tap: RecordedCall | None = None, builder: object = None
+    ) -> None:
         self._planner, self._tap, self._builder = planner, tap, builder
         self._original, self._subject = planner.original, planner.original.subject
         self._failure = planner.failure
@@ -161,7 +165,7 @@ class _RecipeWriter:
 
         calls = dict(self._original.calls())
         names = dict.fromkeys([FIRST, self._failure.call or FIRST])
-        self._given = [tap.given] if tap else [calls[name] for name in names]
+        self._given: list[Tree] = [tap.given] if tap else [calls[name] for name in names]
         self._specs: list[Declared] = tap.specs if tap else tensors_of(self._original.signature)
         #: Whether the script's model is a functional one around the part.
         self._is_wrapped = self._subject.is_keras and (
@@ -172,7 +176,7 @@ class _RecipeWriter:
     def batches(self) -> list[Tree]:
         batches = self._given
         if self._is_wrapped:
-            batches = [excerpts.bare(tensors_of(inputs)) for inputs in batches]
+            batches = [excerpts.unwrap_single(tensors_of(inputs)) for inputs in batches]
         return batches * 2 if self._failure.call == SECOND and len(batches) == 1 else batches
 
     def recipe(self, id: str) -> Recipe:
@@ -212,7 +216,9 @@ class _RecipeWriter:
         code = self._code
         if self._builder:
             code.lines.append(f"built = {code.source(self._builder)}()")
-            code.assign(self._part, "built[0] if isinstance(built, (tuple, list)) else built", "made")
+            code.assign(
+                self._part, "built[0] if isinstance(built, (tuple, list)) else built", "made"
+            )
         part = code.source(self._part)
         if self._is_wrapped:
             self._wrap(part)
@@ -227,7 +233,7 @@ class _RecipeWriter:
         for array, spec in zip(arrays, self._specs):
             code.assign(array, code.keras_input(spec), "x")
         arguments = code.arguments(*given) if is_call(given) else code.arguments([given], {})
-        inputs = code.source(excerpts.bare(arrays))
+        inputs = code.source(excerpts.unwrap_single(arrays))
         code.lines.append(f"model = keras.Model({inputs}, {layer}{arguments})")
 
     def _compile(self) -> None:
@@ -286,7 +292,9 @@ class _RecipeWriter:
 
         format = planner.format
         # A project's subclass may save in any way, so only its own methods can stand for it.
-        route = format._script(scripting) if format._is_built_in else Format._script(format, scripting)
+        route = (
+            format._script(scripting) if format._is_built_in else Format._script(format, scripting)
+        )
         return replace(route, save=[*code.lines, *route.save])
 
     def _custom_objects(self) -> Mapping[str, object]:
@@ -311,9 +319,13 @@ class _RecipeWriter:
     def _without_secrets(self, source: str) -> str:
         """Each private string becomes another of its length, unless the failure is about it."""
         cure = self._failure.cured_by(ChangedValue)
-        proved = tuple(suspect.saved.text.rstrip(".") for suspect in cure if suspect.saved.type == "str")
+        proved = tuple(
+            suspect.saved.text.rstrip(".") for suspect in cure if suspect.saved.type == "str"
+        )
         given = {string for string in self._code.given_strings if not secrets.is_public(string)}
-        private = [string for string in secrets.private() | given if not repr(string).startswith(proved)]
+        private = [
+            string for string in secrets.private() | given if not repr(string).startswith(proved)
+        ]
         return secrets.with_literals_replaced(source, private, self._stand_ins)
 
 

@@ -87,12 +87,16 @@ class ProjectSource:
         """For a statement that belongs to no module."""
         self._statements[sys.maxsize, len(self._statements)] = text
 
-    def _copy_import(self, module_globals: _Globals, node: Any, name: str, express: _Express) -> None:
+    def _copy_import(
+        self, module_globals: _Globals, node: Any, name: str, express: _Express
+    ) -> None:
         alias = next(alias for alias in node.names if _bound_name(alias) == name)
         renamed = f" as {alias.asname}" if alias.asname else ""
         module = getattr(node, "module", None) or ""
         if getattr(node, "level", 0):
-            module = importlib.util.resolve_name("." * node.level + module, module_globals["__package__"])
+            module = importlib.util.resolve_name(
+                "." * node.level + module, module_globals["__package__"]
+            )
 
         if (module or alias.name).partition(".")[0] == _PLUGIN:
             # A script runs without the plugin, and a project's format needs nothing of its base.
@@ -101,7 +105,9 @@ class ProjectSource:
             self._add(module_globals, node.lineno, f"{name} = object")
         elif isinstance(node, ast.Import):
             self._namespace.add_import(f"import {alias.name}{renamed}")
-        elif _is_local(vars(sys.modules[module])) and not _is_submodule(module_globals[name], module):
+        elif _is_local(vars(sys.modules[module])) and not _is_submodule(
+            module_globals[name], module
+        ):
             self.copy_global(vars(sys.modules[module]), alias.name, express)
             if renamed:
                 self._add(module_globals, node.lineno, f"{name} = {alias.name}")

@@ -116,7 +116,10 @@ class Draft:
     def _imports(self) -> str:
         needed = {*_LIBRARIES, *self.recipe.route.imports, *self.recipe.imports}
         others = needed - {FUTURE_IMPORT, *_STANDARD_IMPORTS}
-        groups = [_STANDARD_IMPORTS, sorted(others, key=lambda line: (line.startswith("from"), line))]
+        groups = [
+            _STANDARD_IMPORTS,
+            sorted(others, key=lambda line: (line.startswith("from"), line)),
+        ]
         if FUTURE_IMPORT in needed:
             groups.insert(0, [FUTURE_IMPORT])
         return "\n\n".join("\n".join(group) for group in groups)
@@ -202,7 +205,9 @@ class Draft:
         if failure.has(OtherTrainable):
             return [f"seen = arrays(len({model}.trainable_weights))"]
         if failure.training_call_differs or failure.error:
-            is_of_loss = all(found.place.quantity is Quantity.PENALTY for found in failure.differences)
+            is_of_loss = all(
+                found.place.quantity is Quantity.PENALTY for found in failure.differences
+            )
             seen = f"sum({model}.losses, 0.0)" if is_of_loss else "outputs"
             return [f"outputs = {model}(BATCHES[0], training=True)", f"seen = arrays({seen})"]
         weights = "weights" if self.recipe.is_keras else "variables"
@@ -231,7 +236,9 @@ class Draft:
         ]
 
 
-def _with_plain_tuples(values: Tree, change: Callable[[object], object] = lambda leaf: leaf) -> Tree:
+def _with_plain_tuples(
+    values: Tree, change: Callable[[object], object] = lambda leaf: leaf
+) -> Tree:
     """A named tuple from a bundle has a class that no script can import."""
     if tree.children(values) is None:
         return change(values)

@@ -100,7 +100,9 @@ class Writer:
         if isinstance(value, tree.Sparse):
             indices = f"np.array({_nested_list(value.indices.tolist())}, 'int64')"
             indices += f".reshape(-1, {len(value.shape)})"
-            return [f"tf.SparseTensor({indices}, {self._array(value.values)}, {value.shape.tolist()})"]
+            return [
+                f"tf.SparseTensor({indices}, {self._array(value.values)}, {value.shape.tolist()})"
+            ]
         return None
 
     def name_of(self, code: Any) -> str:
@@ -121,7 +123,10 @@ class Writer:
         if library not in ("keras", "tf_keras", "tensorflow"):
             return
         keras = versions.keras_api(self._flavour)
-        for title, root, modules in (self._keras_name, keras, _KERAS_MODULES), ("tf", tf, _TF_MODULES):
+        for title, root, modules in (
+            (self._keras_name, keras, _KERAS_MODULES),
+            ("tf", tf, _TF_MODULES),
+        ):
             for module in modules:
                 steps = [*filter(None, module.split(".")), name]
                 candidate = root

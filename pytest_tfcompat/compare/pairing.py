@@ -141,7 +141,7 @@ def _output_ports(outputs: Tree, aliases: Mapping[str, str], is_flat: bool) -> P
     if is_flat and paths == [""] and real_names:
         # A file's only output comes bare, but a client still asks for it by name.
         return _output_ports({real_names[0]: outputs}, {}, is_flat)
-    ports = Ports.of(outputs, _further_names(paths, aliases).values())
+    ports = Ports.from_tree(outputs, _further_names(paths, aliases).values())
     if not ports.keyed:
         return ports
     # The keys of a dict have no order, unless a file has only numbered the items of a list.

@@ -30,7 +30,7 @@ class Ties(NamedTuple):
     is_open: np.ndarray
 
 
-def among(answers: list[Tree], tolerances: Tolerances) -> dict[str, Ties]:
+def find_ties(answers: list[Tree], tolerances: Tolerances) -> dict[str, Ties]:
     """Finds the values that jump between these answers to nearly the same inputs, by output."""
     answers_by_path = [dict(tree.leaves(answer)) for answer in answers]
     ties_by_path = {}

@@ -20,15 +20,18 @@ from ..bundle import retention
 from ..bundle.confinement import Confinement, SentPatch
 from ..bundle.tree import Tree
 from ..checks import roundtrip
+from ..codegen import expressions
+from ..codegen.expressions import Expression
+from ..codegen.writer import Writer
 from ..errors import blame, messages, secrets
 from ..findings.kinds import LoadedInPlace, NotRegistered
 from ..isolation import interpreter
 from ..isolation.scratch import temporary_files_in
 from ..pipeline.confinement import writes
-from ..pipeline.expect import UndeclaredRandomness
 from ..pipeline.prepare import ProvesNothing
 from ..pipeline.request import parse
 from ..pipeline.surroundings import quiet, silenced
+from ..probes.randomness import UndeclaredRandomness
 from ..report import sentences
 from ..report.runs import CheckEntry, ResultEntry, WarningEntry
 from ..results import (
@@ -43,12 +46,11 @@ from ..results import (
     UsesPatch,
 )
 from ..subjects import layers, limits
-from ..subjects.description import privacy, settings
+from ..subjects.description import lost_settings, privacy
 from ..subjects.state.globals import preserved
-from . import leftovers, methods, package_state, pasted, recipes
+from . import leftovers, methods, package_state, pasted
 from .findings import Trial
 from .plans import Plan, plans_for
-from .recipes import Recipe
 from .sightings import Sighting
 from .watch import Watcher
 
@@ -199,7 +201,7 @@ class Examiner:
         else:
             obstacle = leftovers.find_obstacle(subject, self.watcher)
         if obstacle and sighting.recipe:
-            subject = pasted.made(sighting.recipe)
+            subject = pasted.construct(sighting.recipe)
             obstacle = leftovers.find_obstacle(subject, self.watcher)
         if obstacle:
             raise UsageError(obstacle)
@@ -381,7 +383,7 @@ def _construct_again(sighting: Sighting) -> object:
         if sighting.make:
             return sighting.make()
         if sighting.recipe:
-            return pasted.made(sighting.recipe)
+            return pasted.construct(sighting.recipe)
         return None
     except SystemExit:
         if sighting.instance is not None:
@@ -396,7 +398,7 @@ def _was_constructed_differently(subject: object, new_instance: object) -> bool:
 
     They do if the test had patched something that the constructor reads.
     """
-    return any(change.is_derived for change in settings.of_one(subject, new_instance))
+    return any(change.is_derived for change in lost_settings.between(subject, new_instance))
 
 
 def _unregistered_by_format(report: Report) -> dict[str, Diagnosis]:
@@ -417,7 +419,9 @@ def _failed_stages(report: Report) -> set[tuple[str, str | None]]:
     return {(failure.format, failure.stage) for failure in report.failures}
 
 
-def _without_secrets(recipe: Recipe, public_strings: Collection[str], report: Report) -> Recipe:
+def _without_secrets(
+    recipe: Expression, public_strings: Collection[str], report: Report
+) -> Expression:
     """Replace each string that may be a secret with a stand-in.
 
     Such a string stays only if the report shows it, as the proved cause of a failure.
@@ -430,7 +434,7 @@ def _without_secrets(recipe: Recipe, public_strings: Collection[str], report: Re
             return repr(string)
         return stand_ins(string)
 
-    return recipes.with_strings(recipe, source_of)
+    return expressions.with_strings(recipe, source_of)
 
 
 def _label(sighting: Sighting, public_strings: Collection[str]) -> str:
@@ -439,13 +443,13 @@ def _label(sighting: Sighting, public_strings: Collection[str]) -> str:
     def source_of(string: str) -> str:
         if privacy.is_public(string, public_strings):
             return repr(string)
-        return secrets.described(string)
+        return secrets.placeholder(string)
 
     label = f"{sighting.cls.__name__}(...)"
     if sighting.recipe:
         with contextlib.suppress(Exception):
-            recipe = recipes.with_strings(sighting.recipe, source_of)
-            label = pasted.Writer(may_shorten=True).text(recipe)
+            recipe = expressions.with_strings(sighting.recipe, source_of)
+            label = Writer(may_shorten=True).text(recipe)
     if len(label) > _LONGEST_LABEL:
         return f"{label[: _LONGEST_LABEL - 4]}...)"
     return label

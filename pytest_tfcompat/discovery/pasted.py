@@ -51,7 +51,7 @@ def construct(construction: Expression) -> Any:
 
 
 def run(source: str, *args: Any) -> Any:
-    """Calls the one function that the source defines. It runs from a file, for AutoGraph to read."""
+    """Calls the one function that the source defines, from a file that AutoGraph can read."""
     name = re.findall(r"(?m)^def (\w+)", source)[0]
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "pasted.py")
@@ -65,7 +65,9 @@ def _module(writer: Writer, header: str, body: list[str]) -> str:
     return "\n".join([*libraries, *writer.namespace.imports, "", "", *function])
 
 
-def _export(writer: Writer, method: str, call: CallArguments, specs: list[tf.TensorSpec]) -> list[str]:
+def _export(
+    writer: Writer, method: str, call: CallArguments, specs: list[tf.TensorSpec]
+) -> list[str]:
     names = [Source(f"x{number}") for number in range(len(specs))]
     function = "subject" if method == "__call__" else f"subject.{method}"
     return [

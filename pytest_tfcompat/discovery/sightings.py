@@ -9,9 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple
 
+from ..codegen.expressions import Expression
 from .circumstances import Circumstances
 from .findings import ClassFindings, Trial
-from .recipes import Recipe
 
 if TYPE_CHECKING:
     from ..subjects.call import CallArguments
@@ -66,7 +66,7 @@ class Sighting:
     #: The constructor arguments that are off their defaults.
     off_default: frozenset[str]
     #: The source of the constructor call, if it can be written.
-    recipe: Recipe | None
+    recipe: Expression | None
     features: Features
     circumstances: Circumstances
     #: The packages' classes whose code made or called the instance. Empty if the test did.

@@ -9,7 +9,8 @@ import weakref
 from typing import Any, Callable, Iterator
 
 from .. import internals
-from . import arguments, kinds, patches, recipes
+from ..codegen import expressions
+from . import arguments, kinds, patches
 from .circumstances import Circumstances, PatchTracker
 from .findings import ClassFindings
 from .packages import Packages, full_name
@@ -27,7 +28,7 @@ class _Record:
         #: Kept for its callback, which drops this record when the object is freed.
         self.reference = reference
         #: The source of the constructor call, if it can be written.
-        self.recipe: recipes.Recipe | None = None
+        self.recipe: expressions.Expression | None = None
         #: Those of its class. None unless that is a layer, model or module of the packages.
         self.candidates: Candidates | None = None
         #: The mode of each constructor argument that is off its default.
@@ -94,8 +95,8 @@ class Watcher(patches.Listener):
             cls = type(instance)
             # Objects of other classes need a recipe too, since they can be arguments.
             if not is_copy:
-                with contextlib.suppress(recipes.Unwritable):
-                    record.recipe = recipes.of_call(cls, args, kwargs, self._recipe_of)
+                with contextlib.suppress(expressions.Unwritable):
+                    record.recipe = expressions.call(cls, args, kwargs, self._recipe_of)
             if self.packages.has_module(cls.__module__):
                 self._note_construction(instance, record, args, kwargs, is_copy)
 
@@ -152,7 +153,7 @@ class Watcher(patches.Listener):
         records[key] = record
         return record
 
-    def _recipe_of(self, value: object) -> recipes.Recipe | None:
+    def _recipe_of(self, value: object) -> expressions.Expression | None:
         record = self._records.get(id(value))
         return record.recipe if record else None
 

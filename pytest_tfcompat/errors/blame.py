@@ -46,7 +46,7 @@ def raise_model_fault(error: Exception) -> NoReturn:
     raise error
 
 
-def is_own(error: BaseException) -> bool:
+def is_plugin_fault(error: BaseException) -> bool:
     """Whether the exception is the plugin's fault."""
     if any(isinstance(link, PluginError) for link in chain(error)):
         return True
@@ -78,7 +78,7 @@ def raise_unless_model_fault(error: BaseException) -> None:
     raise_interrupt_within(error)
     if isinstance(error, UsageError):
         raise error
-    if is_own(error):
+    if is_plugin_fault(error):
         raise plugin_error(error) from None
 
 
@@ -131,7 +131,7 @@ def naming_own_faults() -> Iterator[None]:
         yield
     except Exception as error:
         raise_interrupt_within(error)
-        if is_own(error):
+        if is_plugin_fault(error):
             raise plugin_error(error) from None
         raise
 

@@ -38,13 +38,13 @@ class Withheld(str):
     def __new__(cls, secret: str | bytes) -> Withheld:
         raw = secret.encode(errors="replace") if isinstance(secret, str) else secret
         digest = hashlib.sha256(raw).hexdigest()[:16]
-        return super().__new__(cls, f"{described(secret)}#{digest}#")
+        return super().__new__(cls, f"{placeholder(secret)}#{digest}#")
 
     def __repr__(self) -> str:
         return str(self)
 
 
-def described(secret: str | bytes) -> str:
+def placeholder(secret: str | bytes) -> str:
     """What a message shows in place of a secret."""
     if len(secret) == 1:
         return "<a string of 1 character>"
@@ -99,8 +99,8 @@ def scrubbed(text: str) -> str:
     for secret in sorted(private(), key=len, reverse=True):
         if _may_be_a_word(secret):
             continue
-        text = text.replace(secret, described(secret))
-        text = text.replace(_escaped(secret), described(secret))
+        text = text.replace(secret, placeholder(secret))
+        text = text.replace(_escaped(secret), placeholder(secret))
     return text
 
 

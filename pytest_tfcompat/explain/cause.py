@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..results import Diagnosis
 
-#: Every cause that has been defined, by its id. `suspects/__init__.py` imports those of a round trip.
+#: Every cause that has been defined, by its id. Importing `suspects` defines those of a round trip.
 CAUSES: dict[str, Cause] = {}
 
 

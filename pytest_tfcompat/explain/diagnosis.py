@@ -11,7 +11,7 @@ from ..results import Diagnosis, PluginWarning
 from . import clues
 from .cause import CAUSES, Claim
 from .failure import Failure
-from .suspect import ChangedValue, Suspect
+from .suspect import Suspect
 from .suspects import SUSPECTS
 
 _Answer = TypeVar("_Answer")

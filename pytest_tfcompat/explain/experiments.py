@@ -11,7 +11,6 @@ from ..bundle import records
 from ..bundle.description import Value
 from ..bundle.folder import Bundle
 from ..errors import secrets
-from ..formats import registry
 from ..formats.base import Format
 from ..pipeline.dispatch import Attempt
 from ..pipeline.request import Request
@@ -51,7 +50,7 @@ def explain(
             lab.proof.gave_up = request.explain
         finally:
             if original:
-                original.put_back()
+                original.restore()
         lab.proof.cure = [_without_secrets(suspect) for suspect in lab.proof.cure]
         key = attempt.outcome.fingerprint(attempt.artifact.folder)
         bundle.proofs[key] = records.to_json(lab.proof)
@@ -135,6 +134,6 @@ def _without_secrets(suspect: Suspect) -> Suspect:
     for field in dataclasses.fields(suspect):
         value = getattr(suspect, field.name)
         if isinstance(value, Value) and value.text is not None:
-            text = secrets.with_literals_replaced(value.text, private, secrets.described)
+            text = secrets.with_literals_replaced(value.text, private, secrets.placeholder)
             shown[field.name] = Value(value.type, text)
     return replace(suspect, **shown)  # type: ignore[arg-type]

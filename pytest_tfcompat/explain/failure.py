@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from typing import Iterator, Match, NamedTuple, TypeVar
 
@@ -59,7 +60,7 @@ class Failure:
         self.artifact = artifact
         self.format = artifact and (artifact.format.built_in or artifact.name)
         #: Of a project's own format nothing is assumed, whatever it derives from.
-        self.facts = registry.facts_of(artifact and artifact.format)
+        self.facts = registry.facts_of(artifact.format if artifact else None)
         #: The attributes of the `Format` object.
         self.options = references.from_json(artifact.format.options) if artifact else {}
         self.is_own_format = bool(artifact and artifact.format.class_)
@@ -75,13 +76,15 @@ class Failure:
         self.loaded = outcome.description or Description()
         self.layers = self.original.layers
         self._by_key = {layer.key: layer for layer in self.layers}
-        pair = pairing.pair_with_other_model if self.of_two_models else pairing.pair_with_copy
-        self.pairs = [Pair(*both) for both in pair(self.layers, self.loaded.layers)]
+        self._pairs: list[Pair] | None = None
         # An old baseline has samples of the first call only.
         self._has_later_samples = any(self.call in layer.later_calls for layer in self.layers)
 
         stored = bundle.proofs.get(outcome.fingerprint(artifact.folder)) if artifact else None
-        self.proof = Proof() if stored is None else records.from_json(Proof, stored)
+        self.proof = Proof()
+        if stored is not None:
+            with contextlib.suppress(ValueError):  # Another release may have other suspects.
+                self.proof = records.from_json(Proof, stored)
 
     # How it failed.
 
@@ -192,6 +195,13 @@ class Failure:
         return dropped
 
     # Where the two sides part.
+
+    @property
+    def pairs(self) -> list[Pair]:
+        if self._pairs is None:
+            pair = pairing.pair_with_other_model if self.of_two_models else pairing.pair_with_copy
+            self._pairs = [Pair(*both) for both in pair(self.layers, self.loaded.layers)]
+        return self._pairs
 
     def call_of(self, layer: Layer) -> LayerCall | None:
         """What it did in the call that failed."""

@@ -63,7 +63,7 @@ def run_graph(lab: Lab, original: Original, bundle: Bundle, is_static: bool = Fa
     `is_static` traces for the exact shapes of the inputs.
     """
     lab.seconds_left()
-    original.put_back()
+    original.restore()
     signature = original.signature
     if is_static:
         signature = None if lab.may_run_graphs else signature_of(original.inputs, None, None)

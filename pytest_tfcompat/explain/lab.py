@@ -95,7 +95,9 @@ class Lab:
         if without_onednn:
             # Only a new process reads the variable. A graph needs none of the project's code there.
             request = replace(request, isolation="process")
-        is_of_a_file = any(attempt.artifact and attempt.artifact.copied for attempt in self._attempts)
+        is_of_a_file = any(
+            attempt.artifact and attempt.artifact.copied for attempt in self._attempts
+        )
         with Dispatcher(
             self.bundle, request, without_onednn=without_onednn, is_confined=is_of_a_file
         ) as dispatcher:
@@ -112,7 +114,7 @@ class Lab:
         # The search imports the project's code, and it is many loads, each with its own limit.
         artifact = replace(self.artifact, needs=Needs.PROJECT_CODE)
         with Dispatcher(self.bundle, replace(request, timeout=seconds)) as dispatcher:
-            reply = dispatcher.start("put_back", artifact, None, request.device, as_search)()
+            reply = dispatcher.start("search", artifact, None, request.device, as_search)()
         self._in_time(reply.outcome)
         return Proof() if reply.proof is None else records.from_json(Proof, reply.proof)
 
@@ -136,7 +138,7 @@ class Lab:
 
     @contextlib.contextmanager
     def recorded(self, original: Original, is_whole: bool = False) -> Iterator[Bundle]:
-        """A new bundle with what the model does now; or, without `is_whole`, a part of the model."""
+        """A new bundle with what the model does now. Without `is_whole`, it is only a part."""
         request = replace(self._request_for_experiment(), targets=None)
         if not is_whole:
             # No name of an output applies to a part.
@@ -144,7 +146,7 @@ class Lab:
             random = [""] if self.bundle.manifest.random else []
             request = replace(request, rtol=rtol, atol={}, random_outputs=random)
         with temporary(self.bundle.folder.parent, request.device) as bundle:
-            original.put_back()
+            original.restore()
             record.observe(original, request, bundle)
             if self.failure.stage == "compare":
                 noise.measure(original, bundle, Observation.read(bundle))

@@ -20,7 +20,7 @@ from ..results import UsageError
 from ..subjects import layers, objects
 from ..subjects.description import walk
 from ..subjects.kinds import excerpts
-from ..subjects.kinds.excerpts import Tap
+from ..subjects.kinds.excerpts import RecordedCall
 from ..subjects.kinds.module import TracedFunction
 from ..subjects.original import Original
 from . import graph_trials
@@ -49,14 +49,14 @@ def failing_part(lab: Lab) -> Original | None:
 
     is_converters_fault = lab.format.facts.converts and not (proof.cure or proof.in_graph)
     is_alone_or_whole = tap is not None or proof.part is None
-    if is_converters_fault and is_alone_or_whole and lab.failure.stage == "compare":
-        if lab.may_run_graphs:
-            proof.op = search.first_wrong_op(tap)
+    can_compare = lab.failure.stage == "compare" and lab.may_run_graphs
+    if is_converters_fault and is_alone_or_whole and can_compare:
+        proof.op = search.first_wrong_op(tap)
     return excerpts.side_by_side(lab.original, [tap]) if tap else None
 
 
 class _Search:
-    """A `Tap` is a layer with the inputs that it had in the model."""
+    """A `RecordedCall` is a layer with the inputs that it had in the model."""
 
     def __init__(self, lab: Lab) -> None:
         self._lab, self._original = lab, lab.original
@@ -67,7 +67,7 @@ class _Search:
         self._format = self._format._for_part()
         self._has_anything_passed = False
 
-    def descend(self) -> Tap | None:
+    def descend(self) -> RecordedCall | None:
         proof, parent = self._lab.proof, self._original.subject.model
         tap, key = None, ""
         while self._keys and _has_insides(parent):
@@ -85,20 +85,20 @@ class _Search:
             proof.part = FailingPart(key, _title(failing), op_types=self._op_types(failing))
         return tap
 
-    def first_wrong_op(self, tap: Tap | None) -> str | None:
+    def first_wrong_op(self, tap: RecordedCall | None) -> str | None:
         """In that layer, or else in the whole model."""
         with blame.ignoring_model_errors(), silenced():
             excerpt = excerpts.side_by_side(self._original, [tap]) if tap else self._original
             return self._first_wrong_op_of(excerpt)
         return None
 
-    def _taps_inside(self, parent: object) -> list[Tap]:
+    def _taps_inside(self, parent: object) -> list[RecordedCall]:
         """A child that is never called itself stands for its own children."""
-        taps: list[Tap] = []
+        taps: list[RecordedCall] = []
         level, seen = _children(parent), {id(parent)}
         while level:
             seen.update(map(id, level))
-            taps += excerpts.taps(self._original, level, self._lab.failure.call)
+            taps += excerpts.record_calls(self._original, level, self._lab.failure.call)
             called = {id(tap.part) for tap in taps}
             next_level = []
             for part in level:
@@ -107,30 +107,36 @@ class _Search:
             level = next_level
         return [tap for tap in taps if tap.specs]
 
-    def _fail_alone(self, taps: list[Tap]) -> bool | None:
+    def _fail_alone(self, taps: list[RecordedCall]) -> bool | None:
         return self._fails(lambda: excerpts.side_by_side(self._original, taps))
 
-    def _can_a_part_pass(self, tap: Tap) -> bool:
+    def _can_a_part_pass(self, tap: RecordedCall) -> bool:
         """If even a layer that does nothing fails on these inputs, the fault is no layer's."""
         if not self._has_anything_passed:
-            self._fail_alone([Tap(_unchanged, tap.given, tap.specs)])
+            self._fail_alone([RecordedCall(_unchanged, tap.given, tap.specs)])
         return self._has_anything_passed
 
-    def _first_to_fail_in_place(self, parent: object, tap: Tap | None, taps: list[Tap]) -> Tap | None:
+    def _first_to_fail_in_place(
+        self, parent: object, tap: RecordedCall | None, taps: list[RecordedCall]
+    ) -> RecordedCall | None:
         """For a fault that needs the layers before it, such as one of two that are fused."""
         if not layers.is_functional(parent) and all(inner.given for inner in taps):
             return None  # The fault may as well be in the parent's own code.
-        own = [tap] if tap else excerpts.taps(self._original, [parent], self._lab.failure.call)
+        own = (
+            [tap]
+            if tap
+            else excerpts.record_calls(self._original, [parent], self._lab.failure.call)
+        )
         if len(taps) < 2 or not (own and own[0].given):
             return None
 
-        def fails_when_cut_after(last: Tap) -> bool | None:
+        def fails_when_cut_after(last: RecordedCall) -> bool | None:
             return self._fails(lambda: excerpts.cut_after(self._original, own[0], last.part))
 
         last = shortest_to_fail(taps, fails_when_cut_after)
         return last if last and self._can_a_part_pass(own[0]) else None
 
-    def _op_types(self, tap: Tap) -> list[str]:
+    def _op_types(self, tap: RecordedCall) -> list[str]:
         with blame.ignoring_model_errors(), silenced():
             if tap.given:
                 return sorted(excerpts.side_by_side(self._original, [tap]).flattened().op_types())
@@ -203,5 +209,5 @@ def _unchanged(*args: Any, **kwargs: Any) -> object:
     return args, kwargs
 
 
-def _title(tap: Tap) -> str:
+def _title(tap: RecordedCall) -> str:
     return f"{walk.name_of(tap.part)} ({type(tap.part).__name__})"

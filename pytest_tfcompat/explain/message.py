@@ -54,7 +54,7 @@ def symptom(outcome: Outcome, sides: Sides = sentences.ROUND_TRIP) -> list[str]:
     """What went wrong, as a headline and further lines."""
     lines = [outcome.headline, *outcome.detail.splitlines()] if outcome.headline else []
     lines += _lines_of_differences(outcome.differences, outcome.when, sides)
-    failing = verdicts.having(Verdict.FAILED, outcome.findings)
+    failing = verdicts.with_verdict(Verdict.FAILED, outcome.findings)
     if not outcome.has_symptom and any(lost in failing for lost in outcome.lost_settings):
         failing_first = sorted(outcome.lost_settings, key=lambda lost: lost not in failing)
         lines.append("a constructor argument is lost")
@@ -122,7 +122,7 @@ def _tolerances_that_pass(outcome: Outcome) -> list[str]:
 
 
 def _ids_that_would_end(outcome: Outcome) -> list[str]:
-    failing = verdicts.having(Verdict.FAILED, outcome.findings)
+    failing = verdicts.with_verdict(Verdict.FAILED, outcome.findings)
     if outcome.has_symptom:
         # Beside an error or a difference these are only clues, and allowing them ends nothing.
         clues = kinds.SettingLost, kinds.WeightsDiffer
@@ -148,7 +148,9 @@ def _circumstances(manifest: Manifest, attempt: Attempt, request: Request) -> st
     else:
         is_in_place = request.isolation == "none" or attempt.artifact is None
         parts = [
-            _versions(manifest.saved_with, attempt.outcome.loaded_with, attempt.compares_two_models),
+            _versions(
+                manifest.saved_with, attempt.outcome.loaded_with, attempt.compares_two_models
+            ),
             " to ".join(dict.fromkeys([manifest.device, attempt.load_device])),
             "same process" if is_in_place else "fresh process",
         ]

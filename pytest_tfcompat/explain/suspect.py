@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Iterable, Optional
 
 from ..bundle.description import Value
@@ -49,7 +49,7 @@ class Suspect:
 
     @classmethod
     def read_error(cls, failure: Failure) -> Iterable[Claim]:
-        """For an error text that has one reading. The claim is stated, and comes before a cure's."""
+        """For an error text that has one reading. The claim is stated, ahead of a cure's."""
         return ()
 
     @classmethod
@@ -84,7 +84,7 @@ class Suspect:
 
 @dataclass(eq=False)
 class LoadSuspect(Suspect):
-    """Something that a loaded Keras model lacks. A fresh process loads the file with it put back."""
+    """Something that a loaded model lacks. A fresh process loads the file with it put back."""
 
     #: The type of what `record` returns: a dataclass, or a `List` or `Dict` of such.
     recorded_type: ClassVar[Any] = None
@@ -157,8 +157,8 @@ class SaveSuspect(Suspect):
 class ChangedValue(LoadSuspect):
     """A suspect that had one value in the original, and has another after loading."""
 
-    saved: Value = Value()
-    loaded: Value = Value()
+    saved: Value = field(default_factory=Value)
+    loaded: Value = field(default_factory=Value)
 
     def __post_init__(self) -> None:
         # The whole values stay with the `Originals`, and never travel back.

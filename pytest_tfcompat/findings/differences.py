@@ -32,6 +32,8 @@ class Quantity(str, enum.Enum):
     LEARNING_RATE = "learning rate"
     #: A variable that an optimizer keeps for a weight, such as a momentum.
     SLOT = "slot"
+    #: Whatever else a probe observes. The place's name is then what a message calls it.
+    OTHER = "other"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,9 @@ from typing import List, Optional, Tuple
 class Finding:
     """Something that a step of a check saw, or could not look at."""
 
+    #: For `bundle/records.py`: the key under which the JSON names the subclass.
+    JSON_TAG = "finding"
+
 
 # What the original shows before anything is saved.
 

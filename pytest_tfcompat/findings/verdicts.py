@@ -93,7 +93,7 @@ def id_of(finding: Finding) -> str | None:
     return _row_of(finding).id
 
 
-def having(verdict: Verdict, findings: Iterable[Finding]) -> list[Finding]:
+def with_verdict(verdict: Verdict, findings: Iterable[Finding]) -> list[Finding]:
     """The findings that have this verdict."""
     return [finding for finding in findings if _row_of(finding).verdict is verdict]
 

@@ -9,16 +9,15 @@ from typing import Any
 import tensorflow as tf
 
 from ..bundle import tree
+from ..bundle.plan import Route
 from ..subjects import devices, tensors
 from ..subjects.base import Subject
 from ..subjects.kinds import adapt
 from ..subjects.kinds.session_model import SessionModel
-from . import flat_files, rebuild
-from ..bundle.plan import Route
-from . import scripting
-from .scripting import Scripting
+from . import flat_files, rebuild, scripting
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving, not_on
+from .scripting import Scripting
 
 v1 = tf.compat.v1
 _TENSORS = "tensors.json"

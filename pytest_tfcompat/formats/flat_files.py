@@ -42,7 +42,7 @@ def run_in_session(session: Any, interface: Interface, device: str) -> FlatModel
     def run(arrays: list[Any]) -> list[Any]:
         tracing, metadata = v1.RunOptions(output_partition_graphs=device != "cpu"), v1.RunMetadata()
         results = session.run(outputs, dict(zip(inputs, arrays)), tracing, metadata)
-        model.devices_used = devices.of_graphs(metadata.partition_graphs)
+        model.devices_used = devices.used_by_graphs(metadata.partition_graphs)
         return results
 
     specs = {name.rpartition(":")[0]: one for name, one in placeholders.items()}

@@ -7,17 +7,16 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..bundle.plan import Route
 from ..errors import blame
 from ..subjects import devices, graphs
 from ..subjects.objects import is_a
 from ..subjects.original import Original
 from ..subjects.variables import size_in_bytes
-from . import flat_files, switches
-from ..bundle.plan import Route
-from . import scripting
-from .scripting import Scripting
+from . import flat_files, scripting, switches
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
+from .scripting import Scripting
 
 v1 = tf.compat.v1
 _PROTOBUF_LIMIT = 2**31 - 1
@@ -67,7 +66,7 @@ class Frozen(BuiltIn):
             *script.flat_function(),
             "frozen = convert_variables_to_constants_v2(function.get_concrete_function())",
             '(folder / "model.pb").write_bytes(frozen.graph.as_graph_def().SerializeToString())',
-            '(folder / "outputs.txt").write_text(" ".join(output.name for output in frozen.outputs))',
+            '(folder / "outputs.txt").write_text(" ".join(out.name for out in frozen.outputs))',
         ]
         load = [
             *scripting.IN_NEW_SESSION,

@@ -10,16 +10,15 @@ from typing import Any
 import tensorflow as tf
 
 from .. import versions
+from ..bundle.plan import Route
 from ..errors import blame
 from ..results import UsageError
 from ..subjects import objects
 from ..subjects.base import Subject
-from . import code
-from ..bundle.plan import Route
-from . import scripting
-from .scripting import Scripting
+from . import code, scripting
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
+from .scripting import Scripting
 
 _FACTS = FormatFacts(exact=True, holds_config=True, drops_state=True)
 

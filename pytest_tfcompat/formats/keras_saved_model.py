@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from .. import versions
+from ..bundle.plan import Route
 from ..errors import blame
 from ..subjects.base import Subject
-from . import code
-from ..bundle.plan import Route
-from . import scripting
-from .scripting import Scripting
+from . import code, scripting
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 from .keras_files import needs_keras
+from .scripting import Scripting
 
 
 class KerasSavedModel(BuiltIn):

@@ -14,6 +14,7 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from .. import internals
+from ..bundle.plan import Route
 from ..errors import blame
 from ..results import SetupError
 from ..subjects.base import Subject
@@ -21,12 +22,10 @@ from ..subjects.flat import Interface
 from ..subjects.kinds.converted import FlatModel
 from ..subjects.kinds.keras_model import KerasModel
 from ..subjects.original import Original
-from . import flat_files, switches
-from ..bundle.plan import Route
-from . import scripting
-from .scripting import Scripting
+from . import flat_files, scripting, switches
 from .base import FormatFacts, OtherOption
 from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, parse_route
+from .scripting import Scripting
 
 _INSTALL = 'pip install "pytest-tfcompat[onnx]"'
 #: How protobuf writes the key of a tensor's external data.

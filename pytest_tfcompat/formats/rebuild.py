@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import versions
+from ..bundle.plan import Route
 from ..errors import blame, messages
 from ..results import UsageError
 from ..subjects import layers
@@ -15,9 +16,8 @@ from ..subjects.flat import free_differing_axes, signature_of
 from ..subjects.kinds import adapt
 from ..subjects.kinds.keras_model import KerasModel
 from . import code
-from ..bundle.plan import Route
-from .scripting import Scripting
 from .built_in import Loading, Saved, Saving
+from .scripting import Scripting
 
 _CONFIG = "config.json"
 _COMPILE_CONFIG = "compile_config.json"

@@ -12,6 +12,7 @@ import tensorflow as tf
 from .. import versions
 from ..bundle import arrays, references
 from ..bundle.observation import FIRST
+from ..bundle.plan import Route
 from ..compare import randomness
 from ..errors import blame
 from ..results import UsageError
@@ -22,11 +23,9 @@ from ..subjects.inputs.arrange import Arrangement, ports_of
 from ..subjects.kinds.own_signature import OwnSignature
 from ..subjects.original import Original
 from . import flat_files, saved_model_script, signatures, switches
-from ..bundle.plan import Route
-from . import scripting
-from .scripting import Scripting
 from .base import FormatFacts, OtherOption
 from .built_in import BuiltIn, Loading, Saved, Saving
+from .scripting import Scripting
 
 #: In a bundle, stands for an option that is no JSON value. Loading needs none of those.
 _NOT_STORED = "<not stored>"

@@ -59,7 +59,7 @@ class Scripting:
         return self.keywords(custom_objects=dict(self.custom_objects) or None)
 
     def flat_function(self) -> list[str]:
-        """Statements that make `function`, from one flat list of tensors to another, and `specs`."""
+        """Statements that make `function`, whose inputs and outputs are flat, and its `specs`."""
         return [
             f"pairs = enumerate(zip({self.source(self.shapes)}, tf.nest.flatten(BATCHES[0])))",
             'specs = [tf.TensorSpec(shape, x.dtype, f"input_{n}") for n, (shape, x) in pairs]',

@@ -20,6 +20,7 @@ import tensorflow as tf
 from .. import options, versions
 from ..bundle import arrays, tree
 from ..bundle.observation import VARIANTS
+from ..bundle.plan import Route
 from ..bundle.ports import has_counter
 from ..errors import blame
 from ..results import UsageError
@@ -29,12 +30,10 @@ from ..subjects.inputs import batches
 from ..subjects.inputs.arrange import ports_of
 from ..subjects.kinds import adapt
 from ..subjects.original import Original
-from . import flat_files, litert
-from ..bundle.plan import Route
-from . import scripting
-from .scripting import Scripting
+from . import flat_files, litert, scripting
 from .base import Acceptable, Format, FormatFacts, OtherOption
 from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, not_on, parse_route
+from .scripting import Scripting
 
 _QUANTIZATIONS = ("dynamic", "float16", "int8")
 #: Beside the SavedModel: what Keras's `export` has set on its converter.

@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from .. import versions
+from ..bundle.plan import Route
 from ..errors import blame
 from ..results import UsageError
 from ..subjects.base import Subject
-from . import rebuild
-from ..bundle.plan import Route
-from . import scripting
-from .scripting import Scripting
+from . import rebuild, scripting
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 from .keras_files import needs_keras
+from .scripting import Scripting
 
 _INDEX = "model.weights.json"
 

@@ -64,7 +64,9 @@ def verify_model(
     if isinstance(subject, FlatModel):
         subject.take_any_rows()
     is_of_a_file = bool(manifest.is_flat)
-    arrangement = Arrangement(subject, recorded.inputs_of(FIRST), manifest.input_ports, is_of_a_file)
+    arrangement = Arrangement(
+        subject, recorded.inputs_of(FIRST), manifest.input_ports, is_of_a_file
+    )
     expected = replace(recorded, calls=_arranged_calls(subject, recorded, arrangement))
     first = expected.inputs_of(FIRST)
     when = "from the reference's"
@@ -96,6 +98,8 @@ def _arranged_calls(
 ) -> list[NamedCall]:
     """A converted file is often made for one size on purpose, and then gets only calls of it."""
     calls = recorded.calls
-    if isinstance(subject, FlatModel) and arrangement.fits(recorded.inputs_of(FIRST), may_cast=True):
+    if isinstance(subject, FlatModel) and arrangement.fits(
+        recorded.inputs_of(FIRST), may_cast=True
+    ):
         calls = [call for call in calls if arrangement.fits(call.inputs, may_cast=True)]
     return [NamedCall(name, arrangement(inputs)) for name, inputs in calls]

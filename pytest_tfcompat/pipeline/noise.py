@@ -14,18 +14,15 @@ from ..bundle.folder import Bundle
 from ..bundle.manifest import Manifest
 from ..bundle.observation import FAR_OUT, FIRST, VARIANTS, Observation
 from ..bundle.outcome import Outcome
-from ..compare import randomness
 from ..compare.tolerances import Tolerances, is_float, scales
 from ..errors import blame
 from ..findings import kinds
-from ..formats.base import Format
 from ..report import activity
 from ..subjects import devices
 from ..subjects.inputs import with_values
 from ..subjects.original import Original
 from . import ties, variant_calls
 from .trip import Trip
-from .request import Request
 
 _SMALL_WEIGHT = 4096
 _MOST_NOISE = 5e-3
@@ -41,9 +38,7 @@ def can_wait(original: Original, trip: Trip) -> bool:
     if trip.is_baseline or not original.is_steady:
         return False
     on_gpu = devices.may_use_gpu() or options.is_gpu(request.load_device)
-    alike = all(
-        one._is_built_in and (one.facts.exact or one.facts.same_kernels) for one in formats
-    )
+    alike = all(one._is_built_in and (one.facts.exact or one.facts.same_kernels) for one in formats)
     return alike and not (on_gpu or request.load_in)
 
 

@@ -18,4 +18,6 @@ def resolved(request: Request, model: Any) -> Request:
     if request.named_device or is_builder(model) or is_path(model):
         return request
     variables = objects.variables_of(objects.reachable(model))
-    return replace(request, device=devices.home(one.device for one in variables if one.is_float))
+    return replace(
+        request, device=devices.device_of_variables(one.device for one in variables if one.is_float)
+    )

@@ -85,7 +85,7 @@ def prepared(
     original = Original(subject)
     privacy.guard(subject.model)
     original.had_recurrent_state = any(state.read().any() for state in subject.recurrent_state())
-    with Snapshot.of(subject) as before:
+    with Snapshot.take(subject) as before:
         with activity.timed(activity.ORIGINAL, "preparing the model"):
             outputs = _built_by_first_call(original, given, before)
             _reset_state(original, before)

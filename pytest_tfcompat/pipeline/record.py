@@ -39,7 +39,7 @@ def record(
     if original.is_changed_for_good:
         # The files are going to hold the changed model, so the record must be of that one too.
         observe(original, request, bundle, is_reference, keeps_config)
-        original.put_back()
+        original.restore()
 
     original.findings += weaknesses.find(Observation.read(bundle), bundle.manifest.random)
     original.has_noise_measured = trip is None or not noise.can_wait(original, trip)

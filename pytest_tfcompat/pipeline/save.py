@@ -142,7 +142,7 @@ def _save(
         refused = _refusal(format, saving.original, is_default=request.formats is None)
         if refused:
             return replace(artifact, outcome=refused)
-        saving.original.put_back()
+        saving.original.restore()
         with silenced():
             saved = built_in.save(format, saving, bundle.folder / artifact.folder)
     except UsageError as error:
@@ -150,6 +150,6 @@ def _save(
         raise kind(f"{format.name}: {error}") from None
     except (Exception, SystemExit) as error:
         refuse_if_unwritable(error, bundle.folder)
-        saving.original.put_back()
+        saving.original.restore()
         return replace(artifact, outcome=Outcome.raised("save", "saving failed", error))
     return with_code(artifact, format, saved, saving.original.subject, request.custom_objects)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 
 from ..bundle.folder import Bundle
 from ..bundle.job import Job

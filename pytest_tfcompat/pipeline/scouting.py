@@ -89,7 +89,7 @@ def _sent_ahead(original: Original, calls: list[NamedCall], format: Format, trip
     except UsageError as error:  # Such as a local class, which only some formats need.
         return Reply(Outcome.skipped(error))
     finally:
-        original.put_back()
+        original.restore()
         bundle.remove(scout.FILE)
         for folder in set(bundle.folder.iterdir()) - before:
             shutil.rmtree(folder, ignore_errors=True)

@@ -17,7 +17,7 @@ def save_and_submit(original: Original, trip: Trip) -> None:
     )
     for artifact in artifacts:
         trip.dispatcher.submit(artifact)
-    original.put_back()
+    original.restore()
 
 
 def attempts(original: Original, trip: Trip) -> list[Attempt]:
@@ -34,7 +34,7 @@ def _allowing_for_noise(found: list[Attempt], original: Original, trip: Trip) ->
     """Measures the noise, and verifies again each format whose terms that loosens."""
     assumed = trip.bundle.manifest
     noise.measure_after_saving(original, trip.bundle)
-    original.put_back()
+    original.restore()
     final = []
     for attempt in found:
         is_exact = attempt.artifact is None or trip.formats[attempt.artifact.position].facts.exact

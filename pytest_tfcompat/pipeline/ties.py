@@ -70,7 +70,9 @@ def _of_call(
         # The two calls of a pair lean opposite ways, so one of them makes each tied choice anew.
         answers += [_leaning_call(original, inputs, rtol, seed, sign) for sign in (1, -1)]
         tied = {
-            path: it for path, it in ties.among(answers, tolerances).items() if path not in random
+            path: it
+            for path, it in ties.find_ties(answers, tolerances).items()
+            if path not in random
         }
         if not tied:
             break

@@ -23,7 +23,7 @@ def candidates(original: Original, request: Request) -> list[NamedCall]:
     """A model with state gets none: a format may leave one out, which would change the next."""
     if "variants" in request.allow or original.state or original.subject.is_quantised:
         return []
-    return list(variants.of(original.inputs, original.signature))
+    return list(variants.make_variants(original.inputs, original.signature))
 
 
 @activity.timed(activity.ORIGINAL, "trying variants of the inputs")
@@ -35,13 +35,13 @@ def add(original: Original, bundle: Bundle, calls: list[NamedCall]) -> None:
     """
     if not calls:
         return
-    original.put_back()
+    original.restore()
     answers = _finite_answers(original, calls)
     has_state = prepare.find_later_state(original)
     order_matters = original.start.may_differ_outside_variables()
-    original.put_back()
+    original.restore()
     original.is_changed_for_good = not repeats_first_call(original, bundle)
-    original.put_back()
+    original.restore()
     if has_state or not answers:
         return
 
@@ -51,7 +51,7 @@ def add(original: Original, bundle: Bundle, calls: list[NamedCall]) -> None:
     if order_matters:
         # The loaded model gets only the accepted calls, one after the other.
         answers = outputs.answer_calls(original.subject, original.calls())
-        original.put_back()
+        original.restore()
     original.is_steady = not order_matters
     outputs.write(original, bundle, {**answers, **original.outputs})
 

@@ -38,7 +38,7 @@ def run_probes(candidate: Candidate) -> Outcome:
     if outcome.passed and candidate.postponed:
         outcome = candidate.postponed
 
-    of_clues = Outcome.of(clues)
+    of_clues = Outcome.from_findings(clues)
     if of_clues.failed and not outcome.has_symptom:
         return of_clues.with_findings(outcome.findings)
     return outcome.with_findings(clues)

@@ -88,7 +88,7 @@ class _Checker:
         known = [known_failures.is_known(self._item, result) for result in report.results]
         ledger.for_test(self._item).add(_display_name(subject), report, known, activity.seconds)
         if report.unchecked and not report.failures:
-            raise UsageError.of(report)
+            raise UsageError.from_report(report)
         return report
 
     def _require_success(self, report: Report) -> Report:
@@ -104,7 +104,7 @@ class _Checker:
                     remarks.append(remark)
             raise RoundTripError(report, *remarks)
         if report.unchecked:
-            raise UsageError.of(report)
+            raise UsageError.from_report(report)
         if all(result.status == "skipped" for result in report.results):
             markers.skip(str(report))
         return report

@@ -87,7 +87,7 @@ def _first_missing(names: Sequence[str]) -> str | None:
     from ..subjects import devices
 
     for name in names:
-        reason = devices.missing(name)
+        reason = devices.why_unavailable(name)
         if reason:
             return reason
     return None

@@ -79,7 +79,7 @@ class Probe:
         return migrations.read_observation(candidate.bundle, self.file)
 
     def _observed(self, subject: Subject, inputs: Tree) -> Tree:
-        with undone(Snapshot.of(subject)) if self.changes_model else contextlib.nullcontext():
+        with undone(Snapshot.take(subject)) if self.changes_model else contextlib.nullcontext():
             return self.observe(subject, inputs)
 
 

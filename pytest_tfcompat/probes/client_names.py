@@ -37,7 +37,7 @@ class ClientNames(BundledProbe):
         if generated:
             findings.append(kinds.GeneratedNamesChanged("the reference", generated))
         findings += arrangement.other_dtypes(Observation.read(candidate.bundle).inputs_of(FIRST))
-        return Outcome.of(findings, candidate.terms.allow)
+        return Outcome.from_findings(findings, candidate.terms.allow)
 
 
 def _has_same_clients(candidate: Candidate) -> bool:

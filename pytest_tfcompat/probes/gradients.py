@@ -65,7 +65,7 @@ class Gradients(Probe):
     def check(self, candidate: Candidate) -> Outcome:
         obstacle = _obstacle(candidate.subject)
         if obstacle:
-            return Outcome.of([GradientsNotCompared("subject", obstacle)])
+            return Outcome.from_findings([GradientsNotCompared("subject", obstacle)])
         candidate.undo_calls()
         expected = self.expected(candidate)
         try:
@@ -74,7 +74,7 @@ class Gradients(Probe):
         except Exception as error:
             return Outcome.raised("train", "computing the subject's loss failed", error)
         differences = self.compare(expected, seen, candidate)
-        return Outcome.of(differences, stage="train", when=candidate.terms.when)
+        return Outcome.from_findings(differences, stage="train", when=candidate.terms.when)
 
     def compare(self, expected: Tree, seen: Tree, candidate: Candidate) -> list[Difference]:
         rtol = _relative_tolerance(candidate.terms.tolerances)
@@ -175,7 +175,7 @@ def _loss_and_gradients(subject: Subject, batch: Tree, in_training: bool, seed: 
     drawing = list(filter(_only_draws, subject.layers()))
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(undone(Snapshot.of(subject)))
+        stack.enter_context(undone(Snapshot.take(subject)))
         stack.enter_context(training.pinned_randomness(subject, seed))
         stack.enter_context(tracing.eagerly())
         stack.enter_context(layers.intercepting(drawing, training.for_inference))

@@ -33,4 +33,4 @@ class InputOrder(BundledProbe):
             return Outcome("passed")  # The plugin chose these names, and the order depends on them.
         if listed == [name for name in names if name in listed]:
             return Outcome("passed")
-        return Outcome.of([InputsReordered(names, listed)])
+        return Outcome.from_findings([InputsReordered(names, listed)])

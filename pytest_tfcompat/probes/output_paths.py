@@ -10,7 +10,9 @@ from ..compare.tolerances import by_path, covers
 from ..results import UsageError
 
 
-def resolve(names: Iterable[str], aliases: Mapping[str, str], outputs: Tree, option: str) -> list[str]:
+def resolve(
+    names: Iterable[str], aliases: Mapping[str, str], outputs: Tree, option: str
+) -> list[str]:
     """`aliases` has paths by their other names. `option` is what an error blames."""
     paths = [path for path, _ in tree.leaves(outputs)]
     resolved = [aliases.get(name, name) for name in names]

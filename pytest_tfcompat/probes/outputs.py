@@ -12,7 +12,6 @@ import numpy as np
 from .. import compare
 from ..bundle import observation, tree
 from ..bundle.folder import Bundle
-from ..subjects.original import Original
 from ..bundle.observation import (
     FAR_OUT,
     FIRST,
@@ -31,6 +30,7 @@ from ..findings.differences import BeyondTolerance, Difference, RandomOverflow
 from ..report import sentences
 from ..subjects import devices, output_names
 from ..subjects.base import Subject
+from ..subjects.original import Original
 from . import output_paths, weights
 from .base import Probe
 from .sides import Candidate, Recording
@@ -49,9 +49,9 @@ class Outputs(Probe):
         first = answers[FIRST]
         aliases = output_names.aliases(subject, first)
         recording.bundle.update_manifest(
-            strayed=devices.strayed(recording.named_device, subject.devices_used),
+            strayed=devices.wrong_device_message(recording.named_device, subject.devices_used),
             output_names=aliases,
-            named_outputs=output_names.chosen(subject, first) or None,
+            named_outputs=output_names.user_chosen_names(subject, first) or None,
             rtol=output_paths.tolerance_by_path(recording.rtol, aliases, first, "rtol"),
             atol=output_paths.tolerance_by_path(recording.atol, aliases, first, "atol"),
             masked=subject.gave_mask or None,
@@ -128,7 +128,7 @@ class _Comparison:
             if call.name in VARIANTS and terms.may_reject_variants and BAD_INDEX.search(str(error)):
                 return Outcome("passed")
             return Outcome.raised("call", terms.call_failed + sentences.on_call(call.name), error)
-        strayed = terms.device and devices.strayed(terms.device, subject.devices_used)
+        strayed = terms.device and devices.wrong_device_message(terms.device, subject.devices_used)
         if strayed:
             return Outcome("failed", "call", strayed)
         differences = self._differences(call.name, outputs)

@@ -34,7 +34,9 @@ class OutsideFiles(BundledProbe):
             without = _with_path_moved(file, path, is_there=False)
             # If it fails with the file at the new path too, the text is data, such as a word.
             if without.failed and not _with_path_moved(file, path, is_there=True).failed:
-                return Outcome.of([FileLeftOutside(path, str(without.stage))], stage="load")
+                return Outcome.from_findings(
+                    [FileLeftOutside(path, str(without.stage))], stage="load"
+                )
         return Outcome("passed")
 
 

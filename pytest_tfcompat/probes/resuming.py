@@ -78,7 +78,9 @@ class Resuming(Probe):
         jitter = Allowance(1e-6, _SHARE_OF_STEP / 2 * largest_move if on_gpu else 0.0)
         is_repeatable = not any(compare.weights(step["weights"], repeated["weights"], jitter))
         for name, value in list(step["logs"].items()):
-            if any(compare.outputs(value, repeated["logs"].get(name), Tolerances(exact=not on_gpu))):
+            if any(
+                compare.outputs(value, repeated["logs"].get(name), Tolerances(exact=not on_gpu))
+            ):
                 del step["logs"][name]
 
         recording.bundle.write(_FILE, {"batch": batch, **step})
@@ -94,7 +96,7 @@ class Resuming(Probe):
 
     def check(self, candidate: Candidate) -> Outcome:
         candidate.progress("resume")
-        untrained = Snapshot.of(candidate.subject)
+        untrained = Snapshot.take(candidate.subject)
         try:
             differences = self._after_a_step(candidate)
         except Exception as error:
@@ -102,7 +104,7 @@ class Resuming(Probe):
         if differences:
             surplus = candidate.postponed.differences if candidate.postponed else []
             when = "after one more training step"
-            return Outcome.of([*differences, *surplus], stage="resume", when=when)
+            return Outcome.from_findings([*differences, *surplus], stage="resume", when=when)
         untrained.restore()
         return Outcome("passed", resumed=True)
 
@@ -123,7 +125,9 @@ class Resuming(Probe):
         of_slots = Allowance(share, 1e-6 * _largest(expected["slots"].values()))
         yield from compare.weights(expected["slots"], seen["slots"], of_slots, Quantity.SLOT)
         # Metrics are part of the config, so they count only where the settings do.
-        if candidate.terms.keeps_config and migrations.has_observation(candidate.bundle, "settings"):
+        if candidate.terms.keeps_config and migrations.has_observation(
+            candidate.bundle, "settings"
+        ):
             yield from _log_differences(expected["logs"], seen["logs"], tolerances.compute_dtype)
 
     def _after_a_step(self, candidate: Candidate) -> list[Difference]:
@@ -200,7 +204,9 @@ def _progress(optimizers: list[Any]) -> dict[str, float]:
     return progress
 
 
-def _progress_differences(saved: dict[str, float], loaded: dict[str, float]) -> Iterator[Difference]:
+def _progress_differences(
+    saved: dict[str, float], loaded: dict[str, float]
+) -> Iterator[Difference]:
     for key, value in saved.items():
         now = loaded.get(key, np.nan)
         if not np.isclose(value, now, rtol=1e-5, atol=0):

@@ -11,7 +11,6 @@ from typing import Any, Iterator, Mapping
 import tensorflow as tf
 
 from ..bundle.folder import Bundle
-from ..bundle.job import Job
 from ..bundle.observation import FIRST, VARIANTS, NamedCall, Observation
 from ..bundle.outcome import Outcome
 from ..bundle.ports import tensors_of
@@ -20,12 +19,10 @@ from ..compare.pairing import Nesting
 from ..errors import blame, messages
 from ..findings import kinds, verdicts
 from ..formats import signatures
-from ..formats.base import Format
 from ..formats.saved_model import Answers, SavedModel, signature_answers
 from ..report import sentences
 from ..results import UsageError
 from ..subjects import graphs, limits
-from ..subjects.base import Subject
 from ..subjects.inputs import generate
 from ..subjects.inputs.arrange import Arrangement
 from ..subjects.kinds.keras_model import KerasModel
@@ -88,7 +85,9 @@ class Server:
         if self.key in keys:
             outcome = self._of_one()
         else:
-            outcome = Outcome.of([kinds.NoServingSignature(self.key, list(self.loaded.signatures))])
+            outcome = Outcome.from_findings(
+                [kinds.NoServingSignature(self.key, list(self.loaded.signatures))]
+            )
         # Keras 3's `serve` is the function of its `serving_default`.
         done = {self.key} if "serve" in self.answers else {self.key, "serve"}
         for key in keys:
@@ -171,7 +170,7 @@ class Server:
 
     def _not_run(self, problem: str | None) -> Outcome:
         kind = kinds.FurtherSignatureNotRun if self.is_further else kinds.SignatureNotRun
-        return Outcome.of([kind(self.key, problem)])
+        return Outcome.from_findings([kind(self.key, problem)])
 
     def _in_session(self, expected: Observation, random: list[str] | None) -> Outcome:
         """`random` is None if the outputs are the original's, and else a signature's."""

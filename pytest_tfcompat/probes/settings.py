@@ -88,7 +88,8 @@ def _lost(saved: _Observed, model: object, will_train: bool) -> list[SettingLost
             lost_settings.in_twin(settings, twin, [model], public, will_train)
             for twin in _possible_twins(settings, saved.compiled_in, loaded_objects)
         ]
-        lost += min(by_twin, key=len, default=[])
+        if by_twin:
+            lost += sorted(by_twin, key=len)[0]
     return lost
 
 

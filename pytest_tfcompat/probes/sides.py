@@ -107,7 +107,9 @@ class Candidate:
 
     def outcome_of(self, findings: Iterable[Finding], circumstance: str = "") -> Outcome:
         """`circumstance` ends the headline of a difference, as ", in training" does."""
-        return Outcome.of(findings, self.terms.allow, when=self.terms.when + circumstance)
+        return Outcome.from_findings(
+            findings, self.terms.allow, when=self.terms.when + circumstance
+        )
 
     def undo_calls(self) -> None:
         """For another model: puts back the variables that the calls so far have changed."""

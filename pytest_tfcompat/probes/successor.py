@@ -37,9 +37,12 @@ class SameSignatures(BundledProbe):
         return candidate.file is not None and _replaced_folder(candidate.file) is not None
 
     def check(self, candidate: Candidate) -> Outcome:
-        both = candidate.file and to_reference(candidate.file, candidate.bundle)
+        assert candidate.file is not None
+        both = to_reference(candidate.file, candidate.bundle)
         assert both is not None
-        outcome = both.of_answers(candidate.bundle, candidate.terms, candidate.bundle.manifest.method)
+        outcome = both.of_answers(
+            candidate.bundle, candidate.terms, candidate.bundle.manifest.method
+        )
         if outcome.passed and "weights" not in candidate.terms.allow:
             return outcome.then(both.of_weights(candidate))
         return outcome
@@ -73,9 +76,11 @@ class Successor:
     def of_interface(self) -> Outcome:
         if self._changes.breaking:
             changed = kinds.InterfaceChanged(self._whose, self._changes.breaking)
-            return Outcome.of([changed]).with_remarks(serving.ONLY_PYTHON)
+            return Outcome.from_findings([changed]).with_remarks(serving.ONLY_PYTHON)
         renamed = list(dict.fromkeys(self._changes.renamed))
-        return Outcome.of([kinds.GeneratedNamesChanged(self._whose, renamed)] if renamed else [])
+        return Outcome.from_findings(
+            [kinds.GeneratedNamesChanged(self._whose, renamed)] if renamed else []
+        )
 
     def of_answers(self, bundle: Bundle, terms: Terms, compared: str | None = None) -> Outcome:
         """Runs each signature on both sides, except the one that is `compared` already."""
@@ -87,7 +92,7 @@ class Successor:
         except Exception as error:
             blame.raise_unless_model_fault(error)
             problem = messages.one_line(error)
-            return Outcome.of(kinds.SignatureNotCompared(key, problem) for key in keys)
+            return Outcome.from_findings(kinds.SignatureNotCompared(key, problem) for key in keys)
         outcome = Outcome("passed")
         for key in keys:
             if outcome.passed:
@@ -117,7 +122,7 @@ class Successor:
             [] if graphs.touches_files(reference.graph) else list(_answered(reference, bundle))
         )
         if not answered:
-            return Outcome.of([kinds.SignatureNotCompared(key, None)])
+            return Outcome.from_findings([kinds.SignatureNotCompared(key, None)])
         old_calls = [call for call, _ in answered]
         inputs, outputs = self._changes.twins[key]
         calls = [NamedCall(call.name, _renamed(call.inputs, inputs)) for call in old_calls]

@@ -60,7 +60,9 @@ def as_of_training(outcome: Outcome) -> Outcome:
     return marked.with_remarks(_ONLY_PREDICTS)
 
 
-def _differences(candidate: Candidate, expected: Tree, single_layer: str | None) -> list[Difference]:
+def _differences(
+    candidate: Candidate, expected: Tree, single_layer: str | None
+) -> list[Difference]:
     def call(subject: Subject, seed: int) -> Tree:
         return _call_in_training(subject, single_layer, candidate.inputs, seed)
 
@@ -98,7 +100,9 @@ def _differences(candidate: Candidate, expected: Tree, single_layer: str | None)
 def _call_in_training(subject: Subject, single_layer: str | None, inputs: Tree, seed: int) -> Tree:
     target = _layer_or_model(subject.model, single_layer)
     # Eagerly, since a trace keeps the seeds that it was made with.
-    with undone(Snapshot.of(subject)), training.pinned_randomness(subject, seed), tracing.eagerly():
+    with undone(Snapshot.take(subject)), training.pinned_randomness(
+        subject, seed
+    ), tracing.eagerly():
         subject.reset_recurrent_state()
         outputs = KerasModel(target).run(subject.arguments(inputs), training=True)
         masks = [internals.MASK.get(leaf) for _, leaf in tree.leaves(outputs) if leaf is not None]

@@ -43,7 +43,7 @@ class UnsavedState(Probe):
             lost.append(kinds.RecurrentStateLost())
         if manifest.seeded_layer and candidate.resumes:
             lost.append(kinds.SeedRestarts(manifest.seeded_layer))
-        return Outcome.of(lost, candidate.terms.allow, stage="resume")
+        return Outcome.from_findings(lost, candidate.terms.allow, stage="resume")
 
 
 def _seeded_layer(original: Original) -> str | None:
@@ -54,7 +54,7 @@ def _seeded_layer(original: Original) -> str | None:
         return None
     drawing: list[str] = []
 
-    def note_draws(layer: Any, call: Callable[..., Tree], *args: Any, **kwargs: Any) -> Tree:
+    def note_draws(layer: Any, call: Callable[..., Tree], args: Tree, kwargs: Tree) -> Tree:
         outputs = call(*args, **kwargs)
         first = tensors.to_plain(outputs)
         for _ in range(_DRAWS):
@@ -64,7 +64,7 @@ def _seeded_layer(original: Original) -> str | None:
                 break
         return outputs
 
-    with blame.ignoring_model_errors(), undone(Snapshot.of(subject)), tracing.eagerly():
+    with blame.ignoring_model_errors(), undone(Snapshot.take(subject)), tracing.eagerly():
         with layers.intercepting(seeded, note_draws):
             KerasModel(subject.model).run(subject.arguments(original.inputs), training=True)
         return drawing[0] if drawing else None

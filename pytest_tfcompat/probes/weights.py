@@ -33,7 +33,9 @@ class Weights(BundledProbe):
         if others:
             outcome = candidate.outcome_of(others).with_remarks(_ONLY_OUTPUTS)
         elif merged and candidate.resumes:
-            outcome = candidate.outcome_of([kinds.WeightsMergedWhenResuming(candidate.lora_is_gone)])
+            outcome = candidate.outcome_of(
+                [kinds.WeightsMergedWhenResuming(candidate.lora_is_gone)]
+            )
         elif merged:
             outcome = candidate.outcome_of([kinds.WeightsMerged(candidate.lora_is_gone)])
         else:

@@ -65,6 +65,7 @@ _PLACES = {
     Quantity.STEP_COUNT: ("the optimizer's step count", "the optimizer's step count ({})"),
     Quantity.LEARNING_RATE: ("the optimizer's learning rate", "the optimizer's learning rate ({})"),
     Quantity.SLOT: ("the number of optimizer variables", "optimizer variable {!r}"),
+    Quantity.OTHER: ("the model", "{}"),
 }
 
 

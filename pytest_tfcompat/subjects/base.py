@@ -84,7 +84,7 @@ class Subject:
 
     def input_ports(self) -> Ports:
         """Returns the names and the order of the tensors in `example`."""
-        return Ports.of(self.example())
+        return Ports.from_tree(self.example())
 
     def output_names(self) -> list[str]:
         """Returns the names that the outputs have besides their paths, in order, if known."""
@@ -216,7 +216,7 @@ class Subject:
         if internals.MASK.get(output) is not None:
             self.gave_mask = True
         tensor = tensors.converted(output)
-        self.devices_used |= devices.of_tensors([tensor])
+        self.devices_used |= devices.used_by_tensors([tensor])
         return tensors.to_array(tensor)
 
 

@@ -66,7 +66,7 @@ def may_use_gpu() -> bool:
     return has_gpu() or backends.has_accelerator()
 
 
-def home(variable_devices: Iterable[str]) -> str:
+def device_of_variables(variable_devices: Iterable[str]) -> str:
     """Returns the device that holds all the variables, or else the one TensorFlow would choose."""
     names = set()
     for device in set(variable_devices):
@@ -85,7 +85,7 @@ def full_name(device: str) -> str:
     return f"/device:{device_type.upper()}:{index or 0}"
 
 
-def missing(device: str) -> str | None:
+def why_unavailable(device: str) -> str | None:
     """Returns the reason why a GPU cannot be used here, or None if the device exists.
 
     Raises `UsageError` for a CPU that does not exist.
@@ -149,7 +149,7 @@ def placed_on(device: str, is_named: bool = True) -> Iterator[None]:
         yield
 
 
-def of_tensors(values: Iterable[object]) -> set[str]:
+def used_by_tensors(values: Iterable[object]) -> set[str]:
     """Returns the devices on which the eager tensors among these values were computed."""
     devices = set()
     for value in values:
@@ -184,7 +184,7 @@ def noting_ops(used: set[str]) -> Iterator[None]:
         **kwargs: Any,
     ) -> None:
         if _does_work(tf.compat.as_str(op_type)):
-            used.update(of_tensors(outputs or ()))
+            used.update(used_by_tensors(outputs or ()))
 
     context = internals.CONTEXT.load()()
     with contextlib.ExitStack() as undo:
@@ -195,14 +195,14 @@ def noting_ops(used: set[str]) -> Iterator[None]:
         yield
         run_metadata = internals.COLLECTED.get(context)()
         for function_graphs in run_metadata.function_graphs:
-            used.update(of_graphs(function_graphs.partition_graphs))
+            used.update(used_by_graphs(function_graphs.partition_graphs))
 
 
 def _does_work(op_type: str) -> bool:
     return op_type not in _PLUMBING_OPS and not op_type.startswith("_")
 
 
-def of_graphs(partitions: Iterable[tf.compat.v1.GraphDef]) -> set[str]:
+def used_by_graphs(partitions: Iterable[tf.compat.v1.GraphDef]) -> set[str]:
     """Returns the devices on which these partition graphs compute anything."""
     devices = set()
     for graph_def in partitions:
@@ -224,7 +224,7 @@ def refuse_if_out_of_reach(error: BaseException) -> None:
         ) from None
 
 
-def strayed(device: str | None, used: Iterable[object]) -> str | None:
+def wrong_device_message(device: str | None, used: Iterable[object]) -> str | None:
     """Returns a failure message if none of the work ran on the device that was asked for."""
     names = sorted({str(name) for name in used if name})
     if device is None or device == "cpu":

@@ -68,10 +68,10 @@ _RANDOM_WORDS = ("Random", "Rng", "Multinomial", "TruncatedNormal", "CandidateSa
 
 def draws_randomly(graph_def: tf.compat.v1.GraphDef) -> bool:
     """Whether the graph draws random numbers or reads the clock."""
-    return any_draws(op_types(graph_def))
+    return has_random_op(op_types(graph_def))
 
 
-def any_draws(ops: Iterable[str]) -> bool:
+def has_random_op(ops: Iterable[str]) -> bool:
     """Whether any of these op types draws random numbers or reads the clock."""
     return any(_is_random(op_type) for op_type in ops)
 

@@ -123,7 +123,10 @@ def recurrent_state(root: keras.Layer) -> list[Variable]:
 
 @contextlib.contextmanager
 def intercepting(layers: Iterable[keras.Layer], around: Callable[..., Tree]) -> Iterator[None]:
-    """Runs `around(layer, call, *args, **kwargs)` in place of each layer's `call`."""
+    """Runs `around(layer, call, args, kwargs)` in place of each layer's `call`.
+
+    The arguments stay packed, since a layer's own may have any name, `layer` and `call` too.
+    """
     # A layer may have a `call` of its own already, for example from an enclosing `intercepting`.
     previous_calls = [(layer, vars(layer).get("call")) for layer in layers]
     try:
@@ -148,7 +151,7 @@ def _intercepted_call(layer: keras.Layer, around: Callable[..., Tree]) -> Callab
     def intercepted(*args: Any, **kwargs: Any) -> Tree:
         # Identify a bug in `around` here, before Keras removes frames from its traceback.
         with blame.naming_own_faults():
-            return around(layer, original_call, *args, **kwargs)
+            return around(layer, original_call, args, kwargs)
 
     return intercepted
 

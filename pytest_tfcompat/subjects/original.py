@@ -30,6 +30,8 @@ class Original:
     outputs: Mapping[str, Tree] = field(default_factory=dict)
     #: Whether the model was called with variants, and no call has changed what it answers.
     is_steady: bool = False
+    #: Whether a variant has changed state that no snapshot holds, such as a global.
+    is_changed_for_good: bool = False
     first_call_seconds: float = 0.0
     #: The targets and sample weights of a dataset's first batch, as far as it has them.
     dataset_labels: list[Tree] = field(default_factory=list)
@@ -58,7 +60,7 @@ class Original:
             calls.append(NamedCall(OTHER_BATCH, self.other_batch))
         return calls + self.more_calls
 
-    def put_back(self) -> None:
+    def restore(self) -> None:
         """Undoes what calls and saves did to the model.
 
         On Keras 2, a failed save can even leave the layers' `call` methods replaced.

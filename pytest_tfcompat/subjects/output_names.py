@@ -36,9 +36,9 @@ def aliases(subject: Subject, outputs: Tree) -> dict[str, str]:
     return {name: path for name, path in path_by_name.items() if name not in paths}
 
 
-def chosen(subject: Subject, outputs: Tree) -> list[str]:
+def user_chosen_names(subject: Subject, outputs: Tree) -> list[str]:
     """Returns the output names that the user gave: a dict's keys, or those of several layers."""
-    ports = Ports.of(outputs)
+    ports = Ports.from_tree(outputs)
     # A single layer is served inside a model that the plugin builds and names.
     is_single_layer = subject.is_keras and not is_model(subject.model)
     if subject.is_flat or subject.in_graph_mode or is_single_layer:

@@ -68,7 +68,8 @@ class StandIns:
         original_call = Function.__call__
 
         @tf.autograph.experimental.do_not_convert
-        def redirect(function: PolymorphicFunction, *args: Any, **kwargs: Any) -> Any:
+        def redirect(*all_args: Any, **kwargs: Any) -> Any:
+            function, *args = all_args  # Unnamed, since `kwargs` may hold any name.
             stand_in = self._stand_in(function)
             if stand_in is not function and _has_usable_traces(function):
                 with contextlib.suppress(_NoSuchTrace), _refusing_to_trace(function):
@@ -122,7 +123,8 @@ def eagerly(retracing: bool = False) -> Iterator[set[int]]:
     run_as_python: set[int] = set()
 
     @tf.autograph.experimental.do_not_convert
-    def run_body(function: PolymorphicFunction, *args: Any, **kwargs: Any) -> Any:
+    def run_body(*all_args: Any, **kwargs: Any) -> Any:
+        function, *args = all_args  # Unnamed, since `kwargs` may hold any name.
         if is_project_code(function.python_function):
             if tf.executing_eagerly():
                 run_as_python.add(id(function))

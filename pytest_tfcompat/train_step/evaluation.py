@@ -139,7 +139,7 @@ def _compare_losses(trial: Trial) -> Iterator[StepFault]:
 
     training_losses, test_losses = _losses(trained), _losses(tested)
     for name, loss in training_losses.items():
-        if not close(loss, _losses(reseeded)[name]):
+        if not close(loss, _losses(reseeded).get(name, math.nan)):
             return  # The step is random, so a difference would prove nothing.
     if not close(trained.added_losses, tested.added_losses):
         return

@@ -5,17 +5,20 @@ from __future__ import annotations
 from typing import Iterable
 
 from ..checks import conclusion
-from ..explain import diagnosis, wording
+from ..explain import message as wording
+from ..explain.cause import Cause
 from ..findings import verdicts
 from ..findings.kinds import StepDoubt, StepFault
 from ..findings.verdicts import Verdict
 from ..pipeline.request import Request
 from ..results import Diagnosis, Notice, Report, Result
+from . import causes
 
 #: The `format` of each result.
 FORMAT = "train_step"
+_CAUSES = {cause.id: cause for cause in vars(causes).values() if isinstance(cause, Cause)}
 #: The ids that the `allow=` of `tf_train_step` takes.
-IDS = [id for id, entry in diagnosis.ENTRIES.items() if entry.of_training_step]
+IDS = list(_CAUSES)
 
 
 def fault_or_doubt(
@@ -36,10 +39,10 @@ def report(findings: Iterable[StepFault], request: Request, runtime: str) -> Rep
     warnings = []
     device = request.device
     for finding in dict.fromkeys(findings):
-        explanation = diagnosis.known(finding.id, finding.cause) if finding.id else None
+        explanation = _CAUSES[finding.id].claim(finding.cause).stated() if finding.id else None
         if not verdicts.not_allowed([finding], request.allow):
             continue
-        if explanation and verdicts.having(Verdict.WARNING, [finding]):
+        if explanation and verdicts.with_verdict(Verdict.WARNING, [finding]):
             text = f"{explanation.cause}; if that is not meant, {explanation.fix}"
             warnings.append(Notice(explanation.id, text))
         else:

@@ -49,7 +49,7 @@ def check_finite(trial: Trial, run: Run) -> Iterator[StepFault]:
     """Yields one fault for all the losses and gradients that are NaN or infinite."""
     problems = []
     for name, value in scalar_logs(run).items():
-        if "loss" in name and not math.isfinite(value):
+        if "loss" in name.lower() and not math.isfinite(value):
             problems.append(f"{name} is {value}")
     variables = with_non_finite_gradient(trial, run)
     if variables:

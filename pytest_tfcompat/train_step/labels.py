@@ -107,7 +107,7 @@ def _shapes_clash(label: np.ndarray, output_shape: tuple[int, ...], error_text: 
     # Single values and class ids may rightly lack the output's last axis. Class ids are blamed
     # only if the error names both shapes.
     lacks_last_axis = label.shape in (output_shape[:-1], (*output_shape[:-1], 1))
-    if lacks_last_axis and output_shape[-1] == 1:
+    if lacks_last_axis and output_shape[-1:] in ((), (1,)):
         return False
     if lacks_last_axis and label.dtype.kind in "iu":
         return _names_shape(error_text, label.shape) and _names_shape(error_text, output_shape)

@@ -67,7 +67,7 @@ def check(
             with trial.built():
                 faults = list(_check_model(trial))
             devices_used = trial.devices_used
-        wrong_device = devices.strayed(request.named_device, devices_used)
+        wrong_device = devices.wrong_device_message(request.named_device, devices_used)
         if wrong_device:
             faults.append(StepFault(None, wrong_device))
         flavour = versions.keras_flavour(model)

@@ -156,7 +156,7 @@ class Trial:
             run.logs = tensors.to_plain(logs)
         # A sparse gradient has its tensor in `values`.
         gradients = [getattr(gradient, "values", gradient) for _, gradient in run.all_gradients()]
-        self.devices_used |= devices.of_tensors(gradients)
+        self.devices_used |= devices.used_by_tensors(gradients)
         run.moved = [variable for variable in before if before.changed(variable)]
         for optimizer, count in zip(optimizers, steps_before):
             if training.steps_taken(optimizer) != count:
@@ -206,7 +206,7 @@ class Trial:
         """Records in `run` the block's error, and the first replica's outputs and gradients."""
 
         def record_outputs(
-            layer: keras.Layer, call: Callable[..., Tree], *args: Any, **kwargs: Any
+            layer: keras.Layer, call: Callable[..., Tree], args: Tree, kwargs: Tree
         ) -> Tree:
             outputs = call(*args, **kwargs)
             if as_fit.is_first_replica():

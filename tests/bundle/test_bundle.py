@@ -6,7 +6,6 @@ from hypothesis import given
 
 from pytest_tfcompat import UsageError
 from pytest_tfcompat.bundle import arrays, tree
-from pytest_tfcompat.bundle.evidence import Evidence
 from pytest_tfcompat.bundle.folder import Bundle
 from tests.strategies import trees
 
@@ -32,7 +31,7 @@ def test_any_nesting_and_dtype_survives_bit_for_bit(tmp_path_factory, value):
 def sealed(tmp_path):
     bundle = Bundle(tmp_path)
     bundle.write("inputs", np.arange(4))
-    bundle.seal(Evidence())
+    bundle.seal()
     return tmp_path
 
 

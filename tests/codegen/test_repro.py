@@ -6,11 +6,11 @@ import subprocess
 import sys
 
 import pytest
+import tensorflow as tf
 
 from cases.support import KERAS_3, NATIVE, keras
 from pytest_tfcompat.__main__ import main
-from pytest_tfcompat.codegen.script import _EXACT
-from pytest_tfcompat.formats.table import FORMATS
+from pytest_tfcompat.formats import ONNX, KerasArchive, SavedModel, TFLite, Weights
 from tests.models import FEATURES, Scale, around, mlp
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.15")
@@ -78,5 +78,82 @@ def test_a_file_that_fails_has_no_script(tf_roundtrip, tmp_path):
     assert "script:" not in failure.message
 
 
-def test_a_script_is_exact_for_the_formats_that_a_check_is():
-    assert set(_EXACT) == {name for name, row in FORMATS.items() if row.load_class()().facts.exact}
+def script_for(failure, folder):
+    """The command writes one only if it fails as the check did."""
+    script = folder / "script.py"
+    assert main([*command_under(failure), f"--output={script}"]) == 0
+    return script.read_text("utf-8")
+
+
+class Drifts(keras.layers.Layer):
+    """Computes something else once it is traced, so that every export of it fails."""
+
+    def call(self, x):
+        return x + 0 if tf.executing_eagerly() else 2 * x
+
+
+def case(make_format, layer, *expected, **requires):
+    marks = [pytest.mark.tf_requires(**requires)] if requires else []
+    return pytest.param(make_format, layer, expected, marks=marks, id=expected[0])
+
+
+@pytest.mark.parametrize(
+    ("make_format", "layer", "expected"),
+    [
+        case(lambda: KerasArchive(zipped=False), Scale, "zipped=False", keras=">=3.4"),
+        case(lambda: Weights(max_shard_size=1e-6), Scale, "max_shard_size=1e-06", keras=">=3.10"),
+        case(
+            lambda: SavedModel(options=tf.saved_model.SaveOptions(save_debug_info=True)),
+            Drifts,
+            "SaveOptions(save_debug_info=True)",
+        ),
+        case(
+            lambda: TFLite(route="export", quantize="float16", rtol=0.01),
+            Drifts,
+            "'supported_types': [tf.float16]",
+            'format="litert"',
+            keras=">=3.15",
+        ),
+        case(lambda: ONNX(route="export", opset=17), Drifts, "opset_version=17", keras=">=3.15"),
+    ],
+)
+def test_the_script_saves_with_the_formats_options(
+    tf_roundtrip, tmp_path, make_format, layer, expected
+):
+    model = around(keras.layers.Dense(4), Scale(3.0) if layer is Scale else layer())
+    (failure,) = tf_roundtrip.check(model, FEATURES, formats=make_format()).failures
+
+    text = script_for(failure, tmp_path)
+
+    assert [words for words in expected if words not in text] == []
+
+
+@pytest.mark.tf_requires(keras=">=3.8")
+def test_a_wrong_input_signature_is_in_the_script(tf_roundtrip, tmp_path):
+    format = SavedModel(input_signature=[tf.TensorSpec([None, 5])])
+    (failure,) = tf_roundtrip.check(mlp(), FEATURES, formats=format).failures
+
+    assert "input_signature=[tf.TensorSpec([None, 5], tf.float32)]" in script_for(failure, tmp_path)
+
+
+def test_a_signature_that_encloses_the_model_is_in_the_script(tf_roundtrip, tmp_path):
+    network, spec = mlp(), tf.TensorSpec([None, 4])
+
+    @tf.function(input_signature=[spec])
+    def serve(x):
+        return {"both": {"scores": network(x), "inputs": x}}
+
+    format = SavedModel(signatures=serve)
+    failures = tf_roundtrip.check(network, FEATURES, formats=format).failures
+
+    assert "make_serve(model)" in script_for(*failures, tmp_path)
+
+
+def test_options_that_no_script_can_hold_promise_none(tf_roundtrip):
+    model = mlp()
+    nested = tf.function(lambda x: {"both": {"scores": model(x), "inputs": x}})
+    format = SavedModel(signatures=nested.get_concrete_function(tf.TensorSpec([None, 4])))
+
+    (failure,) = tf_roundtrip.check(model, FEATURES, formats=format).failures
+
+    assert "script:" not in failure.message

@@ -11,7 +11,7 @@ from cases.support import KERAS_3, NATIVE, keras, registered
 from pytest_tfcompat import Diagnosis
 from pytest_tfcompat.formats import TFLite
 from pytest_tfcompat.subjects import objects
-from pytest_tfcompat.subjects.description import portable
+from pytest_tfcompat.subjects.description import values
 from tests.models import FEATURES, Scale, Shifted, around, mlp, scaled_model
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.15")
@@ -212,7 +212,7 @@ def test_a_diagnosis_is_made_as_in_earlier_releases():
     ids=lambda value: type(value).__name__,
 )
 def test_a_value_comes_back_as_it_was(value):
-    back = portable.restore(portable.of(value))
+    back = values.restore(values.keep(value))
 
     assert type(back) is type(value)
     np.testing.assert_equal(back, value)

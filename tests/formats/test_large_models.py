@@ -7,7 +7,7 @@ from pytest_tfcompat import compare
 from pytest_tfcompat.bundle.folder import Bundle
 from pytest_tfcompat.compare.tolerances import Tolerances
 from pytest_tfcompat.formats import frozen
-from pytest_tfcompat.pipeline import expect, request
+from pytest_tfcompat.pipeline import record, request
 from pytest_tfcompat.pipeline.prepare import prepared
 from pytest_tfcompat.subjects.kinds.adapt import adapt
 from tests.models import keras, mlp, statuses
@@ -20,7 +20,7 @@ def test_the_loss_of_any_one_weight_of_mobilenet_is_beyond_a_graphs_tolerance(tm
     initial, bundle, unseen = model.get_weights(), Bundle(tmp_path), []
 
     with prepared(adapt(model), None, nudged=True) as original:
-        expect.write_whole(original, request.parse(), bundle)
+        record.record(original, request.parse(), bundle)
         tolerances = Tolerances(exact=False, noise=bundle.manifest.noise)
         saved, serve = original.call(original.inputs), original.flattened().concrete
         for number, (weight, lost) in enumerate(zip(model.weights, initial)):

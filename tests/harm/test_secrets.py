@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from cases.support import NATIVE, registered
 from pytest_tfcompat.__main__ import main
-from pytest_tfcompat.bundle.evidence import Evidence, Layer, Value
+from pytest_tfcompat.bundle.description import Description, Layer, Value
 from pytest_tfcompat.checks import baseline
 from pytest_tfcompat.pipeline import request
 from tests.models import FEATURES, around, keras
@@ -176,10 +176,10 @@ def test_a_baseline_holds_neither_it_nor_a_digest_nor_a_builders_argument(tmp_pa
 
 def test_an_old_baseline_that_holds_it_does_not_show_it():
     held = {"mode": Value("str", "'sum'", "1"), "_token": Value("str", repr(SECRET), "2")}
-    layer = Layer("", "head", "Head", True, [], [], [], held, True, [], {}, {}, [])
+    layer = Layer("", "head", "Head", True, bases=[], attributes=held)
     layer.config = {"mode": held["mode"]}
 
-    Evidence(layers=[layer]).forget_private_strings()
+    Description(layers=[layer]).forget_private_strings()
 
     assert [value.text for value in layer.attributes.values()] == ["'sum'", "<withheld>"]
 

@@ -11,11 +11,11 @@ import tensorflow as tf
 import pytest_tfcompat
 from cases.support import NATIVE
 from pytest_tfcompat import Format, PluginWarning, UsageError
-from pytest_tfcompat.bundle.evidence import Evidence
-from pytest_tfcompat.bundle.manifest import Artifact, Manifest, StoredFormat
+from pytest_tfcompat.bundle.folder import Bundle
+from pytest_tfcompat.bundle.manifest import Artifact, StoredFormat
 from pytest_tfcompat.bundle.outcome import Outcome
-from pytest_tfcompat.explain import diagnosis
-from pytest_tfcompat.explain.diagnosis.catalogue import ENTRIES
+from pytest_tfcompat.explain.failure import Failure
+from pytest_tfcompat.explain.suspects import SUSPECTS
 from pytest_tfcompat.formats import H5, SavedModel, Weights
 from pytest_tfcompat.formats.table import FORMATS
 from tests.models import FEATURES, Affine, Subclassed, keras, mlp, scaled_model, statuses
@@ -141,16 +141,17 @@ def test_a_built_in_format_takes_its_folder_as_text(tf_roundtrip):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_no_rule_raises_or_answers_without_evidence(format):
+def test_no_suspect_raises_or_answers_without_a_description(format, tmp_path):
     stored = StoredFormat({"dict": []}, built_in=format)
     artifact = Artifact(format, 0, format, stored, converts=False, cpu_only=False)
     error = "TypeError: 'str' object is not callable\nValueError: Unknown layer: Scale"
 
     for stage in ("save", "load", "call", "compare", "resume"):
         outcome = Outcome("failed", stage, error=error)
-        failure = diagnosis.Failure(outcome, artifact, Manifest("cpu"), Evidence())
+        failure = Failure(outcome, artifact, Bundle(tmp_path))
 
-        assert [id for id, one in ENTRIES.items() if one.rule and list(one.rule(failure))] == []
+        assert [claim for kind in SUSPECTS for claim in kind.read_error(failure)] == []
+        assert [claim for kind in SUSPECTS for claim in kind.guess(failure)] == []
 
 
 class TwoInputs(tf.Module):
@@ -181,8 +182,8 @@ def test_a_layer_that_fits_in_no_model_costs_only_the_formats_that_need_one(tf_r
     assert statuses(report) == {NATIVE: "failed", "frozen": "passed"}
 
 
-def test_with_warnings_as_errors_a_broken_rule_still_hides_no_failure(tf_roundtrip, monkeypatch):
-    monkeypatch.setattr(diagnosis.Failure, "pairs", lambda self: 1 / 0)
+def test_with_warnings_as_errors_a_broken_suspect_still_hides_no_failure(tf_roundtrip, monkeypatch):
+    monkeypatch.setattr(Failure, "pairs", property(lambda self: 1 / 0))
 
     with warnings.catch_warnings(record=True) as shown:
         warnings.simplefilter("error", PluginWarning)

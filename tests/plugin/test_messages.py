@@ -10,9 +10,9 @@ import tensorflow as tf
 from cases.support import NATIVE
 from pytest_tfcompat import RoundTripError
 from pytest_tfcompat.__main__ import main
-from pytest_tfcompat.explain.diagnosis.failure import Failure
+from pytest_tfcompat.explain.failure import Failure
 from pytest_tfcompat.results import PluginWarning
-from pytest_tfcompat.subjects.description import evidence
+from pytest_tfcompat.subjects.description import describe, facts
 from tests.models import Shifted, mlp, scaled_model
 
 
@@ -71,9 +71,9 @@ def test_only_the_bundles_of_failed_checks_are_kept(tf_roundtrip, tmp_path_facto
 
 
 def test_a_diagnosis_that_breaks_leaves_the_failure_standing(tf_roundtrip, monkeypatch):
-    for method in ("pairs", "layer"):
-        monkeypatch.setattr(Failure, method, lambda *arguments: 1 / 0)
-    monkeypatch.setattr(evidence.structure, "describe", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(Failure, "pairs", property(lambda self: 1 / 0))
+    monkeypatch.setattr(Failure, "layer", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(facts, "fill_in", lambda *arguments: 1 / 0)
 
     with pytest.warns(PluginWarning, match="ZeroDivisionError"):
         (failure,) = tf_roundtrip.check(scaled_model(), formats=NATIVE).failures
@@ -82,8 +82,8 @@ def test_a_diagnosis_that_breaks_leaves_the_failure_standing(tf_roundtrip, monke
     assert "values differ" in failure.message
 
 
-def test_a_passing_check_gathers_no_evidence(tf_roundtrip, monkeypatch):
-    monkeypatch.setattr(evidence, "of_original", lambda *given: pytest.fail("diagnosis ran"))
+def test_a_passing_check_describes_no_model(tf_roundtrip, monkeypatch):
+    monkeypatch.setattr(describe, "describe", lambda *given: pytest.fail("diagnosis ran"))
 
     assert tf_roundtrip(mlp(), formats=NATIVE)
 

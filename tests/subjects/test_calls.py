@@ -179,3 +179,41 @@ def test_a_layer_that_returns_none_is_checked_and_diagnosed_like_any(tf_roundtri
     (failure,) = tf_roundtrip.check(MixesWithoutCache(3.0), call).failures
 
     assert "'gain'" in failure.message
+
+
+class TakesAnyName(tf.Module):
+    @tf.function
+    def shift(self, x, function, layer, call):
+        return x + function + layer + call
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 4])])
+    def __call__(self, x):
+        return self.shift(x, function=1.0, layer=2.0, call=3.0)
+
+
+def test_a_keyword_may_have_a_name_that_the_plugins_wrappers_use(tf_roundtrip):
+    assert tf_roundtrip(TakesAnyName(), FEATURES)
+
+
+@registered
+class Routes(keras.layers.Layer):
+    """Its config forgets `gain`."""
+
+    def __init__(self, gain=1.0, **kwargs):
+        super().__init__(**kwargs)
+        self.gain = gain
+
+    def call(self, x, part=0.0, call=0.0):
+        return x * self.gain + part + call
+
+    def get_config(self):
+        return {"name": self.name}
+
+
+def test_a_layer_that_takes_such_keywords_is_still_located(tf_roundtrip):
+    inputs = keras.Input((4,))
+    model = keras.Model(inputs, Routes(2.0, name="routes")(inputs, part=1.0, call=2.0))
+
+    (failure,) = tf_roundtrip.check(model, FEATURES, formats=NATIVE).failures
+
+    assert "first layer that differs: routes (Routes)" in failure.message

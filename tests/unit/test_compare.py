@@ -169,7 +169,7 @@ def test_top1_takes_either_class_of_scores_that_are_tied():
 
 def test_a_tie_excuses_only_the_answers_that_the_original_gave():
     answers = [np.array([3, 7]), np.array([4, 7])]
-    with_ties = Tolerances(exact=False, ties=ties.among(answers, GRAPH))
+    with_ties = Tolerances(exact=False, ties=ties.find_ties(answers, GRAPH))
 
     assert kinds(answers[0], np.array([4, 7]), with_ties) == []
     assert kinds(answers[0], np.array([5, 7]), with_ties) == ["values"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from pytest_tfcompat.bundle import records
-from pytest_tfcompat.bundle.evidence import Evidence
+from pytest_tfcompat.bundle.description import Description
 from pytest_tfcompat.bundle.manifest import Manifest, Needs
 from pytest_tfcompat.bundle.outcome import Outcome
 
@@ -36,7 +36,7 @@ def test_no_key_of_stored_evidence_is_lost(folder):
     stored = json.loads((folder / "evidence.json").read_text())
 
     assert stored["layers"]
-    assert holds(records.to_json(records.from_json(Evidence, stored)), stored)
+    assert holds(records.to_json(records.from_json(Description, stored)), stored)
 
 
 def test_the_stored_numbers_keep_their_meaning():
@@ -54,6 +54,6 @@ def test_data_of_another_shape_is_refused(data):
 )
 def test_a_layers_key_says_which_layers_hold_it(key, is_within):
     stored = json.loads((BUNDLES[0] / "evidence.json").read_text())
-    layer = records.from_json(Evidence, stored).layers[0]
+    layer = records.from_json(Description, stored).layers[0]
 
     assert replace(layer, key=key).is_within(replace(layer, key="/1")) == is_within

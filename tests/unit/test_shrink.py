@@ -5,7 +5,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_tfcompat.explain.diagnosis.shrink import fewest, first_to_fail, shortest_to_fail
+from pytest_tfcompat.explain.shrink import fewest, first_to_fail, shortest_to_fail
 
 ITEMS = list(range(40))
 subsets = st.sets(st.sampled_from(ITEMS), max_size=4)

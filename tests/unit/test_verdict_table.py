@@ -40,7 +40,7 @@ def test_a_kind_has_one_verdict_and_a_sentence_and_crosses_processes(kind):
     finding = sample(kind)
     sent = json.dumps(records.to_json(Outcome("passed", findings=[finding])))
 
-    assert sum(len(verdicts.having(verdict, [finding])) for verdict in Verdict) == 1
+    assert sum(len(verdicts.with_verdict(verdict, [finding])) for verdict in Verdict) == 1
     if isinstance(finding, differences.Difference):
         assert sentences.how_it_differs(finding, sentences.MATCH)
     else:
@@ -58,6 +58,6 @@ def test_all_that_is_not_a_failure_can_be_allowed_by_an_id():
 def test_an_outcome_fails_by_the_table_unless_the_id_is_allowed():
     lost, idle = sample(kinds.SettingLost), sample(kinds.IdleSettingLost)
 
-    assert Outcome.of([idle, lost]).failed
-    assert Outcome.of([idle]) == Outcome("passed", findings=[idle])
-    assert Outcome.of([idle, lost], allow=["setting-lost"]) == Outcome("passed")
+    assert Outcome.from_findings([idle, lost]).failed
+    assert Outcome.from_findings([idle]) == Outcome("passed", findings=[idle])
+    assert Outcome.from_findings([idle, lost], allow=["setting-lost"]) == Outcome("passed")

@@ -113,7 +113,7 @@ def test_scale():
 #: Each takes something away before the class is checked.
 BREAKS_THE_PLUGIN = """
 from pytest_tfcompat.subjects.inputs import variants
-variants.of = None
+variants.make_variants = None
 """
 HIDES_THE_EXTRA = """
 import importlib.util

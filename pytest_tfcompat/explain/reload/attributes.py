@@ -47,7 +47,7 @@ class SavedAttribute:
 
 def record(parts: Mapping[str, object]) -> tuple[list[SavedAttribute], list[Any]]:
     """Also returns the project's classes and functions that it has met."""
-    weights = set()
+    weights: set[int] = set()
     for part in filter(layers.is_layer, parts.values()):
         weights.update(Variable(weight).key for weight in layers.own_weights(part))
 
@@ -94,7 +94,9 @@ def _saved_attribute(key: str, held: paths.Held, weights: set[int]) -> SavedAttr
         return replace(saved, value=values.keep(held.value))
 
     variable = Variable(held.value)
-    if variable.is_seed or objects.is_a(held.owner, "Metric", "Optimizer", *internals.OPTIMIZER.names):
+    if variable.is_seed or objects.is_a(
+        held.owner, "Metric", "Optimizer", *internals.OPTIMIZER.names
+    ):
         return None
     is_weight = variable.key in weights
     if is_weight and not _may_be_made_late(saved, held.owner):

@@ -106,7 +106,7 @@ class FirstLoad:
 
     def known_arguments(self) -> list[str]:
         """Those whose original values are known, as `Class.name`."""
-        known = set()
+        known: set[str] = set()
         for object_class, instances in self.instances.items():
             for instance in instances:
                 known.update(f"{object_class.__name__}.{name}" for name in instance.arguments)
@@ -135,7 +135,7 @@ class FirstLoad:
         parts = walk.parts_by_key(subject.model)
         is_whole = len(parts) >= len(self.originals.layers)
         if not (is_whole and all(getattr(part, "built", True) for part in parts.values())):
-            before = Snapshot.of(subject)
+            before = Snapshot.take(subject)
             with blame.ignoring_model_errors():
                 subject.call(self.loader.loading.inputs)
             before.restore_contents()

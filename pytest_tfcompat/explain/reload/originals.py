@@ -73,7 +73,7 @@ class Originals:
 
 
 def write(original: Original, kinds: Iterable[type[LoadSuspect]], bundle: Bundle) -> None:
-    original.put_back()
+    original.restore()
     subject = original.subject
     parts = walk.parts_by_key(subject.model)
     saved_attributes, code = attributes.record(parts)
@@ -88,7 +88,9 @@ def write(original: Original, kinds: Iterable[type[LoadSuspect]], bundle: Bundle
 
 def _instances(model: LiveModel) -> dict[str, list[Instance]]:
     keys = walk.keys_by_id(model.parts)
-    configured = [part for part in model.subject.parts() if objects.is_a(part, *internals.CONFIGURED)]
+    configured = [
+        part for part in model.subject.parts() if objects.is_a(part, *internals.CONFIGURED)
+    ]
     by_class: dict[type, list[Instance]] = defaultdict(list)
     for source in [*model.subject.layers(), *configured]:
         is_only_a_graph = layers.is_model(source) and not blame.is_project_code(type(source))
@@ -136,5 +138,7 @@ def _arguments(source: object, config: dict[str, Any]) -> dict[str, Value]:
         if name in config and name not in given and name not in skipped:
             stored = config[name]
             is_object = isinstance(stored, dict) and stored.keys() >= {"class_name", "config"}
-            arguments[name] = values.describe_stored_object(stored) if is_object else values.keep(stored)
+            arguments[name] = (
+                values.describe_stored_object(stored) if is_object else values.keep(stored)
+            )
     return arguments

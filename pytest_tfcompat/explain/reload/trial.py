@@ -31,7 +31,7 @@ class Turn(enum.IntEnum):
 
 
 class Trial(contextlib.ExitStack):
-    """Use it in a `with` block. Put on its stack whatever undoes a change that outlives the model."""
+    """Use it in a `with` block. A change that outlives the model leaves its undo on this stack."""
 
     def __init__(self, first_load: FirstLoad) -> None:
         super().__init__()

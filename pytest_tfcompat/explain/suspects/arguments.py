@@ -57,8 +57,7 @@ CONFIG_KEYS_BECOME_STRINGS = Cause(
 SUBLAYER_NOT_DESERIALIZED = Cause(
     "sublayer-not-deserialized",
     summary=(
-        "A layer given to the constructor is stored as a dict, and nothing makes it a layer"
-        " again."
+        "A layer given to the constructor is stored as a dict, and nothing makes it a layer again."
     ),
     fix="write a from_config() that passes it through keras.layers.deserialize()",
 )
@@ -84,11 +83,13 @@ class Argument(ChangedValue):
     def find(cls, load: FirstLoad) -> Iterator[LoadSuspect]:
         """One for each argument of each class."""
         for object_class in load.classes_by_suspicion():
-            calls = [(made.original, made.passed) for made in load.constructions.get(object_class, ())]
+            calls = [
+                (made.original, made.passed) for made in load.constructions.get(object_class, ())
+            ]
             if load.loaded is None and not calls and blame.is_project_code(object_class):
                 # The load ended before it came to this class, so each argument is a suspect.
                 calls = [(original, {}) for original in load.instances[object_class]]
-            suspects = []
+            suspects: list[Argument] = []
             for original, passed in calls:
                 suspects += cls._in_one_call(object_class, original, passed)
             by_name: dict[str, Argument] = {}
@@ -133,7 +134,11 @@ class Argument(ChangedValue):
 
         def give(original: Instance, passed: dict[str, Any]) -> None:
             saved = original.arguments.get(name)
-            now = values.describe_value(passed[name]) if name in passed else _default(object_class, name)
+            now = (
+                values.describe_value(passed[name])
+                if name in passed
+                else _default(object_class, name)
+            )
             if saved is not None and saved.digest != now.digest:
                 if saved.can_be_restored:
                     passed[name] = values.restore(saved)
@@ -157,7 +162,10 @@ class Argument(ChangedValue):
             return _not_handed_on(self.owner, self.name, self.loaded.text != values.MISSING.text)
         if (self.saved.type, self.loaded.type) == ("array", "dict"):
             return _array_as_dict(self.owner, self.name)
-        if saved != loaded and saved.replace("(", "[").replace(",)", "]").replace(")", "]") == loaded:
+        if (
+            saved != loaded
+            and saved.replace("(", "[").replace(",)", "]").replace(")", "]") == loaded
+        ):
             return _tuple_as_list(self.owner, [self.name], is_nested=saved.count("(") > 1)
         if re.match(_INTEGER_KEYS, saved) and loaded.startswith("{'") and in_config == saved:
             return _keys_as_strings(self.owner, self.name)
@@ -211,8 +219,12 @@ class DroppedArgument(Suspect):
     def guess(cls, failure: Failure) -> Iterator[Claim]:
         for layer, names in [*_dropped_and_changed(failure), *_dropped_and_needed(failure)]:
             if {"inputs", "outputs"} <= set(names) and "Functional" in layer.bases:
-                other = f"the constructor of {layer.class_name} has other arguments than Functional's"
-                fix = "make the graph in the constructor, from plain arguments that are in the config"
+                other = (
+                    f"the constructor of {layer.class_name} has other arguments than Functional's"
+                )
+                fix = (
+                    "make the graph in the constructor, from plain arguments that are in the config"
+                )
                 yield CONFIG_DROPS_ARGUMENT.claim(f"{other}, so Keras stores no graph for it", fix)
             if names:
                 yield dropped(layer.class_name, names)
@@ -272,7 +284,9 @@ def _guess_sublayer_as_dict(failure: Failure) -> Iterator[Claim]:
     layers = [layer for layer in configured_layers(failure) if "from_config" not in layer.defines]
     layer = layer_named_by_error(failure, list(filter(given_sublayers, layers)))
     if layer and (is_called or is_hidden):
-        yield _not_deserialized(layer.class_name, given_sublayers(layer)[0], Value("Layer", "a layer"))
+        yield _not_deserialized(
+            layer.class_name, given_sublayers(layer)[0], Value("Layer", "a layer")
+        )
 
 
 def _guess_keys_as_strings(failure: Failure) -> Iterator[Claim]:
@@ -361,7 +375,9 @@ def _dropped_and_needed(failure: Failure) -> Iterator[tuple[Layer, list[str]]]:
     # A frozen layer gives the same error: see weights-swapped.
     is_all_trainable = all(layer.trainable for layer in failure.layers)
     has_other_shape = is_all_trainable and failure.says(WEIGHTS_DO_NOT_FIT)
-    has_other_count = failure.says(r"expected [1-9]\d* variables, but received|Layer count mismatch")
+    has_other_count = failure.says(
+        r"expected [1-9]\d* variables, but received|Layer count mismatch"
+    )
     for layer in failure.layers:
         names = failure.dropped_arguments(layer)
         if required:

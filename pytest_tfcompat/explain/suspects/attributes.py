@@ -107,8 +107,13 @@ class Attribute(HeldValue):
         change = self._change_in_words()
         if "compile" in self.set_in:
             sets = f"{self.owner}.compile() sets {self._short_name!r}"
-            return COMPILE_STATE_LOST.claim(f"{sets}, and loading does not call it with the same arguments")
-        if self.saved.type == self.loaded.type == "function" and self.saved.text in failure.custom_objects:
+            return COMPILE_STATE_LOST.claim(
+                f"{sets}, and loading does not call it with the same arguments"
+            )
+        if (
+            self.saved.type == self.loaded.type == "function"
+            and self.saved.text in failure.custom_objects
+        ):
             text = f"{change}: custom_objects has another function under that name"
             fix = "pass the function that the model was made with"
             return custom_objects.UNREGISTERED_OBJECT.claim(text, fix)
@@ -206,7 +211,11 @@ class Attribute(HeldValue):
         for name, saved, loaded in changes.in_attributes(*culprit):
             in_config = layer.configured(name.lstrip("_")).digest == saved.digest
             has_same_type = loaded is None or loaded.type in (saved.type, "NoneType")
-            if has_same_type and not in_config and not failure.is_cleared(f"{layer.class_name}.{name}"):
+            if (
+                has_same_type
+                and not in_config
+                and not failure.is_cleared(f"{layer.class_name}.{name}")
+            ):
                 guessed = cls(name, layer.class_name, saved=saved, loaded=loaded or values.MISSING)
                 yield guessed._in_no_file()
 
@@ -249,12 +258,18 @@ class OptimizerAttribute(_TriedOtherwise):
 
     @classmethod
     def find(cls, load: FirstLoad) -> Iterator[LoadSuspect]:
-        if load.loaded is None or not (load.failure.stage == "resume" or load.failure.lost_settings):
+        if load.loaded is None or not (
+            load.failure.stage == "resume" or load.failure.lost_settings
+        ):
             return
         for object_class, constructions in load.constructions.items():
             last = constructions[-1]
             for name, saved in last.original.attributes.items():
-                if saved.can_be_restored and last.made is not None and name not in last.attribute_names:
+                if (
+                    saved.can_be_restored
+                    and last.made is not None
+                    and name not in last.attribute_names
+                ):
                     yield cls(
                         f"optimizer.{name}",
                         object_class.__name__,
@@ -278,9 +293,13 @@ class OptimizerAttribute(_TriedOtherwise):
 
 
 def _stale_normalization(failure: Failure) -> Iterable[Claim]:
-    if not (failure.first_to_differ() and failure.cure_is_not_another_attribute("^(mean|variance)$")):
+    if not (
+        failure.first_to_differ() and failure.cure_is_not_another_attribute("^(mean|variance)$")
+    ):
         return
     for layer, twin in failure.likely_pairs():
         if "Normalization" in layer.bases and layer.weights and not changes.in_weights(layer, twin):
             problem = "computes with copies made before they were restored"
-            yield STALE_NORMALIZATION.claim(f"{layer} has the saved mean and variance, but {problem}")
+            yield STALE_NORMALIZATION.claim(
+                f"{layer} has the saved mean and variance, but {problem}"
+            )

@@ -78,7 +78,9 @@ class MisnamedKey(LoadSuspect):
             unknown = [key for key in surplus if key not in _INHERITED]
             if len(unknown) == len(missing) == 1:
                 reference = contents.refer(object_class)
-                yield cls(unknown[0], object_class.__name__, reference=reference, argument=missing[0])
+                yield cls(
+                    unknown[0], object_class.__name__, reference=reference, argument=missing[0]
+                )
 
     def put_back(self, trial: Trial) -> None:
         def rename(original: Instance, passed: dict[str, Any]) -> None:
@@ -92,7 +94,9 @@ class MisnamedKey(LoadSuspect):
 
     def explain(self, failure: Failure) -> Claim:
         returned = f"{self.owner}.get_config() returns {self.name!r}"
-        return CONFIG_KEY_NOT_ACCEPTED.claim(f"{returned}, and its constructor needs {self.argument!r}")
+        return CONFIG_KEY_NOT_ACCEPTED.claim(
+            f"{returned}, and its constructor needs {self.argument!r}"
+        )
 
 
 @dataclass(eq=False)
@@ -141,7 +145,9 @@ class SurplusKey(LoadSuspect):
         if self.name in _OF_BASE_CLASS.get(self.role, ()):
             text = f"{constructor} takes no **kwargs, and loading passes it {self.name!r}"
             return CONSTRUCTOR_WITHOUT_KWARGS.claim(text)
-        text = f"{self.owner}.get_config() returns {self.name!r}, which its constructor does not take"
+        text = (
+            f"{self.owner}.get_config() returns {self.name!r}, which its constructor does not take"
+        )
         fix = "let the constructor take that key, or remove it in get_config() or from_config()"
         is_misnamed = failure.is_cured_by(MisnamedKey.kind) or not failure.proof.cure
         return CONFIG_KEY_NOT_ACCEPTED.claim(text, None if is_misnamed else fix)
@@ -165,7 +171,7 @@ class SurplusKey(LoadSuspect):
                 layer = layer_named_by_error(failure, layers)
                 yield cls(key, layer.class_name if layer else "")
 
-        # Keys that another Keras version or a built-in parent has added are not the project's fault.
+        # A key that another Keras or a built-in parent has added is not the project's fault.
         key = _first_group(failure, *_REFUSED)
         if failure.same_keras and key not in (*_OF_BASE_CLASS["Layer"], "batch_input_shape"):
             layers = _not_taking(failure, key, defines="get_config")

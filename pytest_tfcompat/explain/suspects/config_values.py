@@ -48,7 +48,7 @@ _LIBRARIES = ("tensorflow.", "tf.", "keras.", "tf_keras.", "numpy.")
 
 @dataclass(eq=False)
 class ConfigValue(SaveSuspect):
-    """A value in a config that is no plain data; or, without a `name`, a `get_config()` that raises."""
+    """A value in a config that is no plain data; without a `name`, a `get_config()` that raises."""
 
     kind = "config-value"
 
@@ -156,16 +156,22 @@ class ConfigValue(SaveSuspect):
 
     @classmethod
     def reasons(cls, failure: Failure) -> Iterator[Claim]:
-        if not (failure.saved_by_keras_3 and failure.says("cannot pickle 'module' object", "save", "h5")):
+        if not (
+            failure.saved_by_keras_3 and failure.says("cannot pickle 'module' object", "save", "h5")
+        ):
             return
         cure = next(iter(failure.cured_by(ConfigValue)), None)
         for layer in failure.layers:
             # The description lacks private attributes, where Keras 3.3 keeps some arguments.
             is_cured = cure and cure.layer == layer.key and cure.type_name == "TrackedList"
             for key, value in layer.known_config.items():
-                is_tracked = value.type == "list" and (is_cured or layer.attribute(key).type == "list")
+                is_tracked = value.type == "list" and (
+                    is_cured or layer.attribute(key).type == "list"
+                )
                 if is_tracked and (cure is None or cure.name == key):
-                    yield TRACKED_LIST_IN_H5.claim(f"the config of {layer} holds the tracked list {key!r}")
+                    yield TRACKED_LIST_IN_H5.claim(
+                        f"the config of {layer} holds the tracked list {key!r}"
+                    )
 
 
 def without_get_config(class_name: str, role: str = "") -> Claim:
@@ -179,7 +185,9 @@ def _lacking_get_config(failure: Failure) -> Iterator[Claim]:
         return
     schedule = failure.says(r"Learning rate schedule (?:'(\w+)' )?must override")
     if schedule:
-        yield without_get_config(schedule[1] or "the schedule", "sets the optimizer's learning rate")
+        yield without_get_config(
+            schedule[1] or "the schedule", "sets the optimizer's learning rate"
+        )
     lacking = set()
     for layer in failure.layers:
         if layer.custom and layer.arguments and "get_config" not in layer.defines:
@@ -200,7 +208,9 @@ def _first_type_that_is_not_json(value: Any) -> str | None:
     return None
 
 
-def _get_config_without(keys: list[str], source_class: Any) -> Callable[[object], dict[str, object]]:
+def _get_config_without(
+    keys: list[str], source_class: Any
+) -> Callable[[object], dict[str, object]]:
     """The empty key stands for the whole config."""
     get_config = source_class.get_config
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from unittest import mock
 from typing import Dict, Iterable, Iterator, List
+from unittest import mock
 
 from ... import versions
 from ...bundle import references
@@ -49,8 +49,7 @@ NAME_SHADOWS_BUILTIN = Cause(
 REVIVED_LAYER_STOPS_MASK = Cause(
     "revived-layer-stops-mask",
     summary=(
-        "A layer that Keras 2 revives from a SavedModel without its class does not support"
-        " masking."
+        "A layer that Keras 2 revives from a SavedModel without its class does not support masking."
     ),
     fix="pass the class to load_model in custom_objects, or register it",
 )
@@ -137,7 +136,9 @@ class UnknownName(LoadSuspect):
     def explain(self, failure: Failure) -> Claim:
         if self.taken_for:
             text = f"when loading, the name {self.name} stands for {self.taken_for}"
-            fix = "map each name to its own class or function, in custom_objects and in the registry"
+            fix = (
+                "map each name to its own class or function, in custom_objects and in the registry"
+            )
             return UNREGISTERED_OBJECT.claim(text, fix)
         if self.registered_as:
             registered = f"{self.name} is registered as {self.registered_as[-1]!r}"
@@ -196,7 +197,9 @@ class LostClass(LoadSuspect):
         if "Model" not in root.bases or root.class_name == type(model).__name__:
             return
         for reference, (name, *_) in load.recorded(UnknownName).items():
-            if name == root.class_name and isinstance(model, contents.resolve(reference).__mro__[1:-1]):
+            if name == root.class_name and isinstance(
+                model, contents.resolve(reference).__mro__[1:-1]
+            ):
                 yield cls(owner=name, reference=reference, loads_as=type(model).__name__)
 
     def put_back(self, trial: Trial) -> None:
@@ -237,7 +240,9 @@ def name_not_found(failure: Failure) -> str | None:
 
 
 def revived_without_mask(failure: Failure) -> Iterator[Claim]:
-    if not failure.at("compare", "keras_saved_model") or failure.is_cleared("custom-object", "attribute"):
+    if not failure.at("compare", "keras_saved_model") or failure.is_cleared(
+        "custom-object", "attribute"
+    ):
         return
     for layer, twin in failure.pairs:
         is_revived = any(base.startswith("Revived") for base in twin.bases)
@@ -260,11 +265,11 @@ def _why_not_found(failure: Failure) -> Iterator[Claim]:
     if name is None:
         return
     is_registered = _is_among(name, loaded.registered)
-    if loaded.registered is not None and not is_registered:
-        if _is_among(name, failure.original.registered):
-            problem = "importing its module does not register it"
-            text = f"{name} is registered in the process that saved, but {problem}"
-            yield REGISTERED_AT_RUN_TIME.claim(text)
+    was_registered = _is_among(name, failure.original.registered)
+    if was_registered and loaded.registered is not None and not is_registered:
+        problem = "importing its module does not register it"
+        text = f"{name} is registered in the process that saved, but {problem}"
+        yield REGISTERED_AT_RUN_TIME.claim(text)
 
     of_that_class = [layer for layer in failure.layers if layer.class_name == name]
     # Keras also fails to find names of its own, across versions and in legacy files.
@@ -278,16 +283,20 @@ def _why_not_found(failure: Failure) -> Iterator[Claim]:
 
 
 def _operators_in_h5(failure: Failure) -> Iterator[Claim]:
-    if not (failure.format == "h5" and failure.saved_by_keras_3 and failure.layers_of("Functional")):
+    if not (
+        failure.format == "h5" and failure.saved_by_keras_3 and failure.layers_of("Functional")
+    ):
         return
     effect = "outside any layer, and H5 cannot load that"
     # In a functional model, an unknown name that is none of its layers must be an operation.
     unknown = failure.says(_UNKNOWN_LAYER, "load")
-    if unknown and ">" not in unknown[1]:
-        if all(layer.class_name != unknown[1] for layer in failure.layers):
-            yield OPERATOR_IN_H5.claim(f"the model applies {unknown[1]} {effect}")
+    classes = {layer.class_name for layer in failure.layers}
+    if unknown and ">" not in unknown[1] and unknown[1] not in classes:
+        yield OPERATOR_IN_H5.claim(f"the model applies {unknown[1]} {effect}")
     # `x + 3.0` is recorded as Add, and so is loaded as the layer of that name.
-    number = failure.says(r"should be passed as a keyword argument: (\S+) \(of type <class '(int|float)")
+    number = failure.says(
+        r"should be passed as a keyword argument: (\S+) \(of type <class '(int|float)"
+    )
     if number:
         yield OPERATOR_IN_H5.claim(f"the model computes with {number[1]} {effect}")
 
@@ -300,7 +309,9 @@ def _subclassed_model_in_h5(failure: Failure) -> Iterator[Claim]:
         text = f"{root.class_name} is a subclassed model, which Keras 2 does not write to H5"
         yield SUBCLASSED_MODEL_IN_H5.claim(text)
     unknown = failure.says(_UNKNOWN_LAYER, "load")
-    has_package = any(name.endswith(f">{root.class_name}") for name in failure.loaded.registered or ())
+    has_package = any(
+        name.endswith(f">{root.class_name}") for name in failure.loaded.registered or ()
+    )
     if "Model" in root.bases and unknown and unknown[1] == root.class_name and has_package:
         lost = "the package that it is registered under"
         text = f"H5 stores the subclassed model as {root.class_name!r}, without {lost}"

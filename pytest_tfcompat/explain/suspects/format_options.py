@@ -51,7 +51,9 @@ class FormatOption(SaveSuspect):
         for option in _other_options(lab):
             # Quantisation is a kind of its own, since only it can be answered with a tolerance.
             if (option.name == _QUANTIZE) == (cls.kind == _QUANTIZE):
-                yield cls(option.name, type(lab.format).__name__, given=option.given, tried=option.tried)
+                yield cls(
+                    option.name, type(lab.format).__name__, given=option.given, tried=option.tried
+                )
 
     def ends_failure(self, lab: Lab) -> bool:
         (option,) = [option for option in _other_options(lab) if option.name == self.name]

@@ -142,7 +142,9 @@ class Global(ChangedValue):
 def changed_global(title: str, suspect: ChangedValue, fix: str | None = None) -> Claim:
     saved, loaded = suspect.saved.text, suspect.loaded.text
     now = "another" if loaded == saved else loaded
-    return GLOBAL_NOT_SAVED.claim(f"{title} was {saved} when saving, and is {now} when loading", fix)
+    return GLOBAL_NOT_SAVED.claim(
+        f"{title} was {saved} when saving, and is {now} when loading", fix
+    )
 
 
 def _is_importable_project_code(code: Any) -> bool:

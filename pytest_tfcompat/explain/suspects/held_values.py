@@ -84,8 +84,14 @@ class MissingAtOnce(HeldValue):
             suspects: dict[tuple[str, str], MissingAtOnce] = {}
             for construction in constructions:
                 for inner_key, part in construction.parts.items():
-                    for index, saved in by_layer.get(f"{construction.original.layer}{inner_key}", ()):
-                        now = cls.value_at_once(saved, part) if saved.owner == part.class_name else None
+                    for index, saved in by_layer.get(
+                        f"{construction.original.layer}{inner_key}", ()
+                    ):
+                        now = (
+                            cls.value_at_once(saved, part)
+                            if saved.owner == part.class_name
+                            else None
+                        )
                         if now is not None and (inner_key, saved.label) not in suspects:
                             reference = contents.refer(object_class)
                             suspects[inner_key, saved.label] = cls.of_attribute(

@@ -52,8 +52,7 @@ KERAS_3_MERGED_MASK = Cause(
 KERAS_3_KEEPS_MASK = Cause(
     "keras-3-keeps-mask",
     summary=(
-        "Normalization and Identity drop their input's mask in Keras 2, and hand it on in Keras"
-        " 3."
+        "Normalization and Identity drop their input's mask in Keras 2, and hand it on in Keras 3."
     ),
     fix="in Keras 3, follow that layer with Lambda(lambda x: x + 0), which drops the mask",
 )
@@ -202,14 +201,18 @@ def _returns_its_input(case: _Case) -> bool:
 
 def _differs_only_in_dtype(case: _Case) -> bool:
     layer = case.layer
-    old, new = ([sample.values for sample in call.output] for call in (layer.old_call, layer.new_call))
+    old, new = (
+        [sample.values for sample in call.output] for call in (layer.old_call, layer.new_call)
+    )
     return layer.dtypes[0] != layer.dtypes[1] and old == new
 
 
 def _normalises_tiny_values(case: _Case) -> bool:
     if case.layer.is_a("Dot") and not case.layer.has("normalize", "True"):
         return False
-    return any(0 < abs(value) < 1e-6 for sample in case.layer.old_call.data for value in sample.values)
+    return any(
+        0 < abs(value) < 1e-6 for sample in case.layer.old_call.data for value in sample.values
+    )
 
 
 def _has_no_other_reason(case: _Case) -> bool:
@@ -320,7 +323,8 @@ _ROWS = [
         KERAS_3_DIFFERS,
         ("Layer",),
         _has_no_other_reason,
-        "{owner} has the same weights, settings and inputs in Keras 2 and Keras 3, and other outputs",
+        "{owner} has the same weights, settings and inputs in Keras 2 and Keras 3, and other"
+        " outputs",
     ),
 ]
 

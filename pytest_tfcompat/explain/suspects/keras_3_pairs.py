@@ -53,7 +53,9 @@ class BothVersions(NamedTuple):
     @property
     def dtypes(self) -> list[str]:
         """Of the first output, in Keras 2 and in Keras 3."""
-        return [call.output[0].dtype if call.output else "" for call in (self.old_call, self.new_call)]
+        return [
+            call.output[0].dtype if call.output else "" for call in (self.old_call, self.new_call)
+        ]
 
     @property
     def has_same_types(self) -> bool:
@@ -140,7 +142,9 @@ class Upgrade:
             if layer.old.custom or layer.is_a(*OPAQUE):
                 continue
             old_value, new_value = layer.setting("mask_value")
-            has_same_mask = _makes_mask(layer.old) == _makes_mask(layer.new) and old_value == new_value
+            has_same_mask = (
+                _makes_mask(layer.old) == _makes_mask(layer.new) and old_value == new_value
+            )
             if not has_same_mask or layer.old_call.options != layer.new_call.options:
                 return False
         return True

@@ -21,8 +21,7 @@ from .globals import changed_global
 GLOBAL_DTYPE_POLICY = Cause(
     "global-dtype-policy",
     summary=(
-        "A sublayer takes its dtype policy from the global one, which a new process does not"
-        " share."
+        "A sublayer takes its dtype policy from the global one, which a new process does not share."
     ),
     fix="pass dtype=self.dtype_policy to the sublayers that the layer creates",
 )
@@ -95,12 +94,16 @@ def sublayers_on_global_policy(failure: Failure) -> Iterator[Claim]:
 
     def claim(layer: Layer) -> Claim:
         effect = f"got {layer.policy} from the global policy, and is float32 after loading"
-        return GLOBAL_DTYPE_POLICY.claim(f"{layer}, made by {makers[layer.key].class_name}, {effect}")
+        return GLOBAL_DTYPE_POLICY.claim(
+            f"{layer}, made by {makers[layer.key].class_name}, {effect}"
+        )
 
     for layer, twin in failure.pairs:
         if layer.key in makers and twin.policy == "float32" and not changes.in_weights(layer, twin):
             yield claim(layer)
-    names_other_dtype = failure.facts.holds_config and failure.says(r"half|float16|double|float64", "load")
+    names_other_dtype = failure.facts.holds_config and failure.says(
+        r"half|float16|double|float64", "load"
+    )
     if names_other_dtype and failure.says(r"float32|float tensor|\bfloat\b"):
         for layer in failure.layers:
             maker = makers.get(layer.key)

@@ -41,8 +41,7 @@ PYTHON_CALLBACK = Cause(
 TABLE_NOT_INITIALISED = Cause(
     "table-not-initialised",
     summary=(
-        "A session restores the variables, and fills a lookup table only if it is told by which"
-        " op."
+        "A session restores the variables, and fills a lookup table only if it is told by which op."
     ),
     fix="save with main_op=tf.compat.v1.tables_initializer(), or run that op after loading",
 )
@@ -280,7 +279,9 @@ _ROWS = [
         r"TensorListReserve' op requires element_shape to be static",
         "{layer} loops over a tensor list whose elements have no fixed shape",
         formats=("tflite",),
-        layer=lambda layer, match: "RNN" in layer.bases and layer.attribute("unroll").text != "True",
+        layer=lambda layer, match: (
+            "RNN" in layer.bases and layer.attribute("unroll").text != "True"
+        ),
         proved=_cured_by("option"),
     ),
     Row(
@@ -337,7 +338,9 @@ _ROWS = [
     _untraceable(
         "len is not well defined", "takes len() of a tensor", "use len(x.shape), or tf.shape(x)[0]"
     ),
-    _untraceable(r"as a Python `?bool", "branches on a tensor in Python", "use tf.where or tf.cond"),
+    _untraceable(
+        r"as a Python `?bool", "branches on a tensor in Python", "use tf.where or tf.cond"
+    ),
     _untraceable(
         r"[Ii]terating over", "loops over a tensor in Python", "use tf.map_fn or tf.while_loop"
     ),

@@ -44,16 +44,24 @@ def _objects_in_calls(failure: Failure) -> Iterator[Claim]:
         for type_name in (layer.call and layer.call.objects) or ():
             if failure.says(rf"(?i)serializ.*\b{type_name}\b"):
                 argument = f"an argument of type {type_name}"
-                yield OBJECT_IN_CALL.claim(f"{layer} is called with {argument}, which no config can hold")
+                yield OBJECT_IN_CALL.claim(
+                    f"{layer} is called with {argument}, which no config can hold"
+                )
 
 
 def _other_nesting(layer: Layer, before: str | None, now: str | None) -> Iterator[Claim]:
     if before != now:
-        change = f"was called on a {before or 'tensor'}, and loading calls it on a {now or 'tensor'}"
-        yield CALL_CHANGED.claim(f"{layer} {change}", "call it on a tensor, or on a list of two or more")
+        change = (
+            f"was called on a {before or 'tensor'}, and loading calls it on a {now or 'tensor'}"
+        )
+        yield CALL_CHANGED.claim(
+            f"{layer} {change}", "call it on a tensor, or on a list of two or more"
+        )
 
 
-def _while_loading(failure: Failure, layer: Layer, call: LayerCall, now: LoadError) -> Iterator[Claim]:
+def _while_loading(
+    failure: Failure, layer: Layer, call: LayerCall, now: LoadError
+) -> Iterator[Claim]:
     def claim(arguments: str, fix: str) -> Claim:
         return CALL_CHANGED.claim(f"loading calls {layer} with {arguments}", fix)
 
@@ -62,20 +70,28 @@ def _while_loading(failure: Failure, layer: Layer, call: LayerCall, now: LoadErr
     if len(before) == len(now.dtypes):
         yield from _other_nesting(layer, call.nesting, now.nesting)
     if len(given) < len(before) and now.has_number:
-        fix = "make the constant inside a layer, since a config keeps neither its dtype nor its type"
+        fix = (
+            "make the constant inside a layer, since a config keeps neither its dtype nor its type"
+        )
         yield claim("plain numbers where it got a constant tensor", fix)
     if len(given) != len(before):
         parent = failure.parent(layer)
         if parent and "Sequential" in parent.bases:
             fix = "use the functional API, and in a layer override call(), not __call__()"
         else:
-            fix = "write an operator as a function or a layer, with its tensors as positional arguments"
+            fix = (
+                "write an operator as a function or a layer, with its tensors as positional"
+                " arguments"
+            )
         yield claim(f"{len(given)} of the {len(before)} tensors that it got", fix)
 
     for sample, (dtype, shape) in zip(before, given):
         are_floats = "float" in dtype and "float" in sample.dtype
         if dtype != sample.dtype and not are_floats:
-            fix = f"cast it to {sample.dtype} inside a layer: a config does not hold a constant's dtype"
+            fix = (
+                f"cast it to {sample.dtype} inside a layer: a config does not hold a"
+                " constant's dtype"
+            )
             yield claim(f"{dtype} where it got {sample.dtype}", fix)
         if shape is None:
             continue
@@ -103,9 +119,13 @@ def _after_loading(failure: Failure) -> Iterator[Claim]:
     yield from _other_nesting(layer, before.nesting, now.nesting)
     if before.options != now.options:
         options = f"with {before.options or 'no options'}, and loads with {now.options or 'none'}"
-        yield CALL_CHANGED.claim(f"{layer} was called {options}", "make the option a constructor argument")
+        yield CALL_CHANGED.claim(
+            f"{layer} was called {options}", "make the option a constructor argument"
+        )
     if len(before.masks) != len(now.masks):
         text = f"{layer} gets {'no' if before.masks else 'a'} mask after loading"
         yield CALL_CHANGED.claim(text, "compute the mask in a layer, and pass it as an input")
     if not changes.are_close(before.data, now.data):
-        yield CALL_CHANGED.claim(f"the loaded model gives {layer} other tensors, or in another order")
+        yield CALL_CHANGED.claim(
+            f"the loaded model gives {layer} other tensors, or in another order"
+        )

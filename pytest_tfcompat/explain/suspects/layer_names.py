@@ -48,5 +48,8 @@ class LayerName(LoadSuspect):
     def explain(self, failure: Failure) -> Claim:
         layer = failure.layer(self.layer)
         text = f"weights are read by layer name, and {layer} is now {self.new_name!r}"
-        fix = "give each layer a name=, since Keras numbers the others by what the process built before"
+        fix = (
+            "give each layer a name=, since Keras numbers the others by what the process"
+            " built before"
+        )
         return WEIGHT_NOT_RESTORED.claim(text, fix)

@@ -49,7 +49,11 @@ class LoadOption(LoadSuspect):
 
     @classmethod
     def find(cls, load: FirstLoad) -> Iterator[LoadSuspect]:
-        if load.loaded is not None or load.loader.format.name not in ("keras", "h5", "keras_saved_model"):
+        if load.loaded is not None or load.loader.format.name not in (
+            "keras",
+            "h5",
+            "keras_saved_model",
+        ):
             return
         parameters = inspect.signature(load.loader.loading.keras.models.load_model).parameters
         for option in ("safe_mode", "compile"):
@@ -95,11 +99,16 @@ class LoadOption(LoadSuspect):
         if self.is_mistaken:
             compiled = f"the {self.role} {self.owner} that it was compiled with"
             fix = "pass a Loss only as a loss, and a Metric only as a metric"
-            return COMPILE_CONFIG_NOT_LOADED.claim(f"{compiled} loads as another class of that name", fix)
+            return COMPILE_CONFIG_NOT_LOADED.claim(
+                f"{compiled} loads as another class of that name", fix
+            )
         if self.owner:
             text = f"the layers load, and {self.owner}, which it was compiled with, does not"
         else:
-            text = "the layers load, and the loss, metrics or optimizer that it was compiled with do not"
+            text = (
+                "the layers load, and the loss, metrics or optimizer that it was compiled"
+                " with do not"
+            )
         return COMPILE_CONFIG_NOT_LOADED.claim(text)
 
     @classmethod
@@ -107,7 +116,9 @@ class LoadOption(LoadSuspect):
         is_proved, lambdas = failure.is_cured_by(cls.kind), failure.layers_of("Lambda")
         if failure.says(r"[Ll]ambda.*(safe_mode|unsafe)|bad marshal data", "load"):
             yield _refused_lambda(failure, is_proved)
-        lacks_name = failure.facts.holds_config and failure.says(r"NameError|name '\w+' is not defined")
+        lacks_name = failure.facts.holds_config and failure.says(
+            r"NameError|name '\w+' is not defined"
+        )
         if lambdas and lacks_name and not failure.outcome.raised_in:
             text = f"{lambdas[0]} stores a lambda's bytecode without the globals that it uses"
             yield LAMBDA_IN_CONFIG.claim(text, proved=is_proved)

@@ -19,8 +19,7 @@ from .weights import WEIGHT_NOT_RESTORED, LostWeights
 OTHER_RUNTIME = Cause(
     "other-runtime",
     summary=(
-        "The file passes where it was saved, and fails in another TensorFlow or on another"
-        " device."
+        "The file passes where it was saved, and fails in another TensorFlow or on another device."
     ),
     fix="save it with the version and on the device that will load it",
     may_be_rounding=True,

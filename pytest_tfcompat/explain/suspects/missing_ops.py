@@ -38,7 +38,9 @@ class TFLiteOp(Suspect):
             is_proved = failure.is_cured_by(FormatOption.kind)
             yield TFLITE_MISSING_OP.claim(text, _way_around(ops, failure), is_proved)
         if failure.format == "tflite" and failure.outcome.differs_only_by(ClampedInfinity):
-            text = "only the infinite values differ: the converter made them the largest finite float"
+            text = (
+                "only the infinite values differ: the converter made them the largest finite float"
+            )
             yield TFLITE_CLAMPS_INFINITY.claim(text)
 
 
@@ -50,7 +52,9 @@ class ONNXOp(Suspect):
         op = failure.says(r"No Op registered for (\w+)", None, "onnx")
         if op and op[1].endswith("PartitionedCall"):
             text = f"{failure.place} calls a tf.function that is not inlined, as with jit_compile"
-            fix = "leave jit_compile out; a Conv with groups has it, so use DepthwiseConv or split it"
+            fix = (
+                "leave jit_compile out; a Conv with groups has it, so use DepthwiseConv or split it"
+            )
             yield ONNX_MISSING_OP.claim(text, fix, is_proved)
         elif op and options:
             yield ONNX_MISSING_OP.claim(f"this opset has no op {op[1]}", options[0], is_proved)

@@ -132,7 +132,9 @@ class OptimizerState(LoadSuspect):
             state = _state(optimizer, model.subject)
             lists_slots = len(state) < 2 or _lists_slots(optimizer)
             class_name = type(optimizer).__name__
-            saved.append(_SavedOptimizer(attribute.layer, attribute.path, class_name, state, lists_slots))
+            saved.append(
+                _SavedOptimizer(attribute.layer, attribute.path, class_name, state, lists_slots)
+            )
         return saved
 
     @classmethod
@@ -140,7 +142,9 @@ class OptimizerState(LoadSuspect):
         loaded, saved = load.loaded, load.recorded(cls)
         if loaded is None or not _resumes(load):
             return
-        lost = [index for index, optimizer in enumerate(saved) if _differing(optimizer, loaded) != []]
+        lost = [
+            index for index, optimizer in enumerate(saved) if _differing(optimizer, loaded) != []
+        ]
         if not lost:
             return
         first = saved[lost[0]]
@@ -171,7 +175,7 @@ class OptimizerState(LoadSuspect):
 
         def copy_state(loaded: Loaded) -> None:
             # Only a step shows which weights each optimizer is for, and makes its variables.
-            before = Snapshot.of(loaded.subject)
+            before = Snapshot.take(loaded.subject)
             training.train_once(loaded.subject.model, resuming.stored_batch(trial.loader.bundle))
             before.restore_contents()
             for saved in lost:
@@ -192,7 +196,9 @@ class OptimizerState(LoadSuspect):
         optimizer = f"the optimizer {self.owner}" if self.owner else "an optimizer"
         fix = _way_to_keep_state(failure, self.owner)
         if self.lost_variable:
-            text = f"{optimizer} keeps its step count, and loses its variable {self.lost_variable!r}"
+            text = (
+                f"{optimizer} keeps its step count, and loses its variable {self.lost_variable!r}"
+            )
             fix = "make that variable with add_variable() in build()"
         elif self.in_file is False and not self.lists_slots and failure.format == "h5":
             text = f"{optimizer} does not list its slots, so the file leaves them out"
@@ -200,10 +206,15 @@ class OptimizerState(LoadSuspect):
         elif self.in_file is False:
             text = f"saving writes the weights, and not the slots of {optimizer}"
             if failure.is_own_format:
-                fix = "save and restore its variables too, as with tf.train.Checkpoint(optimizer=...)"
+                fix = (
+                    "save and restore its variables too, as with tf.train.Checkpoint(optimizer=...)"
+                )
         elif self.was_compiled_late:
             text = "the model is compiled after its weights are read, so it gets a new optimizer"
-            fix = "compile it and build its optimizer before reading; or save and load the whole model"
+            fix = (
+                "compile it and build its optimizer before reading; or save and load the"
+                " whole model"
+            )
         elif self.in_file:
             text = f"the slots of {optimizer} are in the file, and loading leaves them out"
         else:
@@ -212,8 +223,12 @@ class OptimizerState(LoadSuspect):
 
     @classmethod
     def reasons(cls, failure: Failure) -> Iterator[Claim]:
-        if failure.at("resume", "keras_saved_model") and failure.outcome.differs_in(Quantity.STEP_COUNT):
-            yield OPTIMIZER_NOT_REVIVED.claim("load_model made the optimizer anew, without its state")
+        if failure.at("resume", "keras_saved_model") and failure.outcome.differs_in(
+            Quantity.STEP_COUNT
+        ):
+            yield OPTIMIZER_NOT_REVIVED.claim(
+                "load_model made the optimizer anew, without its state"
+            )
 
     @classmethod
     def guess(cls, failure: Failure) -> Iterator[Claim]:
@@ -253,9 +268,15 @@ def _frozen_after_compiling(failure: Failure) -> Iterator[Claim]:
         return
     for layer in failure.layers:
         of_layer = rf"(.*[/_])?{re.escape(layer.name)}[/_][a-z]"
-        if layer.weights and not layer.trainable and any(re.match(of_layer, name) for name in slots):
+        if (
+            layer.weights
+            and not layer.trainable
+            and any(re.match(of_layer, name) for name in slots)
+        ):
             frozen = f"{layer} was frozen after the optimizer was built for it"
-            text = f"{frozen}, so the loaded optimizer has fewer variables, and takes no saved state"
+            text = (
+                f"{frozen}, so the loaded optimizer has fewer variables, and takes no saved state"
+            )
             yield OPTIMIZER_STATE_LOST.claim(text, "compile again after changing `trainable`")
 
 

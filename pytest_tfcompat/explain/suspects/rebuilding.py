@@ -94,7 +94,9 @@ def _with_another_graph(failure: Failure) -> Iterator[Claim]:
     if failure.loaded.by_process and "Functional" in layer.bases and has_its_weights:
         uses = f"the builder uses {failure.loaded.by_process[0]}, which differs by process"
         fix = "build it the same in every process, as with sorted(set(...))"
-        yield REBUILT_DIFFERENTLY.claim(f"{uses}, and so connects the layers of {layer} otherwise", fix)
+        yield REBUILT_DIFFERENTLY.claim(
+            f"{uses}, and so connects the layers of {layer} otherwise", fix
+        )
 
 
 def _how_it_misfits(failure: Failure, rebuilt: RebuiltLayer) -> Iterator[Claim]:
@@ -129,7 +131,10 @@ def _changed_after_making(failure: Failure, layer: Layer) -> Iterator[Claim]:
         done.append("given LoRA")
     if done:
         maker = makers[0]
-        text = f"{layer} was {' and '.join(done)} after {maker} made it, and {maker} makes it plain again"
+        text = (
+            f"{layer} was {' and '.join(done)} after {maker} made it, and {maker} makes it"
+            " plain again"
+        )
         fix = f"let the config of {maker} say so; or do the same to a new model, and load_weights()"
         yield REBUILT_DIFFERENTLY.claim(text, fix)
 

@@ -25,8 +25,7 @@ TFLITE_KEEPS_STATE = Cause(
 RUNTIME_OPTIMISATION = Cause(
     "runtime-optimisation",
     summary=(
-        "The file is right, and an optimisation of the runtime's changes its results or breaks"
-        " it."
+        "The file is right, and an optimisation of the runtime's changes its results or breaks it."
     ),
     fix="switch the optimisation off, or compute the same with other ops",
     may_be_rounding=True,
@@ -64,7 +63,11 @@ class InterpreterState(SaveSuspect):
 
     @classmethod
     def reasons(cls, failure: Failure) -> Iterator[Claim]:
-        if failure.at("compare", "tflite") and failure.call == SECOND and not failure.original.state:
+        if (
+            failure.at("compare", "tflite")
+            and failure.call == SECOND
+            and not failure.original.state
+        ):
             for layer in failure.layers_of("RNN"):
                 yield _keeps_state(layer.class_name)
 
@@ -135,7 +138,9 @@ class OneDNN(SaveSuspect):
 
 def _keeps_state(part: str) -> Claim:
     symptom = "the first call agrees and the second does not"
-    return TFLITE_KEEPS_STATE.claim(f"{symptom}: once converted, {part} keeps its state between calls")
+    return TFLITE_KEEPS_STATE.claim(
+        f"{symptom}: once converted, {part} keeps its state between calls"
+    )
 
 
 def _broken_by(optimiser: str, switch_off: str, failure: Failure) -> Claim:

@@ -68,5 +68,8 @@ class SharedLayer(LoadSuspect):
 
     def explain(self, failure: Failure) -> Claim:
         text = f"{failure.layer(self.layer)} is used in several places, and each loads its own copy"
-        fix = "call it only directly in one model: not also inside a wrapper, a layer or another model"
+        fix = (
+            "call it only directly in one model: not also inside a wrapper, a layer or"
+            " another model"
+        )
         return WEIGHTS_UNTIED.claim(text, fix)

@@ -48,9 +48,9 @@ class Signature(SaveSuspect):
         is_plain = isinstance(format, SavedModel) and format._is_built_in and not format._given()
         is_exported = layers.is_model(subject.model) and versions.is_keras_3(subject.model)
         is_called_plainly = not (subject.method or is_call(lab.original.inputs))
-        if lab.failure.error and is_plain and is_exported and is_called_plainly:
-            if versions.export_takes_signature():
-                yield cls("input_signature")
+        takes_signature = is_exported and versions.export_takes_signature()
+        if lab.failure.error and is_plain and takes_signature and is_called_plainly:
+            yield cls("input_signature")
 
     def ends_failure(self, lab: Lab) -> bool:
         format = SavedModel(input_signature=[tensors.type_specs(lab.original.signature)])
@@ -97,4 +97,6 @@ def _traced_for_one_shape(failure: Failure) -> Iterator[Claim]:
             yield EXPORT_FIXES_SHAPE.claim(text)
         if original.declares_inputs and len(first) != len(given):
             fix = "declare the rank that the inputs have: only the live model takes another"
-            yield EXPORT_FIXES_SHAPE.claim(f"the export takes only the declared shape, {shapes}", fix)
+            yield EXPORT_FIXES_SHAPE.claim(
+                f"the export takes only the declared shape, {shapes}", fix
+            )

@@ -70,7 +70,9 @@ class StaleTrace(_OtherTrace):
 
     def passes(self, lab: Lab, original: Original, is_whole: bool) -> bool:
         """The original's own call may use a stale trace too, so it is recorded anew."""
-        with tracing.eagerly(retracing=True) as functions, lab.recorded(original, is_whole) as bundle:
+        with tracing.eagerly(retracing=True) as functions, lab.recorded(
+            original, is_whole
+        ) as bundle:
             return bool(functions) and graph_trials.run_graph(lab, original, bundle).passed
 
     def change(self) -> str:
@@ -94,7 +96,7 @@ class StaleLiveTrace(StaleTrace):
 
     def ends_failure(self, lab: Lab) -> bool:
         original = lab.original
-        original.put_back()
+        original.restore()
         with contextlib.ExitStack() as stack:
             with tracing.eagerly() as functions:
                 is_unchanged = graph_trials.compare_calls(lab, original.subject, lab.bundle).passed

@@ -86,7 +86,9 @@ class Trainable(LoadSuspect):
     def explain(self, failure: Failure) -> Claim:
         layer, was_trainable = failure.layer(self.layer), self.changed[0].was_trainable
         title = f"the weight {self.name!r} of {layer}" if self.name else layer
-        text = f"{title} had trainable={was_trainable}, and loads with trainable={not was_trainable}"
+        text = (
+            f"{title} had trainable={was_trainable}, and loads with trainable={not was_trainable}"
+        )
         is_configured = layer and layer.custom and failure.rebuilt_from_config and not self.name
         if layer and is_configured and layer.config is not None and "trainable" not in layer.config:
             fix = "start get_config() from super().get_config(), and pass **kwargs on in __init__"

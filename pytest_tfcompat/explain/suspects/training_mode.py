@@ -88,7 +88,7 @@ class TrainingArgument(SaveSuspect):
 
     def ends_failure(self, lab: Lab) -> bool:
         """The trace with `training=False` has passed. So it does if a call without fails alike."""
-        lab.original.put_back()
+        lab.original.restore()
         as_exported = _WithoutTraining(lab.original.subject)
         return lab.failure.is_like(graph_trials.compare_calls(lab, as_exported, lab.bundle))
 
@@ -115,10 +115,12 @@ class TrainingArgument(SaveSuspect):
 
 
 def _only_the_export_fails(lab: Lab) -> bool:
-    """Whether the file comes from Keras's own export, and the plugin's trace of the model passes."""
+    """Whether the file comes from Keras's own export, while the plugin's trace passes."""
     subject = lab.original.subject
     is_exported = lab.format.name == "saved_model" or lab.format.facts.renames
-    return is_exported and subject.is_keras and subject.method is None and lab.proof.in_graph is False
+    return (
+        is_exported and subject.is_keras and subject.method is None and lab.proof.in_graph is False
+    )
 
 
 def _first_active_by_default(failure: Failure) -> Layer | None:
@@ -133,7 +135,9 @@ def _first_active_by_default(failure: Failure) -> Layer | None:
             differing[layer.call.order] = layer
         # A random augmentation may have changed nothing in the sample. Inside Keras's own
         # containers, its default of training=True is evidence enough.
-        if layer.training_default and not any(each.custom for each in [layer, *failure.parents(layer)]):
+        if layer.training_default and not any(
+            each.custom for each in [layer, *failure.parents(layer)]
+        ):
             defaulting[layer.call.order] = layer
     by_order = differing or defaulting
     return by_order[min(by_order)] if by_order else None

@@ -26,8 +26,7 @@ SUBLAYER_NOT_BUILT = Cause(
 NOT_BUILT_AS_BY_A_CALL = Cause(
     "not-built-as-by-a-call",
     summary=(
-        "Loading builds a layer from stored shapes, and that fails or makes less than a call"
-        " does."
+        "Loading builds a layer from stored shapes, and that fails or makes less than a call does."
     ),
     fix=(
         "let build() make every weight and sublayer from shapes that may be lists; or write"
@@ -95,12 +94,19 @@ class CallFirst(LoadSuspect):
             return _left_unbuilt(f"a {self.sublayer_class}", self.owner, did_load=False)
         for owner, method in failure.raised_in_own_code:
             if method == "compile":
-                text = f"loading builds {owner} before it compiles it, and its compile() then raises"
-                fix = "make all layers, metrics and variables in the constructor, and none in compile()"
+                text = (
+                    f"loading builds {owner} before it compiles it, and its compile() then raises"
+                )
+                fix = (
+                    "make all layers, metrics and variables in the constructor, and none in"
+                    " compile()"
+                )
                 return NOT_BUILT_AS_BY_A_CALL.claim(text, fix)
         raised_in = failure.outcome.raised_in
         owner = raised_in[-1][0] if raised_in else "the model"
-        text = f"loading builds {owner} from stored shapes alone, which does not do what a call does"
+        text = (
+            f"loading builds {owner} from stored shapes alone, which does not do what a call does"
+        )
         return NOT_BUILT_AS_BY_A_CALL.claim(text)
 
 
@@ -128,7 +134,9 @@ def _left_unbuilt(sublayer: str, parent: str, did_load: bool) -> Claim:
     effect = "there are no variables to load its weights into"
     if did_load:
         effect = "the first call gives it new weights"
-    return SUBLAYER_NOT_BUILT.claim(f"loading does not build {sublayer} inside {parent}, so {effect}")
+    return SUBLAYER_NOT_BUILT.claim(
+        f"loading does not build {sublayer} inside {parent}, so {effect}"
+    )
 
 
 def _without_stored_shapes(config: dict[str, object]) -> dict[str, object]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Iterator
 
 from ...bundle.description import Value
-
 from ...subjects.description import values
 from ...subjects.variables import Variable, is_variable
 from ..cause import Cause, Claim
@@ -79,7 +78,7 @@ class LooseVariable(HeldValue):
 
 @dataclass(eq=False)
 class LateWeight(MissingAtOnce):
-    """A weight that a method adds, or that is added from outside, and that loading does not make."""
+    """A weight that a method or other code adds to a layer, and that loading does not make."""
 
     kind = "late-weight"
 
@@ -143,4 +142,6 @@ def _not_among_weights(failure: Failure) -> Iterator[Claim]:
         for name, variable in layer.loose.items():
             if name not in twin.loose or twin.loose[name].digest != variable.digest:
                 reads = f"{layer.class_name} reads the variable {name!r}"
-                yield UNTRACKED_VARIABLE.claim(f"{reads}, which is not among its weights and was not saved")
+                yield UNTRACKED_VARIABLE.claim(
+                    f"{reads}, which is not among its weights and was not saved"
+                )

@@ -119,7 +119,11 @@ def _changed_vocabularies(failure: Failure) -> Iterator[tuple[Layer, Value, Valu
     if not failure.at("compare"):
         return
     for layer, twin in failure.likely_pairs():
-        if layer.vocabulary and twin.vocabulary and layer.vocabulary.digest != twin.vocabulary.digest:
+        if (
+            layer.vocabulary
+            and twin.vocabulary
+            and layer.vocabulary.digest != twin.vocabulary.digest
+        ):
             yield layer, layer.vocabulary, twin.vocabulary
         for name, saved, loaded in changes.in_attributes(layer, twin):
             # A list of numbers is taken for a vocabulary only once it is known to matter.

@@ -161,7 +161,9 @@ class LostWeights(LoadSuspect):
             for layer in failure.layers:
                 if layer.policy == "bfloat16" and layer.weights:
                     text = f"{layer} has weights in bfloat16, for which H5 has no type"
-                    fix = "save as .keras, or use mixed_bfloat16, which keeps the weights in float32"
+                    fix = (
+                        "save as .keras, or use mixed_bfloat16, which keeps the weights in float32"
+                    )
                     yield WEIGHT_NOT_RESTORED.claim(text, fix)
 
 
@@ -235,10 +237,12 @@ def _differing(saved: dict[str, Any], twin: object) -> dict[str, Variable]:
 
 def _source_of_value(failure: Failure, weight: LostWeight, others: list[LostWeight]) -> str | None:
     """The one other lost weight whose saved value this one now has."""
-    digests_now = set()
+    digests_now: set[str] = set()
     for layer, twin in failure.pairs:
         if layer.key == weight.layer:
-            digests_now.update(loaded.digest for loaded in twin.weights if loaded.name == weight.name)
+            digests_now.update(
+                loaded.digest for loaded in twin.weights if loaded.name == weight.name
+            )
     places = {(other.layer, other.name) for other in others}
     sources = []
     for layer in failure.layers:
@@ -261,7 +265,9 @@ def _made_too_late(failure: Failure, layer: Layer) -> Claim | None:
         for path in paths:
             method = (parent.made_late or {}).get(path)
             if method:
-                text = f"{parent.class_name}.{method}() makes {child}, and not with its saved weights"
+                text = (
+                    f"{parent.class_name}.{method}() makes {child}, and not with its saved weights"
+                )
                 return WEIGHT_NOT_RESTORED.claim(text, "make the sublayer in __init__() or build()")
 
     maker = _maker_of(failure, layer)
@@ -269,7 +275,9 @@ def _made_too_late(failure: Failure, layer: Layer) -> Claim | None:
     if maker and is_in_attention and failure.format == "keras_saved_model":
         late = "makes its weights in its first call, too late for the saved values"
         fix = f"call its _build_from_signature() in {maker.class_name}.build()"
-        return WEIGHT_NOT_RESTORED.claim(f"the MultiHeadAttention in {maker.class_name} {late}", fix)
+        return WEIGHT_NOT_RESTORED.claim(
+            f"the MultiHeadAttention in {maker.class_name} {late}", fix
+        )
     return None
 
 
@@ -285,12 +293,16 @@ def _held_where_saving_does_not_look(failure: Failure) -> Iterator[Claim]:
     holdings = []
     for layer, twin in _pairs_that_lost_weights(failure):
         if layer.call and twin.key not in failure.loaded.unbuilt:
-            holdings += [held for held in failure.holdings(layer) if _is_plain_subclass(held.parent)]
+            holdings += [
+                held for held in failure.holdings(layer) if _is_plain_subclass(held.parent)
+            ]
 
     for parent, child, paths in holdings:
         if not paths and parent.reserved and failure.saved_by_keras_3:
             place = f"only in {parent.reserved[0]}, an attribute of Keras's own"
-            yield RESERVED_ATTRIBUTE.claim(f"{parent.class_name} holds {child} {place}, which is not saved")
+            yield RESERVED_ATTRIBUTE.claim(
+                f"{parent.class_name} holds {child} {place}, which is not saved"
+            )
     for parent, child, paths in holdings:
         if paths and all(path.count("/") > 1 for path in paths):
             place = f"in a container inside {paths[0].partition('/')[0]!r}"
@@ -315,7 +327,9 @@ def _swapped(failure: Failure) -> Iterator[Claim]:
     for layer in frozen:
         is_nested = layer.weights and len(failure.parents(layer)) > 1
         if layer.key and (is_nested or len(layer.weights) > 1 or failure.children(layer)):
-            effect = "changes the order of the stored weights; the loaded model expects the usual one"
+            effect = (
+                "changes the order of the stored weights; the loaded model expects the usual one"
+            )
             yield WEIGHTS_SWAPPED.claim(f"{layer} is frozen, which {effect}")
 
 
@@ -325,7 +339,9 @@ def _with_another_weights_value(failure: Failure) -> Iterator[Claim]:
         owners.update({weight.digest: layer for weight in layer.weights})
     for layer, twin in failure.pairs:
         # Freezing also changes the order in which a layer lists its weights.
-        before, now = (sorted(side.weights, key=lambda weight: weight.path) for side in (layer, twin))
+        before, now = (
+            sorted(side.weights, key=lambda weight: weight.path) for side in (layer, twin)
+        )
         for saved, loaded in zip(before, now):
             owner = owners.get(loaded.digest)
             if owner and saved.path and saved.digest != loaded.digest:

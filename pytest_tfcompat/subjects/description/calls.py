@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any, Callable, Iterator
+from typing import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -48,7 +48,7 @@ def replay_as_exported(subject: Subject, described: list[Layer], inputs: Tree) -
 
 @contextlib.contextmanager
 def _from_the_start(subject: Subject) -> Iterator[None]:
-    before = Snapshot.of(subject)
+    before = Snapshot.take(subject)
     subject.reset_recurrent_state()
     try:
         yield
@@ -64,7 +64,7 @@ def _sample_layers(
     calls_by_id: dict[int, LayerCall] = {}
     outputs_by_id: dict[int, Tree] = {}
 
-    def note(part: object, call: Callable[..., Tree], *args: Any, **kwargs: Any) -> Tree:
+    def note(part: object, call: Callable[..., Tree], args: Tree, kwargs: Tree) -> Tree:
         outputs = call(*args, **kwargs)
         outputs_by_id.setdefault(id(part), outputs)
         if id(part) not in calls_by_id:

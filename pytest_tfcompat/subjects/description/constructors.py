@@ -28,7 +28,7 @@ def takes_any_keyword(object_class: type) -> bool:
 
 
 def defaults(classes: Iterable[type]) -> dict[str, object]:
-    """By name: the arguments of the constructors that these classes define. The first one's wins."""
+    """By name: the defaults of the constructors that these classes define. The first wins."""
     by_name = {}
     for base in reversed(list(classes)):
         if not inspect.isfunction(vars(base).get("__init__")):

@@ -124,7 +124,7 @@ def noting_faults(description: Description) -> Iterator[None]:
         yield
     except Exception as error:
         blame.raise_interrupt_within(error)
-        if blame.is_own(error):
+        if blame.is_plugin_fault(error):
             description.faults.append(blame.traceback_of(error))
 
 

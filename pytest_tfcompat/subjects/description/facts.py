@@ -76,7 +76,9 @@ def dropped_arguments(part: Any) -> list[str]:
     return dropped
 
 
-def _describe_plain(values: Mapping[Any, object], public: Collection[str] | None) -> dict[str, Value]:
+def _describe_plain(
+    values: Mapping[Any, object], public: Collection[str] | None
+) -> dict[str, Value]:
     """With an empty `Value` for what is no plain data, whose text no privacy rule covers."""
     described = {}
     for name, value in values.items():

@@ -88,7 +88,7 @@ def _methods_run_by_loading(own_classes: list[type]) -> set[str]:
 
 
 def _names_in_method(members: Mapping[str, Any], name: str) -> set[str]:
-    member = members.get(name)
+    member: Any = members.get(name)
     function = inspect.unwrap(getattr(member, "__func__", member))
     code = getattr(function, "__code__", None)
     return names_in(code) if code else set()

@@ -41,9 +41,9 @@ class Arrangement:
         self._subject_ports = subject.input_ports()
 
         given = self._given_tensors(first)
-        self._given_ports = ports or Ports.of(first)
+        self._given_ports = ports or Ports.from_tree(first)
         if len(self._given_ports.names) != len(given):
-            self._given_ports = Ports.of(given)
+            self._given_ports = Ports.from_tree(given)
 
         def mismatch(given_index: int, spec_index: int) -> _Mismatch:
             return _mismatch(given[given_index], self._specs[spec_index])
@@ -130,7 +130,7 @@ def ports_of(subject: Subject, inputs: Tree) -> Ports:
     """Returns what the subject calls these inputs, which are its own."""
     if tensor_paths(subject.example()) == tensor_paths(inputs):
         return subject.input_ports()
-    return Ports.of(inputs)
+    return Ports.from_tree(inputs)
 
 
 class _Mismatch(NamedTuple):

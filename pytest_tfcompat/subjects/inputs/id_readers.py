@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any, Callable, Container, List, Tuple
+from typing import TYPE_CHECKING, Callable, Container, List, Tuple
 
 import numpy as np
 import tensorflow as tf
@@ -60,7 +60,7 @@ def by_input(
 def _received_in_call(subject: Subject, readers: list[keras.Layer], inputs: Tree) -> Received:
     received: Received = []
 
-    def record(layer: keras.Layer, call: Callable[..., Tree], *args: Any, **kwargs: Any) -> Tree:
+    def record(layer: keras.Layer, call: Callable[..., Tree], args: Tree, kwargs: Tree) -> Tree:
         layer_inputs = args[:1] or kwargs.get("inputs", ())
         for _, leaf in tree.leaves(tensors.to_plain(layer_inputs)):
             values = np.ravel(getattr(leaf, "values", leaf)).tolist()

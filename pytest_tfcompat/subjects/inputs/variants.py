@@ -17,7 +17,7 @@ _MOST_VALUES_TO_DOUBLE = 2**18
 _Change = Callable[[np.ndarray], np.ndarray]
 
 
-def of(inputs: Tree, signature: Tree) -> Iterator[NamedCall]:
+def make_variants(inputs: Tree, signature: Tree) -> Iterator[NamedCall]:
     """Yields each variant that differs from the inputs. The model may reject any of them.
 
     The variants whose values lie far outside the given ones come last.

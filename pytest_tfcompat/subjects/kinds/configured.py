@@ -34,7 +34,7 @@ def is_configured(candidate: object) -> bool:
     return objects.is_a(candidate, *internals.CONFIGURED)
 
 
-def saved(source: object) -> str:
+def to_json(source: object) -> str:
     """Returns the object's config as the JSON that a Keras file would hold."""
     keras = versions.keras_api(versions.keras_flavour(source))
     config = keras.utils.serialize_keras_object(source)
@@ -43,7 +43,7 @@ def saved(source: object) -> str:
     return str(blame.call(json.dumps, config, default=encoder))
 
 
-def loaded(source: object, text: str, custom_objects: Mapping[str, Any]) -> Any:
+def from_json(source: object, text: str, custom_objects: Mapping[str, Any]) -> Any:
     """Rebuilds the object from the JSON that `saved` returned for it."""
     keras = versions.keras_api(versions.keras_flavour(source))
     known_objects = _project_definitions(source)
@@ -67,7 +67,7 @@ def _project_definitions(source: object) -> dict[str, Any]:
     return by_name
 
 
-def answer(source: object, probe: Probe) -> Tree:
+def run_probe(source: object, probe: Probe) -> Tree:
     """Runs a probe on the object, and restores the object's state.
 
     Returns the result as a plain tree, or None if the object does not take such inputs.

@@ -35,7 +35,7 @@ _MOST_BYTES = 2**29
 
 
 @dataclass(eq=False)
-class Tap:
+class RecordedCall:
     """The arguments that a layer or module received the first time that it ran in a call."""
 
     part: keras.Layer | tf.Module
@@ -57,14 +57,14 @@ class _CallCutShort(BaseException):
     """
 
 
-def taps(original: Original, parts: list[Any], call: str | None) -> list[Tap]:
+def record_calls(original: Original, parts: list[Any], call: str | None) -> list[RecordedCall]:
     """Records the arguments of each part that the named call reaches, by default the first call.
 
     The taps are in the order in which the parts finish.
     """
     calls = dict(original.calls())
     inputs = calls.get(call or FIRST, original.inputs)
-    taps_by_id: dict[int, Tap] = {}
+    taps_by_id: dict[int, RecordedCall] = {}
     total_bytes = 0
     for part, arguments in _record_arguments(original, parts, inputs):
         # An argument can be any object. A part with one that is no tensor or constant is left out.
@@ -74,7 +74,7 @@ def taps(original: Original, parts: list[Any], call: str | None) -> list[Tap]:
             given = None
             if total_bytes <= _MOST_BYTES:
                 given = tree.map_leaves(_to_plain, arguments)
-            taps_by_id[id(part)] = Tap(part, given, specs)
+            taps_by_id[id(part)] = RecordedCall(part, given, specs)
 
     for name in (FIRST, OTHER_BATCH, LONGER):
         if name not in calls:
@@ -85,12 +85,12 @@ def taps(original: Original, parts: list[Any], call: str | None) -> list[Tap]:
     return list(taps_by_id.values())
 
 
-def _free_differing_axes(tap: Tap, other_arguments: CallArguments) -> None:
+def _free_differing_axes(tap: RecordedCall, other_arguments: CallArguments) -> None:
     for spec, tensor in zip(tap.specs, tensors_of(other_arguments)):
         spec.shape = tensors.common_shape(spec.shape or (), Declared(tensor).shape or ())
 
 
-def side_by_side(original: Original, chosen: list[Tap]) -> Original:
+def side_by_side(original: Original, chosen: list[RecordedCall]) -> Original:
     """Returns a model that takes the tensors of all these layers, and returns all their outputs."""
 
     def run(calls: list[CallArguments]) -> Tree:
@@ -99,10 +99,10 @@ def side_by_side(original: Original, chosen: list[Tap]) -> Original:
     return _excerpt(original, chosen, run)
 
 
-def cut_after(original: Original, whole: Tap, last: keras.Layer) -> Original:
+def cut_after(original: Original, whole: RecordedCall, last: keras.Layer) -> Original:
     """Returns a model that runs `whole` as far as its sublayer `last`, and returns that output."""
 
-    def stop(layer: keras.Layer, call: Callable[..., Tree], *args: Any, **kwargs: Any) -> Tree:
+    def stop(layer: keras.Layer, call: Callable[..., Tree], args: Tree, kwargs: Tree) -> Tree:
         raise _CallCutShort(call(*args, **kwargs))
 
     def run(calls: list[CallArguments]) -> Tree:
@@ -116,7 +116,7 @@ def cut_after(original: Original, whole: Tap, last: keras.Layer) -> Original:
 
 
 def _excerpt(
-    original: Original, chosen: list[Tap], run: Callable[[list[CallArguments]], Tree]
+    original: Original, chosen: list[RecordedCall], run: Callable[[list[CallArguments]], Tree]
 ) -> Original:
     """Returns a model that nests its flat inputs into one call for each tap, and runs those."""
 
@@ -131,7 +131,7 @@ def _excerpt(
 
     @tf.autograph.experimental.do_not_convert
     def unnest(outputs: Tree) -> Tree:
-        return bare(tensors_of(outputs))
+        return unwrap_single(tensors_of(outputs))
 
     parts = [tap.part for tap in chosen]
     subject = _subject_around(original.subject, parts, lambda flat: unnest(run(nest(flat))))
@@ -142,8 +142,8 @@ def _excerpt(
         specs += tap.specs
     return Original(
         subject,
-        bare(arrays),
-        signature=bare(specs),
+        unwrap_single(arrays),
+        signature=unwrap_single(specs),
         read=original.read,
         state=original.state,
         start=original.start,
@@ -175,14 +175,14 @@ def _record_arguments(
     """Calls the model, and returns each part that ran with the arguments of its first run."""
     finished: dict[int, tuple[Any, CallArguments]] = {}
 
-    def record(part: object, call: Callable[..., Tree], *args: Any, **kwargs: Any) -> Tree:
+    def record(part: object, call: Callable[..., Tree], args: Tree, kwargs: Tree) -> Tree:
         outputs = call(*args, **kwargs)
         finished.setdefault(id(part), (part, CallArguments(args, _explicit_keywords(kwargs))))
         return outputs
 
     with blame.ignoring_model_errors(), _intercepting(parts, record), tracing.eagerly():
         original.subject.invoke(original.subject.arguments(inputs))
-    original.put_back()
+    original.restore()
     return list(finished.values())
 
 
@@ -207,10 +207,11 @@ def _intercepting(parts: list[Any], around: Callable[..., Tree]) -> Iterator[Non
     modules = [part for part in parts if not hasattr(part, "call") and callable(part)]
 
     def replacement(class_call: Any) -> Callable[..., Tree]:
-        def intercepted(module: tf.Module, *args: Any, **kwargs: Any) -> Tree:
+        def intercepted(*all_args: Any, **kwargs: Any) -> Tree:
+            module, args = all_args[0], all_args[1:]
             call = functools.partial(blame.call, class_call.__get__(module, type(module)))
             if any(module is chosen for chosen in modules):
-                return around(module, call, *args, **kwargs)
+                return around(module, call, args, kwargs)
             return call(*args, **kwargs)
 
         return intercepted
@@ -224,7 +225,7 @@ def _intercepting(parts: list[Any], around: Callable[..., Tree]) -> Iterator[Non
             yield
 
 
-def bare(items: list[Any]) -> Tree:
+def unwrap_single(items: list[Any]) -> Tree:
     """Returns the only element of a list of one, and any other list as it is.
 
     Keras unwraps a list of one at some points and not at others, so it is never given such a list.

@@ -100,7 +100,7 @@ class KerasModel(Subject):
         # Keras 3 names an input of its export after the tensor, and Keras 2 after the layer.
         tensors = [tensor for _, tensor in tree.leaves(self.input_tensors())]
         names = [[_input_name(tensor), str(tensor.name)] for tensor in tensors]
-        return Ports.of(self.declared(), names)
+        return Ports.from_tree(self.declared(), names)
 
     def is_unbuilt(self) -> bool:
         if self.declared() is not None:

@@ -48,7 +48,7 @@ class Module(Subject):
         for spec in tensors_of(self._input_signature()):
             name = getattr(spec, "name", None)
             spec_names.append([name] if name else [])
-        return Ports.of(self.example(), spec_names)
+        return Ports.from_tree(self.example(), spec_names)
 
     def conform(self, inputs: Tree) -> Tree:
         if is_call(inputs) and self.declared() is not None:

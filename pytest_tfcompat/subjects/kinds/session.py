@@ -119,7 +119,7 @@ class Session(Subject, FlatGraph):
         with limits.limiting_call():
             run_options.timeout_in_ms = limits.milliseconds_left()
             outputs = self.session.run(fetches, feed, run_options, metadata)
-        self.devices_used |= devices.of_graphs(metadata.partition_graphs)
+        self.devices_used |= devices.used_by_graphs(metadata.partition_graphs)
         return tree.unflatten(layout, [tensors.to_array(output) for output in outputs])
 
     def parts(self) -> list[Any]:

@@ -5,7 +5,7 @@ Without that, a weight that a file has lost could be initialised to its old valu
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Callable
 
 import numpy as np
 import tensorflow as tf
@@ -73,9 +73,8 @@ def calibrate(subject: Subject, inputs: Tree) -> None:
     layers are reached and no training-only code runs.
     """
 
-    def measure(
-        layer: keras.Layer, call: Callable[..., Tree], inputs: Tree, *args: Any, **kwargs: Any
-    ) -> Tree:
+    def measure(layer: keras.Layer, call: Callable[..., Tree], args: Tree, kwargs: Tree) -> Tree:
+        inputs = args[0] if args else kwargs["inputs"]
         values = tensors.to_array(inputs).astype(np.float32, copy=False)
         feature_axes = [axis % values.ndim for axis in tf.nest.flatten(layer.axis)]
         sample_axes = tuple(axis for axis in range(values.ndim) if axis not in feature_axes)
@@ -85,7 +84,7 @@ def calibrate(subject: Subject, inputs: Tree) -> None:
         variance += 0.01 * (np.square(mean) + variance.mean())
         _write_statistic(Variable(layer.moving_mean), mean)
         _write_statistic(Variable(layer.moving_variance), variance)
-        return call(inputs, *args, **kwargs)
+        return call(*args, **kwargs)
 
     with layers.intercepting(batch_norms(subject), measure), tracing.eagerly():
         subject.invoke(subject.arguments(inputs))

@@ -42,7 +42,7 @@ class Snapshot:
         self._arrays = _save_arrays(parts, {})
 
     @classmethod
-    def of(cls, subject: Subject) -> Snapshot:
+    def take(cls, subject: Subject) -> Snapshot:
         """Takes a snapshot of all the parts and variables of a subject."""
         parts = subject.parts()
         return cls(parts, subject.variables(parts))

@@ -107,7 +107,7 @@ def reset_metrics(subject: Subject) -> None:
                 blame.call(reset)
 
 
-def for_inference(layer: keras.Layer, call: Callable[..., Tree], *args: Any, **kwargs: Any) -> Tree:
+def for_inference(layer: keras.Layer, call: Callable[..., Tree], args: Tree, kwargs: Tree) -> Tree:
     """Runs a layer as if it were not training. Pass this function to `layers.intercepting`."""
     if "training" in kwargs:
         kwargs["training"] = False

@@ -1,4 +1,4 @@
-"""Catches a check's failure, and diagnoses it again with one rule at a time."""
+"""Catches a check's failure, and asks for every cause that a suspect would give it."""
 
 import dataclasses
 import re
@@ -10,7 +10,6 @@ from cases.support import keras
 from pytest_tfcompat.checks import roundtrip
 from pytest_tfcompat.explain import diagnosis
 from pytest_tfcompat.explain.diagnosis import diagnose
-from pytest_tfcompat.explain.diagnosis.catalogue import ENTRIES
 from pytest_tfcompat.pipeline import request
 
 recent = pytest.mark.tf_requires(tf=">=2.15")
@@ -18,28 +17,25 @@ on_keras_2 = pytest.mark.tf_requires(keras="<3")
 on_keras_3 = pytest.mark.tf_requires(keras=">=3.16")
 
 
-def near_to(*rules):
-    """Lists the rules that must stay silent on the test's failure."""
+def near_to(*causes):
+    """Lists the causes that no suspect may claim for the test's failure."""
 
     def mark(test):
-        test.near_to = rules
+        test.near_to = causes
         return test
 
     return mark
 
 
-def answer(rule, failure):
-    """The cause that the rule gives when no other rule can answer before it, or None."""
-    alone = {id: one if id == rule else one._replace(rule=None) for id, one in ENTRIES.items()}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(diagnosis, "ENTRIES", alone)
-        found = diagnose(failure)
-    return found.cause if found and found.id == rule else None
+def answer(id, failure):
+    """What the suspects say of that cause, even if another would be named before it; or None."""
+    candidates = diagnosis.candidates(failure)
+    return next((candidate.cause for candidate in candidates if candidate.id == id), None)
 
 
 class NearMiss:
-    def __init__(self, rules, folder):
-        self.rules, self.folder, self.caught = rules, folder, []
+    def __init__(self, causes, folder):
+        self.causes, self.folder, self.caught = causes, folder, []
 
     def catch(self, failure):
         self.caught.append(failure)
@@ -58,8 +54,7 @@ class NearMiss:
         assert [one.stage for one in report.failures] == [stage], str(report)
         (result,), (failure,) = report.failures, self.caught
         assert re.search(text, result.message), result.message
-        assert all(ENTRIES[rule].applies(failure) for rule in self.rules)
-        answers = {rule: answer(rule, failure) for rule in self.rules}
+        answers = {id: answer(id, failure) for id in self.causes}
         assert not any(answers.values()), f"{answers}\n{result.message}"
 
 
