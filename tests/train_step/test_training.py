@@ -91,3 +91,18 @@ def test_python_control_flow_is_converted_where_fit_converts_it(tf_train_step, j
 
     assert tf_train_step(model, x, x)
     model.fit(x, x, verbose=0)
+
+
+class LogsItsOwnWay(keras.Sequential):
+    def train_step(self, data):
+        return {**super().train_step(data), "Aux_Loss": tf.constant(np.nan)}
+
+
+@pytest.mark.tf_requires(tf=">=2.15")
+def test_a_loss_that_is_nan_fails_under_any_letter_case(tf_train_step):
+    model = LogsItsOwnWay([keras.Input((4,)), keras.layers.Dense(4)])
+    model.compile("sgd", "mse")
+
+    report = tf_train_step.check(model, X, X)
+
+    assert "non-finite" in [failure.diagnosis.id for failure in report.failures]
