@@ -1,4 +1,8 @@
-"""Runs a job in the fresh process. With isolation="none" it runs in the caller's."""
+"""Runs a job in the fresh process, or with isolation="none" in the caller's own.
+
+To add a task that loads a model, write a function like `_verify`, and give it a row in
+`_LOADING_TASKS` and a seed in `_SEEDS`.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Iterator
 from unittest import mock
 
 import tensorflow as tf
@@ -22,6 +26,8 @@ from .bundle.outcome import Outcome
 from .errors import blame
 from .explain import search
 from .formats import switches, table
+from .formats.base import Format
+from .formats.built_in import Loading
 from .pipeline import load, match, read_file, scout
 from .pipeline.confinement import mocks, writes
 from .pipeline.surroundings import quiet
@@ -31,18 +37,29 @@ from .results import PluginError
 from .subjects import devices, limits
 from .subjects.state.globals import reseed
 
-# Unusual seeds, one per task, so that a seeded initialiser cannot recreate a lost weight.
-_SEEDS = {"verify": 1_903_417_681, "read_file": 1_276_509_843, "convert": 1}
-_SEEDS["search"] = _SEEDS["scout"] = _SEEDS["verify"]
+_COPY_SEED = 1_903_417_681
+#: The seed of each task. Those that load a model are unusual, and differ between the two sides of
+#: a check of a file, so that a seeded initialiser cannot recreate a lost weight.
+_SEEDS = {
+    "verify": _COPY_SEED,
+    "scout": _COPY_SEED,
+    "search": _COPY_SEED,
+    "read_file": 1_276_509_843,
+    "convert": 1,
+}
 
 
 def prime() -> None:
-    """In the template: does once what every child would repeat. It must start no thread."""
+    """Does once, in the template process, what each of its forks would otherwise repeat.
+
+    It must start no thread.
+    """
     for name in table.FORMATS:
         table.resolve(name)
     probes.probes(allow=())
     importlib.import_module("numpy.random")
-    with contextlib.suppress(PluginError):  # Only to fill its cache: each job calls it again.
+    # This call only fills a cache. Each job calls it again, and reports any error.
+    with contextlib.suppress(PluginError):
         internals.require()
     # A process's first op copies the kernel registry. Where these two exist, they do it now.
     with contextlib.suppress(ImportError, TypeError):
@@ -51,7 +68,7 @@ def prime() -> None:
 
 
 def warm_up() -> None:
-    """In a child that waits for its first job: starts the runtime, matmul and Grappler."""
+    """Starts the runtime, matmul and Grappler, in a child that is waiting for its first job."""
     _enable_eager_execution()
     square = tf.matmul(tf.ones((32, 32)), tf.ones((32, 32)))
     tf.function(lambda x: tf.matmul(x, x), autograph=False)(square).numpy()
@@ -60,42 +77,52 @@ def warm_up() -> None:
 def run_fresh(
     job: Job, announce: Callable[[Outcome], None], trying: Callable[[str | None, float], None]
 ) -> Reply:
-    """`announce` gets, before each stage, the outcome to report if the process dies in it.
+    """Runs a job in a fresh process, which keeps its parent informed.
 
-    `trying` gets the name and time limit of each variant that may not end: see `limits.py`.
+    Args:
+        job: What to do.
+        announce: Gets, before each stage, the outcome to report if the process dies in it.
+        trying: Gets the name and time limit of each variant that may not end. See
+            `subjects/limits.py`.
     """
     with contextlib.ExitStack() as stack:
         stack.enter_context(limits.in_fresh_process(job.timeout, trying, job.endless))
         if job.confinement:
             stack.enter_context(writes.refused(job.confinement))
-        return _run_timed(job, announce, fresh=True)
+        return _run_timed(job, announce, is_fresh=True)
 
 
-def _run_timed(job: Job, announce: Callable[[Outcome], None], fresh: bool) -> Reply:
-    before_imports = versions.runtime(None, with_keras=False)
+def run_in_place(job: Job) -> Reply:
+    """Runs a job in the caller's own process, eagerly even if the caller is in graph mode."""
+    eager_mode = internals.EAGER_MODE.load()
+    with eager_mode():
+        return _run_timed(job, announce=lambda outcome: None, is_fresh=False)
+
+
+def _run_timed(job: Job, announce: Callable[[Outcome], None], is_fresh: bool) -> Reply:
+    """Runs a job quietly, and adds to its reply how long it took and which versions ran it."""
+    runtime_before_imports = versions.runtime(None, with_keras=False)
 
     def progress(stage: str) -> None:
-        announce(Outcome("failed", stage, loaded_with=before_imports))
+        announce(Outcome("failed", stage, loaded_with=runtime_before_imports))
 
     progress(job.first_stage)
     start = time.perf_counter()
     with quiet():
-        reply = _run(job, progress, fresh)
+        reply = _run(job, progress, is_fresh)
     loaded_with = versions.runtime(job.keras_flavour, with_keras=bool(job.artifact.needs))
     outcome = replace(reply.outcome, loaded_with=loaded_with)
     return replace(reply, outcome=outcome, seconds=time.perf_counter() - start)
 
 
-def run_in_place(job: Job) -> Reply:
-    with internals.EAGER_MODE.load()():
-        return _run_timed(job, lambda outcome: None, fresh=False)
-
-
-def _run(job: Job, progress: Progress, fresh: bool) -> Reply:
+def _run(job: Job, progress: Progress, is_fresh: bool) -> Reply:
+    """Sets the process up, imports the model's code, and hands the job to its task."""
     if job.script:
-        return Reply(_run_script(*job.script, Path(job.bundle)))
+        file, function = job.script
+        return Reply(_run_script(file, function, Path(job.bundle)))
+
     bundle = Bundle.in_progress(Path(job.bundle))
-    if fresh:
+    if is_fresh:
         internals.require()
         _enable_eager_execution()
         _stand_in_for_pytest()
@@ -105,30 +132,68 @@ def _run(job: Job, progress: Progress, fresh: bool) -> Reply:
         format, loading = load.import_code(job, bundle.folder)
     except Exception as error:
         return Reply(Outcome.raised(job.first_stage, "importing the model's code failed", error))
-    if fresh:
+    if is_fresh:
         devices.provide_cpus(job.cpus)
-        # After the project's imports, which often set seeds of their own.
+        # The seed is set after the project's imports, which often set seeds of their own.
         reseed(_SEEDS[job.task])
-    missing = devices.why_unavailable(job.device)
-    if missing:
+
+    missing_device = devices.why_unavailable(job.device)
+    if missing_device:
         status = "failed" if job.require_gpu else "skipped"
-        return Reply(Outcome(status, job.first_stage, f"{missing} to load on"))
+        return Reply(Outcome(status, job.first_stage, f"{missing_device} to load on"))
+
+    with _conditions_for_loading(job, is_fresh):
+        if job.task in _LOADING_TASKS:
+            return _LOADING_TASKS[job.task](bundle, job, format, loading, progress)
+    return _convert(bundle, job, format)
+
+
+@contextlib.contextmanager
+def _conditions_for_loading(job: Job, is_fresh: bool) -> Iterator[None]:
+    """Runs the block on the job's device, with discovery's mocks and an experiment's switch."""
     with contextlib.ExitStack() as stack:
-        if fresh and job.confinement and job.artifact.needs == Needs.PROJECT_CODE:
+        if is_fresh and job.confinement and job.artifact.needs == Needs.PROJECT_CODE:
             stack.enter_context(mocks.standing_in(job.confinement))
         stack.enter_context(devices.placed_on(job.device))
         stack.enter_context(switches.turning_off(job.switched_off))
-        if job.task == "verify":
-            verify = match.verify_file if job.artifact.match else load.verify_copy
-            return Reply(verify(bundle, job, format, loading, progress))
-        if job.task == "scout":
-            return Reply(scout.run(bundle, job, format, loading, progress))
-        if job.task == "search":
-            proof = search.run(load.Loader(bundle, job, format, loading, progress))
-            # The runner reuses a process only after a pass, and experiments patch classes.
-            return Reply(Outcome.skipped("it was an experiment"), proof=records.to_json(proof))
-        if job.task == "read_file":
-            return read_file.read(bundle, job, format, loading, progress)
+        yield
+
+
+def _verify(
+    bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Progress
+) -> Reply:
+    """Compares a loaded copy, or another model's file, with the original."""
+    if job.artifact.match:
+        return Reply(match.verify_file(bundle, job, format, loading, progress))
+    return Reply(load.verify_copy(bundle, job, format, loading, progress))
+
+
+def _scout(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Progress) -> Reply:
+    """Tries the variants of the inputs on a loaded copy."""
+    return Reply(scout.run(bundle, job, format, loading, progress))
+
+
+def _search(
+    bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Progress
+) -> Reply:
+    """Looks for the cause of a failure, by experiments on loaded copies."""
+    proof = search.run(load.Loader(bundle, job, format, loading, progress))
+    # The outcome is "skipped" since experiments patch classes, and the runner reuses a process
+    # only after a pass.
+    return Reply(Outcome.skipped("it was an experiment"), proof=records.to_json(proof))
+
+
+#: The tasks that load a model, by their names in `Job.task`. The others are convert and script.
+_LOADING_TASKS = {
+    "verify": _verify,
+    "scout": _scout,
+    "search": _search,
+    "read_file": read_file.read,
+}
+
+
+def _convert(bundle: Bundle, job: Job, format: Format) -> Reply:
+    """Has the format's converter finish the file that saving has begun."""
     try:
         format._convert(bundle.folder / job.artifact.folder)
     except Exception as error:
@@ -138,7 +203,7 @@ def _run(job: Job, progress: Progress, fresh: bool) -> Reply:
 
 
 def _run_script(file: str, function: str, folder: Path) -> Outcome:
-    """One half of a script that `repro` is trying, as its own process would run it."""
+    """Runs one half of a script that `repro` is trying, as the script's own process would."""
     try:
         module = references.import_module(references.Reference("__main__", file), folder)
         blame.call(getattr(module, function), folder)
@@ -153,6 +218,9 @@ def _enable_eager_execution() -> None:
 
 
 def _stand_in_for_pytest() -> None:
-    """A test module that defines a layer must import in an environment that has only TensorFlow."""
+    """Mocks pytest where it is not installed.
+
+    A test module that defines a layer must be importable in an environment with only TensorFlow.
+    """
     if "pytest" not in sys.modules and importlib.util.find_spec("pytest") is None:
         sys.modules["pytest"] = mock.MagicMock()

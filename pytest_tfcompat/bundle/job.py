@@ -17,61 +17,77 @@ from .ports import Ports
 class FileRequest:
     """The part of a `Request` that the process which reads a user's own file needs."""
 
+    #: The formats to convert the file to.
     formats: List[StoredFormat]
-    #: False if `formats` are the defaults.
+    #: Whether the user named those formats. False if they are the defaults.
     named: bool
     lenient: bool
     method: Optional[str]
     random_outputs: List[str]
-    #: Whether another model will be held to it. `ports` then describes the given inputs.
+    #: Whether another model will be compared with the file.
     is_reference: bool = False
+    #: For such a reference: what the given inputs are called.
     ports: Optional[Ports] = None
 
 
 @dataclass(frozen=True)
 class Job:
-    #: verify, scout, convert, read_file, search or script: see `worker.py`.
+    """One task for a fresh process, on one artifact of a bundle."""
+
+    #: verify, scout, convert, read_file, search or script. `worker.py` runs each of them.
     task: str
+    #: The path of the bundle's folder.
     bundle: str
     artifact: Artifact
+    #: The device to load on.
     device: str
+    #: Whether a missing GPU fails the job, and does not just skip it.
     require_gpu: bool = False
+    #: The Keras to load with. None stands for whichever the interpreter has.
     keras_flavour: Optional[str] = None
-    #: By output. Where not empty, they replace the manifest's.
+    #: The tolerances by output. Where they are not empty, they replace the manifest's.
     rtol: Dict[str, float] = field(default_factory=dict)
     atol: Dict[str, float] = field(default_factory=dict)
     #: What the user's `allow=` names: ids of findings, and parts of the comparison.
     allow: List[str] = field(default_factory=list)
     #: How many logical CPUs the process must have.
     cpus: int = 1
-    #: The seconds that the job has.
+    #: How many seconds the job may take.
     timeout: float = 0.0
     #: The variants of the inputs on which earlier runs of this job hung.
     endless: List[str] = field(default_factory=list)
+    #: What the project's code may do, in a check that discovery has started.
     confinement: Optional[Confinement] = None
+    #: For read_file: what to do with the user's file.
     file_request: Optional[FileRequest] = None
-    # Only for an experiment: its time limit, the failure to end, and see `formats/switches.py`.
+    #: For search: its time limit, and the failure that its experiments try to end.
     seconds: Optional[float] = None
     failure: Optional[Outcome] = None
+    #: For an experiment: what to switch off in the runtime. See `formats/switches.py`.
     switched_off: Optional[str] = None
-    #: Only for script: its file, and the function of it to call with the folder `bundle`.
+    #: For script: the script's file, and the function in it to call with the folder `bundle`.
     script: Optional[Tuple[str, str]] = None
 
     @property
     def first_stage(self) -> str:
+        """The stage at which the job fails if it gets no further than its start."""
         return "save" if self.task == "convert" else "load"
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A fresh process's answer to a `Job`."""
+
     outcome: Outcome
-    # Only from read_file: the file's conversions, what it showed as the original, and its layers.
+    #: From read_file: the conversions of the user's file.
     artifacts: List[Artifact] = field(default_factory=list)
+    #: From read_file: what was found while the file was recorded as the original.
     findings: List[Finding] = field(default_factory=list)
+    #: From read_file: the layers of the file's model.
     description: Description = field(default_factory=Description)
-    #: Only from search: a `Proof` as JSON.
+    #: From search: a `Proof` as JSON.
     proof: Any = None
-    #: `Job.endless` of the run that gave this reply.
+    #: The `Job.endless` of the run that gave this reply.
     endless: List[str] = field(default_factory=list)
     #: How long the job itself took, without the wait for a process.
     seconds: float = 0.0

@@ -12,7 +12,8 @@ from .ports import Ports
 from .records import optional
 from .references import Reference
 
-#: Version 2 adds further calls, and the optional fields about them, devices and backends.
+#: The format version of the bundles that this release writes. Version 1 lacks the further calls,
+#: and the optional fields about those calls, about devices and about backends.
 VERSION = 2
 
 
@@ -21,26 +22,29 @@ class Needs(enum.IntEnum):
 
     TENSORFLOW = 0
     KERAS = 1
-    #: Gets a new process whose runtime has not started, since an import may configure it.
+    #: Such a job gets a new process whose runtime has not started, as an import may configure it.
     PROJECT_CODE = 2
 
 
 @dataclass(frozen=True)
 class StoredFormat:
-    """A `Format` object: its attributes, and either its built-in name or the project's class."""
+    """A `Format` object as a bundle stores it. It has either `built_in` or `class_`."""
 
+    #: The object's attributes, as `references.as_json` encodes them.
     options: Any
+    #: The name of a built-in format.
     built_in: Optional[str] = optional()
+    #: The class of a project's own format.
     class_: Optional[Reference] = field(default=None, metadata={"key": "class", "optional": True})
 
 
 @dataclass(frozen=True)
 class Match:
-    """Marks a file that is another model than the original, and must answer as that did."""
+    """Marks a file that is no copy of the original, but another model that must agree with it."""
 
     #: The method or signature that the user named.
     method: Optional[str] = optional()
-    #: The folder of the SavedModel whose interface it must keep.
+    #: If the reference is a SavedModel: its folder. The file must keep its interface.
     replaces: Optional[str] = optional()
     #: Whether the reference is a file of the same format, and so has the same clients.
     has_same_clients: bool = False
@@ -50,13 +54,16 @@ class Match:
 class Artifact:
     """The files that one format wrote, and the code that loading them takes."""
 
+    #: The name under which its result is reported.
     name: str
-    #: Its place among the formats that were asked for.
+    #: The index of its format among those that were asked for.
     position: int
+    #: The name of the folder in the bundle that holds its files.
     folder: str
     format: StoredFormat
     #: Whether a converter has yet to finish the file.
     converts: bool
+    #: Whether the runtime that loads the file runs only on the CPU.
     cpu_only: bool
     needs: Needs = Needs.TENSORFLOW
     #: Classes and functions whose modules are imported before loading.
@@ -67,26 +74,30 @@ class Artifact:
     builder: Optional[Reference] = None
     #: The project's objects that the file's config names. None if the file has no config.
     uses: Optional[List[str]] = None
-    #: Set if there is nothing to load: saving was skipped, or failed.
+    #: The outcome, if there is nothing to load because saving was skipped or failed.
     outcome: Optional[Outcome] = optional()
-    #: Whether it is a copy of the user's own file.
+    #: Whether the file is a copy of the user's own file.
     copied: Optional[bool] = optional()
     match: Optional[Match] = optional()
 
 
 @dataclass(frozen=True)
 class Resume:
-    """About the training step that the bundle holds."""
+    """Facts about the training step that the bundle holds."""
 
     #: Whether the step gave the same weights twice.
     repeatable: bool
+    #: The most that the step changed any weight.
     largest_move: float
-    #: For a model with a distribution strategy of several replicas.
+    #: The number of replicas, if the model's distribution strategy has several.
     replicas: Optional[int] = optional()
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """What a bundle holds, and how the original ran when it was recorded."""
+
+    #: The device on which the original ran.
     device: str
     version: int = VERSION
     saved_with: Optional[Runtime] = None
@@ -95,39 +106,40 @@ class Manifest:
     backend: Optional[str] = optional()
     #: Whether the original could use a GPU, whatever `device` is.
     had_gpu: Optional[bool] = optional()
-    #: Set where `device` was not asked for, and is only where the variables were.
+    #: The device to load on, if the user named none and `device` is only where the variables were.
     load_device: Optional[str] = optional()
-    #: What to report if the original did not run on `device`.
+    #: The message to report if the original did not run on `device`.
     strayed: Optional[str] = None
-    #: How to call the model: see `Subject`.
+    #: These two say how to call the model. See the attributes of `Subject`.
     method: Optional[str] = None
     spreads: bool = False
     compute_dtype: str = "float32"
-    #: For several inputs, or a file's: what they are called.
+    #: What the inputs are called, if there are several or a file has named them.
     input_ports: Optional[Ports] = optional()
-    #: See `Subject` for these four.
+    #: These four are the attributes of the original's `Subject`.
     signature: Optional[str] = optional()
     kind: Optional[str] = optional()
     is_flat: Optional[bool] = optional()
     is_quantised: Optional[bool] = optional()
     #: The names that the user gave to the outputs, which clients will ask for.
     named_outputs: Optional[List[str]] = optional()
-    #: Output paths by their other names, and the paths of the outputs that are random.
+    #: The paths of the outputs, by their other names.
     output_names: Dict[str, str] = field(default_factory=dict)
+    #: The paths of the outputs that are random.
     random: List[str] = field(default_factory=list)
-    #: By output path: see `Tolerances`.
+    #: The rounding noise and the tolerances, by output path. See `Tolerances`.
     noise: Dict[str, float] = field(default_factory=dict)
     rtol: Dict[str, float] = field(default_factory=dict)
     atol: Dict[str, float] = field(default_factory=dict)
-    #: `noise` for each variant of the inputs. One that is too unstable to judge by has none.
+    #: The `noise` of each variant of the inputs. A variant too unstable to judge by is left out.
     variant_noise: Optional[Dict[str, Dict[str, float]]] = optional()
     #: Whether an output carries a Keras mask.
     masked: Optional[bool] = optional()
     #: The calls for which the bundle holds `Observation.ties`.
     calls_with_ties: Optional[List[str]] = optional()
-    #: State that Keras's files do not hold: whether a stateful layer had seen inputs, and a
-    #: layer with a seed of its own that draws in training.
+    #: Whether a stateful layer had seen inputs. Keras's files do not hold that state.
     had_recurrent_state: Optional[bool] = optional()
+    #: A layer that draws from a seed of its own in training. Those files lack its state too.
     seeded_layer: Optional[str] = optional()
     #: `Request.allow`, so that the `verify` command judges as the test did.
     allow: Optional[List[str]] = field(default=None, metadata={"key": "left_out", "optional": True})
@@ -135,6 +147,7 @@ class Manifest:
     #: Whether the bundle holds what `probes/gradients.py` observed.
     gradients: Optional[bool] = optional()
     artifacts: List[Artifact] = field(default_factory=list)
-    #: For a baseline: True, and the id of the test that owns it.
+    #: Whether the bundle is a baseline.
     baseline: Optional[bool] = optional()
+    #: The id of the test that owns the baseline.
     test: Optional[str] = optional()

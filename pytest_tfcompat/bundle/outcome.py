@@ -23,14 +23,24 @@ from .records import optional, short_digest
 
 #: Two errors are alike if this share of the shorter one's words is also in the longer.
 _SHARE_OF_SHORTER = 0.6
-#: A few words can be in any long text by chance. They count only as this share of that one too.
-_FEW_WORDS, _SHARE_OF_LONGER = 8, 0.4
+#: A few words can be in any long text by chance. So where two errors share fewer words than this,
+#: those must also make up `_SHARE_OF_LONGER` of the longer one.
+_FEW_WORDS = 8
+_SHARE_OF_LONGER = 0.4
+#: The lines and phrases that Keras puts around the text of any exception.
+_KERAS_WRAPPING = (
+    r"(?m)^(\s*• |.*[Aa]rguments received by |.*deserialized properly).*"
+    r"|Exception encountered( when calling|:)?"
+)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    #: passed, failed or skipped. One that passed may hold a finding that something went unchecked.
+    """The status of a step, with its facts. `checks/conclusion.py` makes a `Result` of it."""
+
+    #: passed, failed or skipped. A pass may hold a finding that something went unchecked.
     status: str
+    #: Where it failed. See `Result.stage`.
     stage: Optional[str] = optional()
     #: For an exception, a lost process or a skip: what happened, and the text that came with it.
     headline: str = ""
@@ -40,23 +50,23 @@ class Outcome:
     #: The project's classes and methods that the exception passed through, outermost first.
     raised_in: List[Tuple[str, str]] = field(default_factory=list)
     findings: List[Finding] = field(default_factory=list)
-    #: Completes "the output differs ...".
+    #: The words that complete "the output differs ...", such as "after loading".
     when: str = ""
     #: Further lines for the reader, such as the inputs of the call.
     remarks: List[str] = field(default_factory=list)
     #: The name of the call that failed.
     call: Optional[str] = optional()
-    #: Whether it failed in training mode.
+    #: Whether the model failed in training mode.
     in_training: Optional[bool] = optional()
     #: Whether a further training step was compared.
     resumed: bool = False
     #: Whether the process ended before it could answer.
     crashed: Optional[bool] = optional()
-    #: Whether it was killed because its time was up.
+    #: Whether the process was killed because its time was up.
     hung: Optional[bool] = optional()
-    #: Whether it failed only when loaded as a server does.
+    #: Whether the file failed only when it was loaded as a server loads it.
     served: Optional[bool] = optional()
-    #: For a failure: the model that failed, as far as it could be loaded.
+    #: For a failure: describes the model that failed, as far as it could be loaded.
     description: Optional[Description] = field(
         default=None, metadata={"key": "evidence", "optional": True}
     )
@@ -70,7 +80,7 @@ class Outcome:
         stage: str = "compare",
         when: str = "",
     ) -> Outcome:
-        """Failed if the table of verdicts says so of a finding that is not allowed."""
+        """Returns a failure if a finding that is not allowed has that verdict, and else a pass."""
         counted = verdicts.not_allowed(findings, allow)
         if verdicts.with_verdict(Verdict.FAILED, counted):
             return cls("failed", stage, findings=counted, when=when)
@@ -78,37 +88,43 @@ class Outcome:
 
     @classmethod
     def raised(cls, stage: str, headline: str, error: BaseException) -> Outcome:
-        """A failure of the model's. Misuse, or a fault of the plugin's, is raised instead."""
+        """Returns the failure for an exception that is the model's fault.
+
+        Misuse, or a fault of the plugin's, is raised instead.
+        """
         blame.raise_unless_model_fault(error)
-        texts = messages.text_of(error), messages.all_texts(error)
         return cls(
             "failed",
             stage,
             headline,
-            *texts,
-            messages.raised_in(error),
+            detail=messages.text_of(error),
+            error=messages.all_texts(error),
+            raised_in=messages.raised_in(error),
             remarks=messages.place_of(error),
         )
 
     @classmethod
     def skipped(cls, reason: object) -> Outcome:
-        """The format does not apply."""
+        """Returns the outcome of a format that does not apply."""
         return cls("skipped", headline=f"skipped: {reason}")
 
     @classmethod
     def not_run(cls, reason: object) -> Outcome:
-        """There is a file, and nothing here could run it. It is a skip only if that is allowed."""
+        """Returns the outcome of a file that nothing here could run.
+
+        Its result is "unchecked", and a mere skip only if the user allows the finding.
+        """
         return cls.skipped(reason).with_findings([FormatNotRun(str(reason))])
 
     def with_remarks(self, *lines: str) -> Outcome:
         return replace(self, remarks=[*self.remarks, *lines])
 
     def with_findings(self, findings: Iterable[Finding]) -> Outcome:
-        """For findings that go with a status which is settled already."""
+        """Returns a copy with further findings, and the same status whatever their verdicts."""
         return replace(self, findings=[*self.findings, *findings])
 
     def then(self, later: Outcome) -> Outcome:
-        """This pass, followed by a further comparison."""
+        """Joins this pass with a later comparison. If that did not pass, it alone counts."""
         if not later.passed:
             return later
         return replace(self.with_findings(later.findings), resumed=self.resumed or later.resumed)
@@ -123,7 +139,7 @@ class Outcome:
 
     @property
     def is_lost(self) -> bool:
-        """Whether it cost a process. What did that must not be repeated in pytest's."""
+        """Whether a process crashed or hung. The cause must not be repeated in pytest's process."""
         return bool(self.crashed or self.hung)
 
     @property
@@ -135,18 +151,23 @@ class Outcome:
         return [finding for finding in self.findings if isinstance(finding, SettingLost)]
 
     def has(self, *kinds: type[Finding]) -> bool:
+        """Whether any finding is of one of these classes."""
         return any(isinstance(finding, kinds) for finding in self.findings)
 
     def differs_only_by(self, kind: type[Difference]) -> bool:
-        return bool(self.differences) and all(isinstance(it, kind) for it in self.differences)
+        """Whether there are differences, and all of them are of this class."""
+        if not self.differences:
+            return False
+        return all(isinstance(difference, kind) for difference in self.differences)
 
     def differs_in(self, *quantities: Quantity) -> bool:
         return any(difference.place.quantity in quantities for difference in self.differences)
 
     @property
     def training_call_differs(self) -> bool:
-        of_a_call = self.differs_in(Quantity.OUTPUT, Quantity.MASK, Quantity.PENALTY)
-        return bool(self.in_training) and of_a_call
+        """Whether a call in training mode gave another output, mask or penalty."""
+        call_differs = self.differs_in(Quantity.OUTPUT, Quantity.MASK, Quantity.PENALTY)
+        return bool(self.in_training) and call_differs
 
     @property
     def has_symptom(self) -> bool:
@@ -155,28 +176,35 @@ class Outcome:
 
     @property
     def states_its_cause(self) -> bool:
-        """Whether it fails by findings alone that name what is lost, and leave nothing to find."""
+        """Whether it fails only by findings that name what is lost, and so needs no diagnosis."""
         failing = verdicts.with_verdict(Verdict.FAILED, self.findings)
         if self.has_symptom or not failing:
             return False
-        return all(verdicts.id_of(it) and not isinstance(it, SettingLost) for it in failing)
+        for finding in failing:
+            if not verdicts.id_of(finding) or isinstance(finding, SettingLost):
+                return False
+        return True
 
     @property
     def is_usual_rounding(self) -> bool:
         """Whether it fails only because the user asked for a tighter tolerance."""
-        return bool(self.differences) and all(map(_is_usual_rounding, self.differences))
+        if not self.differences:
+            return False
+        return all(_is_usual_rounding(difference) for difference in self.differences)
 
     def is_like(self, other: Outcome) -> bool:
-        """Whether the other failed as this one did, if not in the same model."""
-        if (other.failed, other.stage, bool(other.error)) != (True, self.stage, bool(self.error)):
+        """Whether `other` failed in the same way as this outcome, though maybe in another model."""
+        if not other.failed or other.stage != self.stage:
             return False
-        if not self.error:
-            ours, theirs = self._symptoms(), other._symptoms()
-            return ours == theirs or not ours.isdisjoint(theirs)
-        return _have_like_words(self.detail, other.detail)
+        if bool(other.error) != bool(self.error):
+            return False
+        if self.error:
+            return _have_like_words(self.detail, other.detail)
+        ours, theirs = self._symptoms(), other._symptoms()
+        return ours == theirs or not ours.isdisjoint(theirs)
 
     def is_repeated_by(self, other: Outcome) -> bool:
-        """For the same model: whether even the numbers are the same."""
+        """Whether `other`, an outcome of the same model, is this failure down to its numbers."""
         if self.error:
             return self.is_like(other) and _root_words(self.error) == _root_words(other.error)
         if self.differences:
@@ -184,16 +212,22 @@ class Outcome:
         return self.lost_settings == other.lost_settings
 
     def fingerprint(self, folder: str) -> str:
-        """The same when the artifact in that folder fails again in the same way."""
-        how = self.stage, self.call, sorted(self._symptoms()), _root_words(self.error)
+        """Returns a hash that recurs if the artifact in that folder fails again in the same way."""
+        how = (self.stage, self.call, sorted(self._symptoms()), _root_words(self.error))
         return short_digest(f"{folder} {self.loaded_with} {how}")
 
     def _symptoms(self) -> set[tuple[str, bool]]:
-        return {(_symptom(it).__name__, bool(self.in_training)) for it in self.differences}
+        """Returns the name of each kind of difference, with whether it showed in training mode."""
+        in_training = bool(self.in_training)
+        return {(_symptom(difference).__name__, in_training) for difference in self.differences}
 
 
 def _symptom(difference: Difference) -> type[Difference]:
-    """A model's wrong classes and its layer's wrong scores are the same symptom."""
+    """Returns the class under which a difference counts when two failures are compared.
+
+    Most kinds of other values count as one: a model's wrong classes and its layer's wrong scores
+    are the same symptom.
+    """
     if isinstance(difference, OtherValues) and not isinstance(difference, ClampedInfinity):
         return OtherValues
     return type(difference)
@@ -205,22 +239,25 @@ def _is_usual_rounding(difference: Difference) -> bool:
     return False
 
 
-def _have_like_words(*details: str) -> bool:
-    """A layer alone fails with less around its error than its model does."""
-    words = [set(re.findall(r"[A-Za-z]{3,}", _own_words(detail))) for detail in details]
-    shorter, longer = sorted(words, key=len)
-    shared = len(shorter & longer)
-    if shared < _FEW_WORDS and shared < _SHARE_OF_LONGER * len(longer):
+def _have_like_words(first: str, second: str) -> bool:
+    """Whether two errors' texts share most of the shorter one's words.
+
+    They need not be equal: a layer alone fails with less text around its error than its model does.
+    """
+    shorter, longer = sorted([_words_in(first), _words_in(second)], key=len)
+    shared_count = len(shorter & longer)
+    if shared_count < _FEW_WORDS and shared_count < _SHARE_OF_LONGER * len(longer):
         return False
-    return shared >= _SHARE_OF_SHORTER * len(shorter)
+    return shared_count >= _SHARE_OF_SHORTER * len(shorter)
 
 
-def _own_words(detail: str) -> str:
-    """An exception's text, without what Keras puts around any."""
-    around = r"(?m)^(\s*• |.*[Aa]rguments received by |.*deserialized properly).*"
-    return re.sub(rf"{around}|Exception encountered( when calling|:)?", "", detail)
+def _words_in(detail: str) -> set[str]:
+    """Returns the words of an exception's text, without those that Keras puts around any."""
+    unwrapped = re.sub(_KERAS_WRAPPING, "", detail)
+    return set(re.findall(r"[A-Za-z]{3,}", unwrapped))
 
 
 def _root_words(error: str) -> list[str]:
-    """The start of the innermost exception's text, without its numbers and addresses."""
-    return re.findall(r"\b[A-Za-z_]{3,}", error.rpartition("Error: ")[2][:200])[:12]
+    """Returns the first words of the innermost exception's text, without numbers or addresses."""
+    _, _, innermost_text = error.rpartition("Error: ")
+    return re.findall(r"\b[A-Za-z_]{3,}", innermost_text[:200])[:12]

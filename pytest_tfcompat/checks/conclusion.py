@@ -1,15 +1,15 @@
-"""Attempts and findings become a `Report`, by the table in `findings/verdicts.py`."""
+"""Turns attempts and findings into a `Report`, by the table in `findings/verdicts.py`."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Iterable
 
 from ..bundle.folder import Bundle
-from ..bundle.manifest import Needs
+from ..bundle.manifest import Manifest, Needs
 from ..bundle.outcome import Outcome
-from ..explain import message as messages
+from ..explain import message
 from ..findings import kinds, verdicts
 from ..findings.kinds import Finding
 from ..findings.verdicts import Verdict
@@ -24,22 +24,33 @@ def report(
     attempts: list[Attempt],
     request: Request,
     findings: Iterable[Finding] = (),
-    again: Path | None = None,
+    repeat_from: Path | None = None,
 ) -> Report:
-    """`findings` are about no one format. `again` is the folder that repeats a failure."""
+    """Returns a report with a result for each attempt, and with what the findings mean.
+
+    Args:
+        bundle: The bundle that the attempts were made on.
+        attempts: Each format in each interpreter.
+        request: The options of the check.
+        findings: Those that concern the whole check, and no single format.
+        repeat_from: The folder that the commands in a failure's message name. Default: the
+            bundle's own.
+    """
     results: list[Result] = []
     warnings: list[Notice] = []
     for attempt in attempts:
-        attempt = replace(attempt, outcome=_as_asked(attempt, request))
-        results.append(_result(bundle, attempt, request, again or bundle.folder))
-        warnings += _warnings(attempt)
+        attempt = replace(attempt, outcome=_outcome_that_counts(attempt, request))
+        results.append(_result_of_attempt(bundle, attempt, request, repeat_from or bundle.folder))
+        warnings += _warnings_of_attempt(attempt)
     if bundle.manifest.strayed:
-        message = f"device: {bundle.manifest.strayed}"
-        results.append(_beside_formats("device", "failed", message, request, "save"))
-    of_all = [*findings, *_about_all(bundle, attempts, request)]
-    whole = concluded(results, of_all, request, warnings)
-    whole._lost_a_process = any(attempt.outcome.is_lost for attempt in attempts)
-    whole._lost_a_process |= any(isinstance(it, kinds.VariantEndsProcess) for it in of_all)
+        text = f"device: {bundle.manifest.strayed}"
+        results.append(_plain_result("device", "failed", text, request, "save"))
+
+    all_findings = [*findings, *_findings_across_attempts(bundle.manifest, attempts, request)]
+    whole = concluded(results, all_findings, request, warnings)
+    lost_in_load = any(attempt.outcome.is_lost for attempt in attempts)
+    lost_in_scout = any(isinstance(finding, kinds.VariantEndsProcess) for finding in all_findings)
+    whole._lost_a_process = lost_in_load or lost_in_scout
     return whole
 
 
@@ -49,35 +60,52 @@ def concluded(
     request: Request,
     warnings: Iterable[Notice] = (),
 ) -> Report:
-    """Adds what the `findings` mean. With `strict`, each warning is also a failure."""
-    counted, results = verdicts.not_allowed(findings, request.allow), list(results)
+    """Returns a report of these results and warnings, and of those that the `findings` add.
+
+    If the request is `strict`, each warning is also a failure.
+    """
+    counted = verdicts.not_allowed(findings, request.allow)
+    results = list(results)
     for finding in verdicts.with_verdict(Verdict.FAILED, counted):
-        has_id = verdicts.id_of(finding) is not None
-        text = sentences.notice(finding) if has_id else sentences.sentence(finding)
-        message = f"{WHOLE_CHECK}: {text}"
-        results.append(_beside_formats(WHOLE_CHECK, "failed", message, request, "compare"))
+        if verdicts.id_of(finding) is None:
+            text = f"{WHOLE_CHECK}: {sentences.sentence(finding)}"
+        else:
+            text = f"{WHOLE_CHECK}: {sentences.notice(finding)}"
+        results.append(_plain_result(WHOLE_CHECK, "failed", text, request, "compare"))
+
     unchecked = verdicts.with_verdict(Verdict.UNCHECKED, counted)
     if unchecked:
-        message = messages.not_checked(unchecked)
-        results.append(_beside_formats(WHOLE_CHECK, UNCHECKED, message, request))
-    notices = map(sentences.notice, verdicts.with_verdict(Verdict.WARNING, counted))
+        text = message.not_checked(unchecked)
+        results.append(_plain_result(WHOLE_CHECK, UNCHECKED, text, request))
+
+    warning_findings = verdicts.with_verdict(Verdict.WARNING, counted)
+    notices = [sentences.notice(finding) for finding in warning_findings]
     # Formats that lose the same thing share one warning.
     warnings = list(dict.fromkeys([*notices, *warnings]))
     if request.strict:
         for warning in warnings:
-            message = f"strict: {warning}\n  {messages.way_to_allow([warning.id])}"
-            results.append(_beside_formats("strict", "failed", message, request, "compare"))
+            text = f"strict: {warning}\n  {message.way_to_allow([warning.id])}"
+            results.append(_plain_result("strict", "failed", text, request, "compare"))
     return Report(results, warnings)
 
 
-def no_device(names: list[str], reason: str, request: Request) -> Report:
-    status = "failed" if request.require_gpu else "skipped"
-    word = "failed, as a GPU is required" if request.require_gpu else status
-    return Report(_beside_formats(it, status, f"{it}: {word}: {reason}", request) for it in names)
+def report_missing_device(names: list[str], reason: str, request: Request) -> Report:
+    """Returns a report that skips each of these formats, or fails it if a GPU is required."""
+    if request.require_gpu:
+        status, verdict = "failed", "failed, as a GPU is required"
+    else:
+        status, verdict = "skipped", "skipped"
+    results = []
+    for name in names:
+        results.append(_plain_result(name, status, f"{name}: {verdict}: {reason}", request))
+    return Report(results)
 
 
-def _as_asked(attempt: Attempt, request: Request) -> Outcome:
-    """Without what the user allows. A format that the user named is never just skipped."""
+def _outcome_that_counts(attempt: Attempt, request: Request) -> Outcome:
+    """Returns the attempt's outcome without the findings that the user allows.
+
+    A format that the user has named is never just skipped: it gets a finding that it did not run.
+    """
     outcome = attempt.outcome
     was_never_saved = attempt.artifact is not None and attempt.artifact.outcome is not None
     is_named = request.formats is not None and not request.lenient
@@ -86,57 +114,88 @@ def _as_asked(attempt: Attempt, request: Request) -> Outcome:
     return replace(outcome, findings=verdicts.not_allowed(outcome.findings, request.allow))
 
 
-def _result(bundle: Bundle, attempt: Attempt, request: Request, again: Path) -> Result:
-    outcome, status, stage, diagnosis = attempt.outcome, attempt.outcome.status, None, None
+def _result_of_attempt(
+    bundle: Bundle, attempt: Attempt, request: Request, repeat_from: Path
+) -> Result:
+    outcome = attempt.outcome
+    status = outcome.status
+    stage, diagnosis = None, None
     unchecked = verdicts.with_verdict(Verdict.UNCHECKED, outcome.findings)
     if outcome.failed:
         stage = outcome.stage
-        message, diagnosis = messages.for_failure(bundle, attempt, request, again)
+        text, diagnosis = message.for_failure(bundle, attempt, request, repeat_from)
     elif unchecked:
-        status, message = UNCHECKED, f"{attempt.name}: {messages.not_checked(unchecked)}"
+        status = UNCHECKED
+        text = f"{attempt.name}: {message.not_checked(unchecked)}"
+    elif outcome.passed:
+        text = f"{attempt.name}: ok"
     else:
-        message = f"{attempt.name}: {'ok' if outcome.passed else outcome.headline}"
-    places = bundle.manifest.device, attempt.load_device, attempt.load_in
-    return Result(attempt.name, status, stage, message, diagnosis, *places)
+        text = f"{attempt.name}: {outcome.headline}"
+    return Result(
+        attempt.name,
+        status,
+        stage,
+        text,
+        diagnosis,
+        device=bundle.manifest.device,
+        load_device=attempt.load_device,
+        load_in=attempt.load_in,
+    )
 
 
-def _warnings(attempt: Attempt) -> Iterator[Notice]:
-    """A failure's message has its own findings."""
+def _warnings_of_attempt(attempt: Attempt) -> list[Notice]:
+    """Returns the attempt's warnings. A failure has none, since its message holds its findings."""
     if attempt.outcome.failed:
-        return
+        return []
+    warnings = []
     for finding in verdicts.with_verdict(Verdict.WARNING, attempt.outcome.findings):
         notice = sentences.notice(finding)
         if isinstance(finding, kinds.OverflowsFarOut):
             notice = Notice(notice.id, f"{attempt.name}: {notice.message}")
-        yield notice
+        warnings.append(notice)
+    return warnings
 
 
-def _about_all(bundle: Bundle, attempts: list[Attempt], request: Request) -> Iterator[Finding]:
-    manifest = bundle.manifest
+def _findings_across_attempts(
+    manifest: Manifest, attempts: list[Attempt], request: Request
+) -> list[Finding]:
+    """Returns the findings that show only once every attempt is in."""
     passed = [attempt for attempt in attempts if attempt.outcome.passed]
-    if request.trains and passed and not any(it.outcome.failed for it in attempts):
-        if manifest.resume and not any(attempt.outcome.resumed for attempt in passed):
-            yield kinds.NothingTrains()
-        elif manifest.baseline and not (manifest.resume or manifest.gradients):
-            yield kinds.TargetsNotRecorded()
-        elif manifest.resume and not manifest.resume.repeatable:
-            yield kinds.RandomStep()
+    has_failure = any(attempt.outcome.failed for attempt in attempts)
+    findings: list[Finding] = []
+    if request.trains and passed and not has_failure:
+        findings += _findings_about_training(manifest, passed)
     if manifest.baseline and manifest.version < 2:
-        yield kinds.BaselineOutdated()
-    as_graphs = [attempt.name for attempt in passed if _has_no_keras(attempt)]
-    if manifest.masked and as_graphs:
-        yield kinds.MaskLost(list(dict.fromkeys(as_graphs)))
+        findings.append(kinds.BaselineOutdated())
+    graph_names = [attempt.name for attempt in passed if _is_loaded_without_keras(attempt)]
+    if manifest.masked and graph_names:
+        findings.append(kinds.MaskLost(list(dict.fromkeys(graph_names))))
     for attempt in passed:
         if attempt.load_device != request.load_device:
-            yield kinds.RunsOnCpu(attempt.name)
+            findings.append(kinds.RunsOnCpu(attempt.name))
+    return findings
 
 
-def _has_no_keras(attempt: Attempt) -> bool:
+def _findings_about_training(manifest: Manifest, passed: list[Attempt]) -> list[Finding]:
+    """Says why the user's `targets` proved less than they should have, if they did."""
+    if manifest.resume:
+        if not any(attempt.outcome.resumed for attempt in passed):
+            return [kinds.NothingTrains()]
+        if not manifest.resume.repeatable:
+            return [kinds.RandomStep()]
+    elif manifest.baseline and not manifest.gradients:
+        return [kinds.TargetsNotRecorded()]
+    return []
+
+
+def _is_loaded_without_keras(attempt: Attempt) -> bool:
+    """Whether the attempt has loaded a copy of the original as a plain graph."""
     is_graph = attempt.artifact is not None and attempt.artifact.needs == Needs.TENSORFLOW
     return is_graph and not attempt.compares_two_models
 
 
-def _beside_formats(
-    name: str, status: str, message: str, request: Request, stage: str | None = None
+def _plain_result(
+    name: str, status: str, text: str, request: Request, stage: str | None = None
 ) -> Result:
-    return Result(name, status, stage, message, None, request.device, request.load_device)
+    """Returns a result that comes from no attempt, and so has the request's devices."""
+    return Result(name, status, stage, text, None, request.device, request.load_device)

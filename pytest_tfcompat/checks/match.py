@@ -1,22 +1,26 @@
-"""Two models, each with its own weights: records the reference, and holds the subject to it."""
+"""Checks that two models, each with its own weights, give the same outputs.
+
+The reference is recorded in a bundle, and the subject is verified against that. Either may be a
+live model, a builder or a path.
+"""
 
 from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from .. import versions
 from ..bundle.folder import Bundle, temporary
-from ..bundle.job import FileRequest, Reply
+from ..bundle.job import FileRequest, Job, Reply
 from ..bundle.manifest import Artifact, Match
 from ..bundle.outcome import Outcome
 from ..bundle.ports import Ports
+from ..bundle.tree import Tree
 from ..formats import table
 from ..pipeline import match, placement, prepare, reference, save, user_files
 from ..pipeline.dispatch import Attempt, Dispatcher
-from ..pipeline.request import Request, interpreters, is_builder, is_path
+from ..pipeline.request import Batch, Request, UserPath, interpreters, is_builder, is_path
 from ..pipeline.surroundings import leaving_no_trace
 from ..results import NOT_CHECKED, UNCHECKED, Report, UsageError
 from ..subjects import inputs
@@ -27,91 +31,134 @@ from ..subjects.kinds import adapt
 from . import conclusion, roundtrip
 
 __tracebackhide__ = True
-#: The formats of the results: the comparison, and a reference that could not be run.
-MATCH, REFERENCE = "match", "reference"
+
+#: The name of the comparison's result.
+MATCH = "match"
+#: The name of the result for a reference that could not be run.
+REFERENCE = "reference"
 
 
 def check(
-    subject: Any, old: Any, given: Any, request: Request, reference_in: Any, parent: Path | None
+    subject: object,
+    reference_model: object,
+    given: Tree,
+    request: Request,
+    reference_in: object,
+    parent: Path | None,
 ) -> Report:
-    place = _place(reference_in, subject, old, request)
-    unchecked = roundtrip.without_gpu(replace(request, formats=[MATCH]))
-    if unchecked is not None:
-        return unchecked
-    request = placement.resolved(request, old if is_path(subject) else subject)
+    """Runs `tf_roundtrip.matches`, which documents the arguments. `parent` gets the bundle."""
+    place = _interpreter_for_reference(reference_in, subject, reference_model, request)
+    no_gpu_report = roundtrip.without_gpu(replace(request, formats=[MATCH]))
+    if no_gpu_report is not None:
+        return no_gpu_report
+    request = placement.resolved(request, reference_model if is_path(subject) else subject)
+
     with contextlib.ExitStack() as stack:
         bundle = stack.enter_context(temporary(parent, request.device))
         stack.enter_context(leaving_no_trace(request))
         dispatcher = Dispatcher(bundle, request, reference_in=place, is_confined=True)
         stack.enter_context(dispatcher)
-        file = user_files.copy_in(subject, request, bundle) if is_path(subject) else None
-        if file and file.outcome:
-            return conclusion.report(
-                bundle, [Attempt(MATCH, file.outcome, request.device)], request
+
+        live = None
+        if is_path(subject):
+            file = user_files.copy_in(subject, request, bundle)
+            if file.outcome:
+                attempt = Attempt(MATCH, file.outcome, request.device)
+                return conclusion.report(bundle, [attempt], request)
+        else:
+            live, given = build_live_model(subject, given, request)
+
+        reference_file = None
+        if is_path(reference_model) or place:
+            reference_file = _artifact_for_reference(reference_model, request, bundle)
+            reply = _record_elsewhere(
+                reference_file, live, given, place, request, bundle, dispatcher
             )
-        live, given = (None, given) if file else live_model(subject, given, request)
-        if is_path(old) or place:
-            old_file = _as_artifact(old, request, bundle)
-            reply = _read(old_file, live, given, place, request, bundle, dispatcher)
             if not reply.outcome.passed:
-                return _without_reference(old, old_file, reply.outcome, place, request, bundle)
+                return _report_broken_reference(
+                    reference_model, reference_file, reply.outcome, place, request, bundle
+                )
         else:
-            old_file, reply = None, _record(old, live, given, request, bundle)
+            reply = _record_here(reference_model, live, given, request, bundle)
         bundle.description = reply.description
-        if live is not None:
-            attempts = [of_live(MATCH, live, bundle, request)]
+
+        if is_path(subject):
+            attempts = compare_file(
+                MATCH, subject, file, reference_file, request, bundle, dispatcher
+            )
         else:
-            assert file is not None
-            attempts = of_file(MATCH, subject, file, old_file, request, bundle, dispatcher)
+            assert live is not None
+            attempts = [compare_live_model(MATCH, live, bundle, request)]
     return conclusion.report(bundle, attempts, request, reply.findings)
 
 
-def live_model(model: Any, given: Any, request: Request) -> tuple[Subject, Any]:
-    """The subject, and the inputs: those given, or else a builder's."""
-    model, own_inputs = adapt.build(model) if is_builder(model) else (model, None)
-    subject = adapt.adapt_to_match(model, request.method, None, None)
-    return subject, own_inputs if given is None else given
+def build_live_model(model: object, given: Tree, request: Request) -> tuple[Subject, Tree]:
+    """Returns the model, or a builder's, as a subject, with the given inputs or the builder's."""
+    if is_builder(model):
+        model, builders_inputs = adapt.build(model)
+        if given is None:
+            given = builders_inputs
+    return adapt.adapt_to_match(model, request.method, None, None), given
 
 
-def of_live(name: str, subject: Subject, bundle: Bundle, request: Request) -> Attempt:
-    # The manifest has the tolerances by output path, which only the reference could work out.
+def compare_live_model(name: str, subject: Subject, bundle: Bundle, request: Request) -> Attempt:
+    """Verifies a model in this process against the reference that the bundle has recorded."""
+    # The tolerances come from the manifest, since only the reference could work out their paths.
     outcome = match.verify_model(subject, bundle, request.allow)
     flavour = subject.keras_flavour()
     runtime = versions.runtime(flavour, with_keras=flavour is not None)
     return Attempt(name, replace(outcome, loaded_with=runtime), request.device, of_two_models=True)
 
 
-def of_file(
+def compare_file(
     name: str,
-    path: Any,
+    path: UserPath,
     file: Artifact,
-    old: Artifact | None,
+    reference_file: Artifact | None,
     request: Request,
     bundle: Bundle,
     dispatcher: Dispatcher,
 ) -> list[Attempt]:
-    """Seals the bundle after a failure, so that the `verify` command can repeat it."""
-    replaces = old.folder if old and old.name == "saved_model" else None
-    has_same_clients = old is not None and old.name == file.name
+    """Has `file`, the copy of the user's `path`, verified against the bundle's reference.
+
+    Returns all the dispatcher's attempts, among which those of this file have that `name`. After a
+    failure it seals the bundle, so that the `verify` command can repeat it.
+    """
+    replaces, has_same_clients = None, False
+    if reference_file is not None:
+        has_same_clients = reference_file.name == file.name
+        if reference_file.name == "saved_model":
+            replaces = reference_file.folder
     file = replace(file, match=Match(request.method, replaces, has_same_clients))
-    # The file is loaded by the Keras of its interpreter, whichever the reference had.
-    dispatcher.submit(replace(file, name=name), lambda job: replace(job, keras_flavour=None))
-    attempts = [
-        replace(one, outcome=user_files.about(path, one.outcome, file, bundle))
-        if one.name == name
-        else one
-        for one in dispatcher.attempts()
-    ]
+    dispatcher.submit(replace(file, name=name), _with_interpreters_keras)
+
+    attempts = []
+    for attempt in dispatcher.attempts():
+        if attempt.name == name:
+            outcome = user_files.with_users_path(path, attempt.outcome, file, bundle)
+            attempt = replace(attempt, outcome=outcome)
+        attempts.append(attempt)
     if any(attempt.outcome.failed for attempt in attempts):
         bundle.seal(dispatcher.artifacts)
     return attempts
 
 
-def _place(reference_in: Any, subject: Any, old: Any, request: Request) -> str | None:
+def _with_interpreters_keras(job: Job) -> Job:
+    """Has a file loaded by the Keras of its interpreter, whichever Keras the reference had."""
+    return replace(job, keras_flavour=None)
+
+
+def _interpreter_for_reference(
+    reference_in: object, subject: object, reference_model: object, request: Request
+) -> str | None:
+    """Returns the interpreter that `reference_in` names, if any, and refuses one that cannot work.
+
+    It refuses `load_in` for a live subject too.
+    """
     places = interpreters(reference_in, "reference_in")
     if len(places) > 1:
         raise UsageError("reference_in: expected one interpreter, not several")
-    if places and not (is_path(old) or is_builder(old)):
+    if places and not (is_path(reference_model) or is_builder(reference_model)):
         raise UsageError("reference_in needs a path or a builder: a live model cannot travel")
     if places and request.isolation == "none":
         raise UsageError('reference_in needs another process, so not isolation="none"')
@@ -120,62 +167,92 @@ def _place(reference_in: Any, subject: Any, old: Any, request: Request) -> str |
     return places[0] if places else None
 
 
-def _as_artifact(old: Any, request: Request, bundle: Bundle) -> Artifact:
-    if is_path(old):
-        return user_files.copy_in(old, request, bundle)
-    # A builder needs no file, so its artifact is an empty one of a format that rebuilds.
+def _artifact_for_reference(path_or_builder: object, request: Request, bundle: Bundle) -> Artifact:
+    """Returns the artifact from which another process gets the reference."""
+    if is_path(path_or_builder):
+        return user_files.copy_in(path_or_builder, request, bundle)
+    assert is_builder(path_or_builder)
+    # A builder needs no file, so its artifact is an empty one of a format that rebuilds the model.
     format = table.resolve("weights")
-    return save.with_references(save.new_artifact(format, 0, bundle), format, {}, {}, old)
+    artifact = save.new_artifact(format, 0, bundle)
+    return save.with_references(
+        artifact, format, used={}, custom_objects={}, builder=path_or_builder
+    )
 
 
-def _read(
+def _record_elsewhere(
     file: Artifact,
     live: Subject | None,
-    given: Any,
+    given: Tree,
     place: str | None,
     request: Request,
     bundle: Bundle,
     dispatcher: Dispatcher,
 ) -> Reply:
+    """Has a fresh process record the reference in `file`. `live` is the subject, if it is live."""
     shows_layers = file.name in ("keras", "h5", "weights")
-    batches, ports = _batches(given, live, request, generate=not shows_layers)
+    batches, ports = _choose_inputs(given, live, request, subject_generates=not shows_layers)
     user_files.write_given(batches, request, bundle)
-    asked = FileRequest([], False, False, request.method, request.random_outputs, True, ports)
+    asked = FileRequest(
+        formats=[],
+        named=False,
+        lenient=False,
+        method=request.method,
+        random_outputs=request.random_outputs,
+        is_reference=True,
+        ports=ports,
+    )
     reply = user_files.read(file, asked, place, request, dispatcher)
     bundle.read_manifest()
     return reply
 
 
-def _record(old: Any, live: Subject | None, given: Any, request: Request, bundle: Bundle) -> Reply:
-    subject, given = live_model(old, given, request)
-    batches, ports = _batches(given, live, request, generate=subject.example() is None)
-    with reference.recorded(subject, batches, ports, request, bundle) as original:
+def _record_here(
+    model: object, live: Subject | None, given: Tree, request: Request, bundle: Bundle
+) -> Reply:
+    """Records a live reference, and replies as a fresh process would have."""
+    live_reference, given = build_live_model(model, given, request)
+    has_no_example = live_reference.example() is None
+    batches, ports = _choose_inputs(given, live, request, subject_generates=has_no_example)
+    with reference.recorded(live_reference, batches, ports, request, bundle) as original:
         description = describe.describe_reference(original)
     return Reply(Outcome("passed"), findings=original.findings, description=description)
 
 
-def _batches(
-    given: Any, live: Subject | None, request: Request, generate: bool
-) -> tuple[list[Any], Ports | None]:
-    """A live subject says what the inputs are called. With `generate`, it also makes them up."""
+def _choose_inputs(
+    given: Tree, live: Subject | None, request: Request, subject_generates: bool
+) -> tuple[list[Batch], Ports | None]:
+    """Returns the batches for the reference, and what a `live` subject calls their inputs.
+
+    Such a subject generates the inputs if the user gave specs. If the user gave nothing, it does so
+    only with `subject_generates`, and otherwise leaves that to the reference.
+    """
     batches = inputs.unpack_batches(given, request.batches)
-    first = batches[0][0]
     if live is None or live.example() is None:
         return batches, None
-    if inputs.holds_specs(first) or (first is None and generate):
-        # If the subject does not run, the comparison says so.
+
+    first, _, _ = batches[0]
+    if inputs.holds_specs(first) or (first is None and subject_generates):
+        # If the subject does not run, the comparison says so later.
         with contextlib.suppress(UsageError), prepare.prepared(live, first, nudged=False) as ready:
-            batches = [(ready.inputs, None, None)]
-    first = batches[0][0]
+            first = ready.inputs
+            batches = [(first, None, None)]
     if first is None or inputs.holds_specs(first):
         return batches, None
     return batches, ports_of(live, inputs.plain(first))
 
 
-def _without_reference(
-    old: Any, file: Artifact, outcome: Outcome, place: str | None, request: Request, bundle: Bundle
+def _report_broken_reference(
+    reference_model: object,
+    file: Artifact,
+    outcome: Outcome,
+    place: str | None,
+    request: Request,
+    bundle: Bundle,
 ) -> Report:
-    outcome = user_files.about(old, outcome, file, bundle) if is_path(old) else outcome
+    """Returns the report for a reference that did not run. It is unchecked, and not failed."""
+    if is_path(reference_model):
+        outcome = user_files.with_users_path(reference_model, outcome, file, bundle)
     if outcome.failed and outcome.description and place is None:
         outcome = outcome.with_remarks('if another TensorFlow wrote it, pass reference_in="2.15"')
     attempt = Attempt(REFERENCE, outcome, request.device, place, replace(file, outcome=outcome))

@@ -1,11 +1,11 @@
-"""Exports today's model, and holds it to the SavedModel of a baseline."""
+"""Exports today's model, and checks that the clients of a baseline's SavedModel could use it."""
 
 from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable, Iterable
+from typing import Any, Callable
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +16,6 @@ from ..bundle.manifest import Artifact
 from ..bundle.observation import FIRST, Observation
 from ..bundle.outcome import Outcome
 from ..bundle.ports import tensors_of
-from ..compare.interface import Tensor
 from ..formats import registry, signatures
 from ..formats.saved_model import SavedModel
 from ..pipeline import prepare, save
@@ -40,59 +39,114 @@ def judge(
     parent: Path,
     terms: Terms | None,
 ) -> Outcome:
-    """With `terms`, the model has the baseline's weights, and so must give its answers too."""
-    stored = (one for one in artifacts if one.format.built_in == SavedModel.name)
-    old = next((one for one in stored if one.outcome is None), None)
-    if old is None or "serving" in request.allow:
+    """Compares the signatures of a new export with those of the SavedModel among the `artifacts`.
+
+    With `terms`, the model has the baseline's weights, and so must give the old answers too. The
+    outcome is a pass if there is no such SavedModel, or no inputs on which today's model runs.
+    """
+    old_artifact = _find_saved_model(artifacts)
+    if old_artifact is None or "serving" in request.allow:
         return Outcome("passed")
-    restored: Any = registry.restore(old.format, bundle.folder)
-    format: Any = request.format_object(old.name) or restored._without_lost_options()
-    source, expected = (
-        bundle.folder / old.folder / SavedModel().facts.file,
-        Observation.read(bundle),
-    )
+    format = _format_for_export(old_artifact, request, bundle)
+    old_export = _export_folder(old_artifact, bundle)
+    expected = Observation.read(bundle)
+
+    # A model that rejects the baseline's inputs is exported with generated ones.
     for inputs in (expected.inputs_of(FIRST), None):
         with contextlib.ExitStack() as stack:
             try:
                 today = stack.enter_context(prepare.prepared(subject, inputs, nudged=False))
             except UsageError:
                 continue
-            for call in expected.calls if inputs is not None else ():
-                free_differing_axes(today.signature, call.inputs)
-            served = signatures.read(source).get(signatures.DEFAULT)
-            _free_old_axes(today, served.inputs.values() if served else ())
+            if inputs is not None:
+                for call in expected.calls:
+                    free_differing_axes(today.signature, call.inputs)
+            _free_old_axes(today, old_export)
+
             scratch = stack.enter_context(temporary(parent, request.device))
-            asked = replace(request, formats=[format])
-            (new,) = save.artifacts(today, [format], None, asked, scratch)
-            if new.outcome is not None:
-                return replace(new.outcome, headline="exporting today's model failed")
-            target = scratch.folder / new.folder / SavedModel().facts.file
-            is_generated = _chosen_by_keras(subject, bundle, target)
-            successor = Successor(source, target, "the baseline", is_generated)
-            outcome = successor.of_interface()
-            # Keras's own signature is the model's call, which has been compared.
-            is_only_the_call = subject.is_keras and "signatures" not in format._given()
-            if outcome.failed or terms is None or is_only_the_call or subject.in_graph_mode:
-                return outcome
-            return outcome.then(successor.of_answers(bundle, terms))
+            export_request = replace(request, formats=[format])
+            (new_artifact,) = save.artifacts(today, [format], None, export_request, scratch)
+            if new_artifact.outcome is not None:
+                return replace(new_artifact.outcome, headline="exporting today's model failed")
+            new_export = _export_folder(new_artifact, scratch)
+            return _compare_exports(old_export, new_export, subject, format, bundle, terms)
     return Outcome("passed")
 
 
-def _chosen_by_keras(subject: Subject, bundle: Bundle, export: Path) -> Callable[[str], bool]:
-    """Includes the names of output layers, which Keras 2 served and Keras 3 drops."""
-    is_generated, old = output_names.generated_ports(subject), bundle.manifest.saved_with
-    is_upgraded = old is not None and old.keras_major == 2 and versions.is_keras_3(subject.model)
-    served = {name for one in signatures.read(export).values() for name in one.outputs}
-    dropped = set(subject.output_names()) - served if is_upgraded else set()
-    return lambda name: name in dropped or is_generated(name)
+def _find_saved_model(artifacts: list[Artifact]) -> Artifact | None:
+    """Returns the first SavedModel that the built-in format has written."""
+    for artifact in artifacts:
+        if artifact.format.built_in == SavedModel.name and artifact.outcome is None:
+            return artifact
+    return None
 
 
-def _free_old_axes(today: Original, old: Iterable[Tensor]) -> None:
-    """A single layer is exported with the axes free that the baseline's specs left free."""
-    for spec, given in zip(tensors_of(today.signature), tensors_of(today.inputs)):
-        if isinstance(given, np.ndarray):
-            shapes = [one.shape for one in old if one.shape and one.dtype == spec.dtype.name]
-            fitting = [one for one in shapes if tf.TensorShape(one).is_compatible_with(given.shape)]
-            for axis, sizes in enumerate(zip(*fitting)):
-                if set(sizes) == {None}:
-                    spec.shape = (*spec.shape[:axis], None, *spec.shape[axis + 1 :])
+def _format_for_export(artifact: Artifact, request: Request, bundle: Bundle) -> Any:
+    """Returns the format that the test passes today, or else the baseline's `SavedModel`."""
+    stored: Any = registry.restore(artifact.format, bundle.folder)
+    return request.format_object(artifact.name) or stored._without_lost_options()
+
+
+def _export_folder(artifact: Artifact, bundle: Bundle) -> Path:
+    return bundle.folder / artifact.folder / SavedModel().facts.file
+
+
+def _free_old_axes(today: Original, old_export: Path) -> None:
+    """Frees each axis of today's signature that is free in every old input that it could be.
+
+    A single layer is thus exported with the axes free that the baseline's specs left free.
+    """
+    old_signature = signatures.read(old_export).get(signatures.DEFAULT)
+    old_inputs = list(old_signature.inputs.values()) if old_signature else []
+    for spec, array in zip(tensors_of(today.signature), tensors_of(today.inputs)):
+        if not isinstance(array, np.ndarray):
+            continue
+        fitting_shapes = []
+        for old_input in old_inputs:
+            if not old_input.shape or old_input.dtype != spec.dtype.name:
+                continue
+            if tf.TensorShape(old_input.shape).is_compatible_with(array.shape):
+                fitting_shapes.append(old_input.shape)
+        for axis, sizes in enumerate(zip(*fitting_shapes)):
+            if all(size is None for size in sizes):
+                spec.shape = (*spec.shape[:axis], None, *spec.shape[axis + 1 :])
+
+
+def _compare_exports(
+    old_export: Path,
+    new_export: Path,
+    subject: Subject,
+    format: SavedModel,
+    bundle: Bundle,
+    terms: Terms | None,
+) -> Outcome:
+    """Compares the interfaces of the two SavedModels and then, with `terms`, their answers."""
+    is_generated = _names_chosen_by_keras(subject, bundle, new_export)
+    successor = Successor(old_export, new_export, "the baseline", is_generated)
+    outcome = successor.of_interface()
+    # Keras's own signature is just the model's call, whose answers have been compared already.
+    is_only_the_call = subject.is_keras and "signatures" not in format._given()
+    if outcome.failed or terms is None or is_only_the_call or subject.in_graph_mode:
+        return outcome
+    return outcome.then(successor.of_answers(bundle, terms))
+
+
+def _names_chosen_by_keras(
+    subject: Subject, bundle: Bundle, new_export: Path
+) -> Callable[[str], bool]:
+    """Returns a test of whether Keras, and not the user, has chosen a name in a signature.
+
+    After an upgrade, the names of output layers count too: Keras 2 served them, and Keras 3 drops
+    them.
+    """
+    is_generated = output_names.generated_ports(subject)
+    served_names: set[str] = set()
+    for signature in signatures.read(new_export).values():
+        served_names.update(signature.outputs)
+
+    saved_with = bundle.manifest.saved_with
+    was_keras_2 = saved_with is not None and saved_with.keras_major == 2
+    dropped_names = set()
+    if was_keras_2 and versions.is_keras_3(subject.model):
+        dropped_names = set(subject.output_names()) - served_names
+    return lambda name: name in dropped_names or is_generated(name)

@@ -49,6 +49,8 @@ class ModelSource(Writer):
         _refuse_if_long(value)
         if contents.is_container(value):
             return self._unusual_container(value)
+        if isinstance(value, tracing.Function):  # `inspect` takes one for a routine.
+            return [self._tf_function(value)]
         if inspect.ismethod(value) and not inspect.isclass(value.__self__):
             return [f"{self.source(value.__self__)}.{value.__name__}"]
         if contents.is_code(value):
@@ -126,8 +128,6 @@ class ModelSource(Writer):
             self._note_strings(value.func, [value.args, value.keywords])
             arguments = self.arguments([value.func, *value.args], value.keywords)
             return self.namespace.import_name("functools", "partial") + arguments
-        if isinstance(value, tracing.Function):
-            return self._tf_function(value)
         if objects.is_a(value, "ConcreteFunction"):
             return self._concrete_function(value)
         if objects.is_a(value, "SaveOptions"):

@@ -23,6 +23,7 @@ from ..compare.tolerances import Tolerances
 from ..errors import blame, secrets
 from ..explain.failure import Failure
 from ..explain.suspect import ChangedValue
+from ..explain.suspects.format_options import FormatOption
 from ..formats.base import Format
 from ..formats.scripting import Scripting, Source
 from ..pipeline.dispatch import Attempt
@@ -121,6 +122,8 @@ class _Planner:
         failure = self.failure
         if failure.stage == "resume" or not self.original.subject.is_keras:
             return []
+        if failure.cured_by(FormatOption) and failure.proof.part is None:
+            return []  # No layer fails alone, since the option is about the whole model.
         blamed = self._layer_at_fault()
         if blamed:
             chosen = [blamed, *failure.parents(blamed)]

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import sys
 from dataclasses import dataclass, replace
-from typing import Callable
+from typing import Callable, NamedTuple
 
 from .. import options
 from ..bundle.folder import Bundle
@@ -15,13 +15,18 @@ from ..bundle.manifest import Artifact
 from ..bundle.outcome import Outcome
 from ..errors import secrets
 from ..isolation import interpreter, variables
+from ..isolation.interpreter import Interpreter
 from ..isolation.runner import Runner
 from ..report import activity
 from . import memory
 from .request import Request
 
-#: Sets the fields of a job that only one kind of check needs.
+#: Returns a copy of a job with the fields that only one kind of check needs.
 Adjust = Callable[[Job], Job]
+
+
+def _unchanged(job: Job) -> Job:
+    return job
 
 
 @dataclass(frozen=True)
@@ -31,22 +36,35 @@ class Attempt:
     name: str
     outcome: Outcome
     load_device: str
+    #: The interpreter that loaded the file, or None for this one.
     load_in: str | None = None
     #: None for a check of the live model, in the caller's process.
     artifact: Artifact | None = None
     #: Whether today's model was given a baseline's weights and inputs.
     of_todays_code: bool = False
-    #: Whether a live model was held to another one, instead of to itself before saving.
+    #: Whether a live model was compared with another model, and not with itself before saving.
     of_two_models: bool = False
 
     @property
     def compares_two_models(self) -> bool:
-        """As `of_two_models`, but for a file too."""
+        """Whether a live model or a file was compared with another model."""
         return self.of_two_models or bool(self.artifact and self.artifact.match)
 
 
+class _PendingLoad(NamedTuple):
+    """An artifact that one interpreter has been asked to verify."""
+
+    artifact: Artifact
+    target: str | None
+    device: str
+    wait: Callable[[], Reply]
+
+
 class Dispatcher(contextlib.ExitStack):
-    """Use it in a `with` block: however that ends, no process is left working."""
+    """Runs the jobs of one check. Use it in a `with` block, after which no process is left working.
+
+    A `target` is the interpreter that runs a job: one that the user named, or None for this one.
+    """
 
     def __init__(
         self,
@@ -57,132 +75,196 @@ class Dispatcher(contextlib.ExitStack):
         without_onednn: bool = False,
         is_confined: bool = False,
     ) -> None:
-        """`backend` is Keras's, for the loads. By default they inherit this process's.
+        """Finds the interpreters, and makes a runner for each.
 
-        `is_confined` is for files that the check has not saved itself: see `Interpreter`.
+        Args:
+            bundle: Holds the artifacts.
+            request: Says where and how to load them.
+            backend: Keras's backend for the loads. By default they inherit this process's.
+            reference_in: A further interpreter, which runs the reference of a match.
+            without_onednn: Whether to load with oneDNN switched off, as an experiment.
+            is_confined: Whether the files are ones that the check has not saved itself. See
+                `Interpreter.is_confined`.
         """
         super().__init__()
-        self._is_confined = is_confined
-        self._variables = {"KERAS_BACKEND": backend} if backend else {}
+        self._bundle = bundle
+        self._request = request
+        self._backend = backend
         self._without_onednn = without_onednn
-        self._bundle, self._request = bundle, request
-        #: What `submit` was given, as it is after conversion.
+        self._is_confined = is_confined
+        #: The artifacts that `submit` was given, as they are after conversion.
         self.artifacts: list[Artifact] = []
+        #: The runners by their target, whether they use a GPU, and whether they are confined.
         self._runners: dict[tuple[str | None, bool, bool], Runner] = {}
-        self._pending: list[tuple[Artifact, str | None, str, Callable[[], Reply]]] = []
-        #: By position: the failures of formats that this interpreter must not load again.
+        self._pending: list[_PendingLoad] = []
+        #: The failures of the formats that this interpreter must not load again, by position.
         self._settled: dict[int, Outcome] = {}
+
         self._interpreters = {name: interpreter.find(name) for name in request.load_in}
         if reference_in:
             self._interpreters[reference_in] = interpreter.find(reference_in, "reference_in")
             self._runner(reference_in, request.device, is_confined)
-        for target in request.load_targets if request.isolation == "process" else ():
-            self._runner(target, request.load_device, is_confined)
+        if request.isolation == "process":
+            for target in request.load_targets:
+                self._runner(target, request.load_device, is_confined)
 
     @property
     def forks(self) -> bool:
-        """Whether a further fresh process costs next to nothing."""
-        runners = self._runners.values()
-        return bool(runners) and all(runner.interpreter.can_fork for runner in runners)
+        """Whether every runner forks, so that a further fresh process costs next to nothing."""
+        if not self._runners:
+            return False
+        return all(runner.interpreter.can_fork for runner in self._runners.values())
 
-    def submit(self, artifact: Artifact, adjust: Adjust = lambda job: job) -> None:
+    def submit(self, artifact: Artifact, adjust: Adjust = _unchanged) -> None:
         """Starts loading the artifact in each interpreter, after converting it if need be."""
         if artifact.converts and artifact.outcome is None:
-            converted = self.start("convert", artifact, None, "cpu", lambda job: job)().outcome
-            failure = None if converted.passed else converted
-            artifact = replace(artifact, converts=False, outcome=failure)
+            artifact = self._convert(artifact)
         self.artifacts.append(artifact)
+
         device = "cpu" if artifact.cpu_only else self._request.load_device
         for target in self._request.load_targets:
-            settled = artifact.outcome
-            if settled is None and target is None:
-                settled = self._settled.get(artifact.position)
-            wait = self.start("verify", replace(artifact, outcome=settled), target, device, adjust)
-            self._pending.append((artifact, target, device, wait))
+            known_outcome = artifact.outcome
+            if known_outcome is None and target is None:
+                known_outcome = self._settled.get(artifact.position)
+            to_verify = replace(artifact, outcome=known_outcome)
+            wait = self.start("verify", to_verify, target, device, adjust)
+            self._pending.append(_PendingLoad(artifact, target, device, wait))
 
     def scout(self, artifact: Artifact) -> Reply:
-        """See `scouting.py`. It runs in this interpreter, as the original does."""
-        return self.start("scout", artifact, None, self._request.load_device, lambda job: job)()
+        """Has a loaded copy try the variants of the inputs. See `scouting.py`.
+
+        The copy runs in this interpreter, as the original does.
+        """
+        wait = self.start("scout", artifact, None, self._request.load_device)
+        return wait()
 
     def settle(self, position: int, failure: Outcome) -> None:
-        """For the format at that position, whose scout was lost: it is not loaded here again."""
+        """Sets the outcome of the format at that position, which has crashed or hung its scout.
+
+        This interpreter then does not load that format again.
+        """
         self._settled[position] = failure
 
     def attempts(self) -> list[Attempt]:
-        """Waits for all, and lists them in the order in which the formats were asked for."""
+        """Waits for every load, and lists them in the order in which the formats were asked for."""
         for runner in self._runners.values():
             runner.prepare_next()
-        in_order = sorted(self._pending, key=lambda pending: pending[0].position)
-        return [
-            Attempt(artifact.name, wait().outcome, device, target, artifact)
-            for artifact, target, device, wait in in_order
-        ]
+        in_order = sorted(self._pending, key=lambda pending: pending.artifact.position)
+        attempts = []
+        for artifact, target, device, wait in in_order:
+            attempts.append(Attempt(artifact.name, wait().outcome, device, target, artifact))
+        return attempts
 
-    def again(self, attempt: Attempt) -> Attempt:
+    def verify_again(self, attempt: Attempt) -> Attempt:
+        """Repeats an attempt in the same place, against what the bundle holds by now."""
         assert attempt.artifact is not None
-        place = attempt.load_in, attempt.load_device
-        wait = self.start("verify", attempt.artifact, *place, lambda job: job)
+        wait = self.start("verify", attempt.artifact, attempt.load_in, attempt.load_device)
         return replace(attempt, outcome=wait().outcome)
 
     def start(
-        self, task: str, artifact: Artifact, target: str | None, device: str, adjust: Adjust
+        self,
+        task: str,
+        artifact: Artifact,
+        target: str | None,
+        device: str,
+        adjust: Adjust = _unchanged,
     ) -> Callable[[], Reply]:
-        """Starts a job, and returns a function that waits for its reply."""
-        known = artifact.outcome
-        if known is not None:
-            return lambda: Reply(known)
-        folder, flavour = str(self._bundle.folder), self._bundle.manifest.keras_flavour
-        job = adjust(Job(task, folder, artifact, device, self._request.require_gpu, flavour))
-        resume = self._bundle.manifest.resume
-        cpus = max(options.cpus_needed(device), (resume and resume.replicas) or 1)
-        job = replace(
-            job, allow=self._request.allow, cpus=cpus, confinement=self._request.confinement
-        )
-        # Another interpreter stands for a deployment, so it loads with whichever Keras it has.
-        job = replace(job, keras_flavour=None) if target else job
+        """Starts a job, and returns a function that waits for its reply.
+
+        An artifact that has an outcome already needs no job: that outcome is the reply.
+        """
+        known_outcome = artifact.outcome
+        if known_outcome is not None:
+            return lambda: Reply(known_outcome)
+
+        job = self._make_job(task, artifact, target, device, adjust)
         if self._request.isolation == "none":
             from .. import worker
 
-            return functools.partial(_awaited, job, lambda: worker.run_in_place(job))
+            return functools.partial(_wait_for_reply, job, lambda: worker.run_in_place(job))
+
         is_large = memory.is_large(self._bundle.folder / artifact.folder)
-        # A builder is the project's own code, and no file.
+        # A builder is the project's own code, and not a file from elsewhere.
         is_confined = self._is_confined and not artifact.builder
         future = self._runner(target, device, is_confined).submit(job, is_large)
-        return functools.partial(_awaited, job, future.result)
+        return functools.partial(_wait_for_reply, job, future.result)
+
+    def _convert(self, artifact: Artifact) -> Artifact:
+        """Waits while a converter finishes the file. If that fails, the artifact has an outcome."""
+        wait = self.start("convert", artifact, None, "cpu")
+        outcome = wait().outcome
+        failure = None if outcome.passed else outcome
+        return replace(artifact, converts=False, outcome=failure)
+
+    def _make_job(
+        self, task: str, artifact: Artifact, target: str | None, device: str, adjust: Adjust
+    ) -> Job:
+        request, manifest = self._request, self._bundle.manifest
+        folder = str(self._bundle.folder)
+        job = Job(task, folder, artifact, device, request.require_gpu, manifest.keras_flavour)
+        job = adjust(job)
+
+        cpus = options.cpus_needed(device)
+        if manifest.resume and manifest.resume.replicas:
+            cpus = max(cpus, manifest.resume.replicas)
+        job = replace(job, allow=request.allow, cpus=cpus, confinement=request.confinement)
+        if target:
+            # Another interpreter stands for a deployment, so it loads with whichever Keras it has.
+            job = replace(job, keras_flavour=None)
+        return job
 
     def _runner(self, target: str | None, device: str, is_confined: bool) -> Runner:
+        """Returns the runner for such jobs. It is made on first use, and closed after the block."""
         use_gpu = options.is_gpu(device)
-        key = target, use_gpu, is_confined
+        key = (target, use_gpu, is_confined)
         if key not in self._runners:
-            chosen = interpreter.Interpreter() if target is None else self._interpreters[target]
-            own = {**(_visible_gpus() if use_gpu else {}), **self._variables, **chosen.variables}
-            chosen = replace(chosen, use_gpu=use_gpu, variables=own, is_confined=is_confined)
-            chosen = chosen.without_onednn() if self._without_onednn else chosen
-            self._runners[key] = Runner(chosen, self._request.timeout)
-            self.callback(self._runners[key].close)
+            runner = Runner(self._interpreter(target, use_gpu, is_confined), self._request.timeout)
+            self._runners[key] = runner
+            self.callback(runner.close)
         return self._runners[key]
+
+    def _interpreter(self, target: str | None, use_gpu: bool, is_confined: bool) -> Interpreter:
+        """Returns the target's interpreter, with the environment variables that the check needs."""
+        chosen = Interpreter() if target is None else self._interpreters[target]
+        environment = {}
+        if use_gpu:
+            environment.update(_visible_gpus())
+        if self._backend:
+            environment["KERAS_BACKEND"] = self._backend
+        environment.update(chosen.variables)
+
+        chosen = replace(chosen, use_gpu=use_gpu, variables=environment, is_confined=is_confined)
+        if self._without_onednn:
+            return chosen.without_onednn()
+        return chosen
 
 
 def _visible_gpus() -> dict[str, str]:
-    """A fresh process must not take a GPU that this one has hidden from TensorFlow."""
+    """Returns the environment that keeps a fresh process off the GPUs that this one has hidden."""
     if "tensorflow" not in sys.modules:
         return {}
     from ..subjects import devices
 
     visible = devices.visible_gpus()
-    return {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
+    if visible is None:
+        return {}
+    return {"CUDA_VISIBLE_DEVICES": visible}
 
 
-def _awaited(job: Job, reply_to_come: Callable[[], Reply]) -> Reply:
-    activity.begin(f"{'converting to' if job.task == 'convert' else 'loading'} {job.artifact.name}")
-    reply = reply_to_come()
+def _wait_for_reply(job: Job, get_reply: Callable[[], Reply]) -> Reply:
+    """Shows the user what is being waited for, and makes the reply's texts fit to show."""
+    doing = "converting to" if job.task == "convert" else "loading"
+    activity.begin(f"{doing} {job.artifact.name}")
+    reply = get_reply()
     activity.spent(job.artifact.name, reply.seconds)
+
     outcome = reply.outcome
     if not (outcome.error or outcome.detail):
         return reply
-    # The fresh process does not know the original's private strings.
-    detail, error = secrets.scrubbed(outcome.detail), secrets.scrubbed(outcome.error)
-    outcome = replace(outcome, detail=detail, error=error)
+    # The fresh process does not know the original's private strings, so they are removed here.
+    outcome = replace(
+        outcome, detail=secrets.scrubbed(outcome.detail), error=secrets.scrubbed(outcome.error)
+    )
     if job.artifact.copied:
-        outcome = outcome.with_remarks(*variables.advice(error))
+        outcome = outcome.with_remarks(*variables.advice(outcome.error))
     return replace(reply, outcome=outcome)

@@ -1,16 +1,22 @@
-"""Gets a model ready to be saved: finds its inputs and nudges it. Afterwards, puts it back."""
+"""Gets a model ready to be saved, and afterwards puts it back as the user had it.
+
+`prepared` runs the steps. It finds inputs that the model takes, learns which variables a call reads
+and writes, and nudges the weights, so that one that a file has lost cannot be initialised to its
+old value.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any, Callable, Iterable, Iterator
+from typing import Callable, Iterable, Iterator
 
 import numpy as np
 
 from ..bundle import tree
 from ..bundle.observation import OTHER_BATCH, NamedCall
 from ..bundle.outcome import Outcome
+from ..bundle.tree import Tree
 from ..compare.tolerances import is_float
 from ..errors import blame, messages
 from ..findings import kinds
@@ -29,12 +35,14 @@ from ..subjects.original import Original
 from ..subjects.state import nudge
 from ..subjects.state.snapshot import Snapshot
 from ..subjects.variables import Values, Variable
-from .request import Request, is_builder
+from .request import Builder, Request, is_builder
 
 __tracebackhide__ = True
 
+#: How many rows batch norm is calibrated on.
 _CALIBRATION_ROWS = 64
-# Fewer rows will do for images and sequences: each position is a sample for batch norm.
+#: The rows are fewer if they would hold more values than this. That will do for images and
+#: sequences, where each position is a sample for batch norm.
 _CALIBRATION_VALUES = 2**20
 
 
@@ -43,51 +51,93 @@ class ProvesNothing(UsageError):
 
 
 def does_not_run(headline: str, error: Exception) -> Outcome:
-    """For a user's file or a baseline, an original that proves nothing is a failure, not misuse."""
-    if isinstance(error, ProvesNothing) and error.__cause__ is None:
+    """Returns the failure for an error from `prepared`.
+
+    For a user's file or a baseline, a model that proves nothing is a failure, and not misuse.
+    """
+    if not isinstance(error, ProvesNothing):
+        return Outcome.raised("call", headline, error)
+    if error.__cause__ is None:
         return Outcome("failed", "call", headline, str(error))
-    cause = error.__cause__ if isinstance(error, ProvesNothing) else None
-    return Outcome.raised("call", headline, cause or error)
+    return Outcome.raised("call", headline, error.__cause__)
 
 
-def built(subject: Any, given: Any, request: Request) -> tuple[Subject, Any, Any]:
-    """The model, its inputs, and the builder of an empty one, from a model or a builder."""
-    if not is_builder(subject):
-        return _adapted(subject, request), _or_declared(given, request), request.rebuild
-    model, own_inputs = adapt.build(subject)
-    given = own_inputs if given is None else given
-    return _adapted(model, request), _or_declared(given, request), request.rebuild or subject
+def build_subject(
+    model_or_builder: object, given: Tree, request: Request
+) -> tuple[Subject, Tree, Builder | None]:
+    """Returns the model as a subject, its inputs, and the builder of an empty one if there is one.
+
+    Where the user has given no inputs, they are the builder's, or else specs, or else None.
+    """
+    model, builder = model_or_builder, request.rebuild
+    if is_builder(model_or_builder):
+        model, builders_inputs = adapt.build(model_or_builder)
+        builder = request.rebuild or model_or_builder
+        if given is None:
+            given = builders_inputs
+    subject = _adapt(model, request)
+    if given is None:
+        given = _specs_of_export(request)
+    return subject, given, builder
 
 
-def _or_declared(given: Any, request: Request) -> Any:
-    """Without inputs, they are generated for the `input_signature` that the export gets."""
+def _specs_of_export(request: Request) -> Tree:
+    """Returns the specs in the `input_signature` of a `SavedModel`, to generate inputs for.
+
+    Returns None unless the user has passed such a signature, with a single argument.
+    """
     format = request.format_object(SavedModel.name)
-    specs = format._given().get("input_signature") if isinstance(format, SavedModel) else None
-    is_usable = isinstance(specs, (list, tuple)) and len(specs) == 1 and inputs.holds_specs(specs)
-    return specs[0] if given is None and specs and is_usable else given
+    if not isinstance(format, SavedModel):
+        return None
+    signature = format._given().get("input_signature")
+    if not isinstance(signature, (list, tuple)) or len(signature) != 1:
+        return None
+    return signature[0] if inputs.holds_specs(signature) else None
 
 
-def _adapted(model: Any, request: Request) -> Subject:
-    """`method` may also name a signature that the model will have only once it is saved."""
-    key, format = request.method, request.format_object(SavedModel.name)
-    own = format._signature_functions().get(key) if key and isinstance(format, SavedModel) else None
-    if own is None and (key != signatures.DEFAULT or adapt.offers(model, key)):
-        return adapt.adapt(model, key)
-    subject = adapt.adapt(model) if own is None else OwnSignature(own, adapt.adapt_owner(model))
-    subject.signature = key
+def _adapt(model: object, request: Request) -> Subject:
+    """Wraps the model in a subject that is called through the request's `method`.
+
+    That may also name a signature which the model will have only once it is saved.
+    """
+    method = request.method
+    format = request.format_object(SavedModel.name)
+    signature_function = None
+    if method and isinstance(format, SavedModel):
+        signature_function = format._signature_functions().get(method)
+
+    subject: Subject
+    if signature_function is not None:
+        subject = OwnSignature(signature_function, adapt.adapt_owner(model))
+    elif method == signatures.DEFAULT and not adapt.offers(model, method):
+        subject = adapt.adapt(model)
+    else:
+        return adapt.adapt(model, method)
+    subject.signature = method
     return subject
 
 
 @contextlib.contextmanager
 def prepared(
-    subject: Subject, given: Any, nudged: bool, later_batches: Iterable[Any] = ()
+    subject: Subject, given: Tree, nudged: bool, later_batches: Iterable[Tree] = ()
 ) -> Iterator[Original]:
+    """Gives the model as an `Original`, and after the block undoes what was done to it.
+
+    Args:
+        subject: The model.
+        given: The user's inputs. For specs or None, inputs are generated.
+        nudged: Whether to move the weights.
+        later_batches: The inputs of a dataset's batches after the first.
+
+    Raises:
+        ProvesNothing: The model takes none of the inputs, or gives nothing to compare.
+    """
     original = Original(subject)
     privacy.guard(subject.model)
     original.had_recurrent_state = any(state.read().any() for state in subject.recurrent_state())
     with Snapshot.take(subject) as before:
         with activity.timed(activity.ORIGINAL, "preparing the model"):
-            outputs = _built_by_first_call(original, given, before)
+            outputs = _build_by_first_call(original, given, before)
             _reset_state(original, before)
             _find_other_batch(original)
             if nudged:
@@ -100,13 +150,18 @@ def prepared(
         yield original
 
 
-def _built_by_first_call(original: Original, given: Any, before: Snapshot) -> Any:
-    """Returns the outputs. A model that the call builds stays built, as after the user's own."""
+def _build_by_first_call(original: Original, given: Tree, before: Snapshot) -> Tree:
+    """Makes the first call, and returns its outputs.
+
+    A model that the call builds stays built, as it would after a call of the user's own.
+    """
     subject = original.subject
-    was_unbuilt, known = subject.is_unbuilt(), {variable.key for variable in before.values}
+    was_unbuilt = subject.is_unbuilt()
+    known_keys = {variable.key for variable in before.values}
     outputs = _first_call(original, given, before.values)
+
     parts = subject.parts()
-    created = [variable for variable in subject.variables(parts) if variable.key not in known]
+    created = [variable for variable in subject.variables(parts) if variable.key not in known_keys]
     if was_unbuilt or created:
         before.keep_built(parts, lambda: _call_keeping_variables(original))
     for variable in created:
@@ -117,54 +172,75 @@ def _built_by_first_call(original: Original, given: Any, before: Snapshot) -> An
     return outputs
 
 
-def _first_call(original: Original, given: Any, before: Values) -> Any:
-    """Chooses the inputs, and finds the variables that a call reads."""
-    subject, known = original.subject, {variable.key: variable for variable in before}
+def _first_call(original: Original, given: Tree, before: Values) -> Tree:
+    """Tries inputs until the model gives outputs that are worth comparing, and returns those.
+
+    It sets the original's `inputs`, and the variables that a call reads. If no inputs will do, it
+    raises `ProvesNothing` with the first problem that it met.
+    """
+    subject = original.subject
+    known = {variable.key: variable for variable in before}
     read: dict[int, Variable] = {}
 
-    def note(variable: Variable) -> None:
+    def note_read(variable: Variable) -> None:
         if variable.key not in read:
             read[variable.key] = known.get(variable.key, variable)
             before.add(variable)
 
-    asked = inputs.as_specs(subject, given)
-    generated = given is None or asked is not None
-    if generated:
-        original.asked = asked
-        candidates = generate.candidates(subject, list(before), asked)
+    specs = inputs.as_specs(subject, given)
+    is_generated = given is None or specs is not None
+    candidates: Iterable[Tree]
+    if is_generated:
+        original.asked = specs
+        candidates = generate.candidates(subject, list(before), specs)
     else:
-        candidates = iter([inputs.conformed(subject, inputs.plain(given))])
-    problem, cause = None, None
+        candidates = [inputs.conformed(subject, inputs.plain(given))]
+
+    first_problem, first_error = None, None
     for candidate in candidates:
-        before.restore(subject.recurrent_state() if generated else ())
+        if is_generated:
+            before.restore(subject.recurrent_state())
         start = time.monotonic()
         try:
-            outputs = _watched_call(subject, candidate, note, list(known.values()))
+            outputs = _watched_call(subject, candidate, note_read, list(known.values()))
         except limits.Endless as error:
-            if not generated:
+            if not is_generated:
                 raise
-            problem = problem or f"on generated inputs (pass some), {error}"
+            first_problem = first_problem or f"on generated inputs (pass some), {error}"
             continue
         except Exception as error:
             blame.raise_unless_model_fault(error)
             devices.refuse_if_out_of_reach(error)
-            whose = "generated inputs (pass some)" if given is None else "its inputs"
-            problem = problem or f"the original model rejects {whose}: {messages.one_line(error)}"
-            cause = cause or error
+            first_problem = first_problem or _describe_rejection(given, error)
+            first_error = first_error or error
             continue
-        arrays = tree.flatten(outputs)[0]
-        if not any(array.size for array in arrays):
-            problem = problem or "the original model returns no values, which proves nothing"
-        elif all(is_float(array.dtype) and (array != array).all() for array in arrays):
-            problem = problem or "the original model returns only NaN, which proves nothing"
-        else:
-            original.inputs, original.read = candidate, list(read.values())
+
+        problem = _why_outputs_prove_nothing(outputs)
+        if problem is None:
+            original.inputs = candidate
+            original.read = list(read.values())
             original.first_call_seconds = time.monotonic() - start
             return outputs
-    raise ProvesNothing(problem) from cause
+        first_problem = first_problem or problem
+    raise ProvesNothing(first_problem) from first_error
+
+
+def _describe_rejection(given: Tree, error: Exception) -> str:
+    which_inputs = "generated inputs (pass some)" if given is None else "its inputs"
+    return f"the original model rejects {which_inputs}: {messages.one_line(error)}"
+
+
+def _why_outputs_prove_nothing(outputs: Tree) -> str | None:
+    arrays, _ = tree.flatten(outputs)
+    if not any(array.size for array in arrays):
+        return "the original model returns no values, which proves nothing"
+    if all(is_float(array.dtype) and (array != array).all() for array in arrays):
+        return "the original model returns only NaN, which proves nothing"
+    return None
 
 
 def _call_keeping_variables(original: Original) -> None:
+    """Repeats the first call, and undoes what that does to the variables."""
     subject = original.subject
     values = Values(subject.variables(subject.parts()))
     with blame.ignoring_model_errors():
@@ -172,49 +248,66 @@ def _call_keeping_variables(original: Original) -> None:
     values.restore()
 
 
-def _watched_call(subject: Subject, values: Any, note: Any, known: list[Variable]) -> Any:
-    frozen = [one for one in known if one.is_float and not one.is_watched]
+def _watched_call(
+    subject: Subject, values: Tree, note_read: Callable[[Variable], None], known: list[Variable]
+) -> Tree:
+    """Calls the model, and passes each variable that the call reads to `note_read`."""
+    frozen = [variable for variable in known if variable.is_float and not variable.is_watched]
     if frozen:
         # Watching marks these as trainable, which a `tf.custom_gradient` refuses: Keras's int8
         # layers have one. The call is then repeated without the marks.
-        with blame.ignoring_model_errors(), subject.watching(note, frozen):
+        with blame.ignoring_model_errors(), subject.watching(note_read, frozen):
             return subject.call(values)
-    with subject.watching(note, ()):
+    with subject.watching(note_read, ()):
         return subject.call(values)
 
 
 def _reset_state(original: Original, before: Snapshot) -> None:
-    recurrent, values = original.subject.recurrent_state(), before.values
-    keys = {variable.key for variable in recurrent}
-    written = [one for one in values if one.key not in keys and values.changed(one)]
-    values.restore(written)
+    """Notes which variables the first call has written, and undoes that.
+
+    The state of a recurrent layer is reset to zero instead.
+    """
+    recurrent = original.subject.recurrent_state()
+    recurrent_keys = {variable.key for variable in recurrent}
+    written = []
+    for variable in before.values:
+        if variable.key not in recurrent_keys and before.values.changed(variable):
+            written.append(variable)
+    before.values.restore(written)
     original.subject.reset_recurrent_state()
     original.state = [*recurrent, *written]
-    original.start.values = Values(values)
+    original.start.values = Values(before.values)
 
 
 def _find_other_batch(original: Original) -> None:
+    """Looks for a larger batch that the model takes, and sets the signature to trace with."""
     declared = original.declared()
     rows = (batches.batch_size(original.inputs) or 0) + 2
     for remix in (True, False):
         candidate = batches.resized(original.inputs, declared, rows, remix)
-        # If the original rejects this batch, its saved files need not accept it either.
-        try:
-            with blame.ignoring_model_errors():
-                if candidate is not None:
-                    with limits.trying_variant(OTHER_BATCH, original.first_call_seconds):
-                        original.call(candidate)
-                    original.other_batch = candidate
-                    break
-        except limits.Endless:
-            original.findings.append(kinds.EndlessVariant(OTHER_BATCH))
-    else:
+        if candidate is not None and _takes_other_batch(original, candidate):
+            original.other_batch = candidate
+            break
+    if original.other_batch is None:
         original.findings.append(kinds.OneBatchSize())
     original.signature = signature_of(original.inputs, declared, original.other_batch)
 
 
-def _add_batches(original: Original, later_batches: Iterable[Any]) -> None:
-    for number, batch in enumerate(later_batches, 2):
+def _takes_other_batch(original: Original, batch: Tree) -> bool:
+    """Whether the original answers the batch. If not, its saved files need not do so either."""
+    try:
+        with blame.ignoring_model_errors():
+            with limits.trying_variant(OTHER_BATCH, original.first_call_seconds):
+                original.call(batch)
+            return True
+    except limits.Endless:
+        original.findings.append(kinds.EndlessVariant(OTHER_BATCH))
+    return False
+
+
+def _add_batches(original: Original, later_batches: Iterable[Tree]) -> None:
+    """Adds a call for each further batch of a dataset, and widens the signature to take it."""
+    for number, batch in enumerate(later_batches, start=2):
         values = inputs.conformed(original.subject, inputs.plain(batch))
         try:
             original.call(values)
@@ -227,7 +320,11 @@ def _add_batches(original: Original, later_batches: Iterable[Any]) -> None:
 
 
 def find_later_state(original: Original) -> bool:
-    """Some state changes only on other inputs, as a running maximum does. True if it found any."""
+    """Adds the variables that later calls have written to `original.state`, and restores them.
+
+    Some state changes only on other inputs, as a running maximum does. Returns whether any such
+    state was found.
+    """
     values = original.start.values
     written = [variable for variable in values if values.changed(variable)]
     values.restore(written)
@@ -235,21 +332,19 @@ def find_later_state(original: Original) -> bool:
     return bool(written)
 
 
-def _nudge(original: Original, before: Values, outputs: Any) -> None:
+def _nudge(original: Original, before: Values, first_outputs: Tree) -> None:
+    """Moves the weights, as far as the model then still runs and gives no more NaN or infinity."""
     subject = original.subject
-    trained = [variable for variable in subject.weights() or () if variable.trainable]
-    chosen = {one.key: one for one in [*original.read, *trained] if one.is_float}
-    for variable in original.state:
-        chosen.pop(variable.key, None)
-    unsound = count_non_finite(outputs)
+    variables = _variables_to_nudge(original)
+    non_finite_before = count_non_finite(first_outputs)
 
     def is_sound() -> bool:
         with blame.ignoring_model_errors():
-            return count_non_finite(original.call(original.inputs)) <= unsound
+            return count_non_finite(original.call(original.inputs)) <= non_finite_before
         return False
 
     is_coarse = subject.compute_dtype(original.read, original.inputs) == "bfloat16"
-    stuck = nudge.nudge(list(chosen.values()), before, is_sound, is_coarse)
+    stuck = nudge.nudge(variables, before, is_sound, is_coarse)
     if stuck:
         original.findings.append(kinds.NotNudged([variable.name for variable in stuck]))
     original.start.values = Values(before)
@@ -258,15 +353,24 @@ def _nudge(original: Original, before: Values, outputs: Any) -> None:
         original.start.values = Values(before)
 
 
+def _variables_to_nudge(original: Original) -> list[Variable]:
+    """Returns the float variables that a call reads or that train, except those that it writes."""
+    weights = original.subject.weights() or []
+    trainable = [variable for variable in weights if variable.trainable]
+    by_key = {}
+    for variable in [*original.read, *trainable]:
+        if variable.is_float:
+            by_key[variable.key] = variable
+    for variable in original.state:
+        by_key.pop(variable.key, None)
+    return list(by_key.values())
+
+
 def _calibrate(original: Original, is_sound: Callable[[], bool]) -> None:
-    values = original.inputs
-    if original.other_batch is not None:
-        size = batches.batch_size(values) or 1
-        per_row = sum(array.size for array in tree.flatten(values)[0]) // size + 1
-        rows = max(min(_CALIBRATION_ROWS, _CALIBRATION_VALUES // per_row), size + 2)
-        values = batches.resized(values, original.declared(), rows)
+    """Fits the statistics of batch norm to the nudged weights, unless that breaks the model."""
+    batch = _calibration_batch(original)
     try:
-        nudge.calibrate(original.subject, values)
+        nudge.calibrate(original.subject, batch)
         original.start.values.restore(original.state)
         if is_sound():
             return
@@ -278,6 +382,23 @@ def _calibrate(original: Original, is_sound: Callable[[], bool]) -> None:
     original.findings.append(kinds.NotCalibrated(problem))
 
 
-def count_non_finite(outputs: Any) -> int:
-    floats = (array for array in tree.flatten(outputs)[0] if is_float(array.dtype))
-    return sum(int((~np.isfinite(np.abs(array).astype(np.float64))).sum()) for array in floats)
+def _calibration_batch(original: Original) -> Tree:
+    """Returns the inputs with more rows, or as they are if the model takes only one batch size."""
+    if original.other_batch is None:
+        return original.inputs
+    given_rows = batches.batch_size(original.inputs) or 1
+    arrays, _ = tree.flatten(original.inputs)
+    values_per_row = sum(array.size for array in arrays) // given_rows + 1
+    rows = min(_CALIBRATION_ROWS, _CALIBRATION_VALUES // values_per_row)
+    return batches.resized(original.inputs, original.declared(), max(rows, given_rows + 2))
+
+
+def count_non_finite(outputs: Tree) -> int:
+    """Counts the values in the outputs that are NaN or infinite."""
+    arrays, _ = tree.flatten(outputs)
+    count = 0
+    for array in arrays:
+        if is_float(array.dtype):
+            is_finite = np.isfinite(np.abs(array).astype(np.float64))
+            count += int((~is_finite).sum())
+    return count

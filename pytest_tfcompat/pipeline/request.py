@@ -1,4 +1,8 @@
-"""The arguments of a round trip, validated once."""
+"""The options of a check, validated once and then handed to each of its steps.
+
+To add an option, give it a field in `Request` and an argument in `parse`, and add it to the public
+functions in `plugin/checkers.py` and `checks/roundtrip.py`.
+"""
 
 from __future__ import annotations
 
@@ -8,40 +12,58 @@ import numbers
 import os
 import threading
 from dataclasses import dataclass
-from typing import Any, Callable, Mapping, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Callable, Mapping, Tuple, TypeVar, Union, cast
 
 from .. import options
 from ..bundle.confinement import Confinement
+from ..bundle.tree import Tree
 from ..findings import verdicts
 from ..formats import table
 from ..formats.base import Format
 from ..probes.table import WORDS
 from ..results import UsageError
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeGuard
+
+#: The seconds for each load, and for each call of the original.
 DEFAULT_TIMEOUT = 300.0
+#: The seconds for the experiments after a failure.
 DEFAULT_EXPLAIN = 120.0
 #: Checks from several threads take turns: each changes logging, seeds and patches for the process.
 TURN = threading.RLock()
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
 #: What a user's own file may do only if `allow=` names it.
 RISKS = ("bytecode", "writes-file")
+
+#: A user's function or class that makes a model, and may return inputs along with it.
+Builder = Callable[[], object]
+#: The path of a model's file or folder, as a user gives it.
+UserPath = Union[str, "os.PathLike[str]"]
+#: The inputs, targets and sample weights of one batch. Each may be None.
+Batch = Tuple[Tree, Tree, Tree]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
 class Request:
+    """The options in their canonical form. `RoundTrip.__call__` documents those that users pass."""
+
+    #: None if the user named none, which stands for the default formats.
     formats: list[str | Format] | None
     method: str | None
-    targets: Any
+    targets: Tree
+    #: The tolerances by output name. The empty name stands for every output.
     rtol: dict[str, float]
     atol: dict[str, float]
+    #: The names of the random outputs. The empty name stands for every output here too.
     random_outputs: list[str]
     nudge: bool
-    custom_objects: dict[str, Any]
-    rebuild: Callable[[], Any] | None
+    custom_objects: dict[str, object]
+    rebuild: Builder | None
+    #: Where the original runs. If the user named no device, `placement.py` chooses it.
     device: str
-    #: None if the user named none. The work may then run anywhere.
+    #: The device that the user named. If it is None, the work may run anywhere.
     named_device: str | None
     load_device: str
     load_in: list[str]
@@ -50,14 +72,15 @@ class Request:
     allow: list[str]
     batches: int
     strict: bool
+    #: Whether a missing GPU fails the check, and does not just skip it.
     require_gpu: bool = False
-    #: For --tf-models, whose files are of all kinds: skip a named format that does not apply.
+    #: Whether to skip a named format that does not apply. --tf-models has files of all kinds.
     lenient: bool = False
-    #: Seconds for the experiments after a failure.
+    #: The seconds for the experiments after a failure.
     explain: float = DEFAULT_EXPLAIN
-    #: Only in discovery.
+    #: What the project's code may do, in a check that discovery has started.
     confinement: Confinement | None = None
-    #: The options that the call itself gave, and no flag, marker or default.
+    #: The names of the options that the call itself gave, and not a flag, a marker or a default.
     given: frozenset[str] = frozenset()
 
     @property
@@ -68,49 +91,65 @@ class Request:
     @property
     def load_targets(self) -> list[str | None]:
         """The interpreters to load in, where None is this one."""
-        return list(self.load_in) or [None]
+        if not self.load_in:
+            return [None]
+        return list(self.load_in)
+
+    @property
+    def format_names(self) -> list[str]:
+        """The names of the formats that the user has asked for. Empty for the default ones."""
+        return [table.name_of(format) for format in self.formats or ()]
 
     def format_object(self, name: str) -> Format | None:
-        """The `Format` of that name, if one was passed."""
-        given = (one for one in self.formats or () if isinstance(one, Format))
-        return next((one for one in given if one.name == name), None)
+        """Returns the `Format` object of that name, if the user has passed one."""
+        for format in self.formats or ():
+            if isinstance(format, Format) and format.name == name:
+                return format
+        return None
 
 
 def parse(
     *,
-    formats: Any = None,
-    method: Any = None,
-    targets: Any = None,
-    rtol: Any = None,
-    atol: Any = None,
-    random_outputs: Any = None,
-    nudge: Any = True,
-    custom_objects: Any = None,
-    rebuild: Any = None,
-    device: Any = None,
-    load_device: Any = None,
-    load_in: Any = None,
-    isolation: Any = None,
-    timeout: Any = None,
-    allow: Any = (),
-    batches: Any = None,
-    strict: Any = None,
+    formats: object = None,
+    method: object = None,
+    targets: Tree = None,
+    rtol: object = None,
+    atol: object = None,
+    random_outputs: object = None,
+    nudge: object = True,
+    custom_objects: object = None,
+    rebuild: Builder | None = None,
+    device: object = None,
+    load_device: object = None,
+    load_in: object = None,
+    isolation: object = None,
+    timeout: object = None,
+    allow: object = (),
+    batches: object = None,
+    strict: object = None,
 ) -> Request:
+    """Makes a request of the options as a user has passed them, or raises `UsageError`."""
     if method is not None and not isinstance(method, str):
         raise UsageError(f"method: expected the name of a method or signature, got {method!r}")
     if nudge not in (True, False):
         raise UsageError(f"nudge: expected True or False, got {nudge!r}")
     if strict not in (None, True, False):
         raise UsageError(f"strict: expected True or False, got {strict!r}")
-    is_count = isinstance(batches, numbers.Integral) and not isinstance(batches, bool)
-    if batches is not None and not (is_count and batches >= 1):
-        raise UsageError(f"batches: expected a whole number from 1 up, got {batches!r}")
+    batch_count = _batch_count(batches)
     if custom_objects is not None and not isinstance(custom_objects, Mapping):
         raise UsageError(f"custom_objects: expected a dict by name, got {custom_objects!r}")
     if rebuild is not None and not is_builder(rebuild):
         raise UsageError(f"rebuild: expected a function that builds the model, got {rebuild!r}")
+
     named_device = None if device is None else options.device(device)
-    device = named_device or "cpu"
+    original_device = named_device or "cpu"
+    if load_device is None:
+        load_device = original_device
+    if isolation is None:
+        isolation = "process"
+    if timeout is None:
+        timeout = DEFAULT_TIMEOUT
+
     request = Request(
         formats=None if formats is None else table.parse(formats),
         method=method,
@@ -118,17 +157,17 @@ def parse(
         rtol=options.tolerance(rtol, "rtol"),
         atol=options.tolerance(atol, "atol"),
         random_outputs=_output_names(random_outputs),
-        nudge=nudge,
+        nudge=bool(nudge),
         custom_objects=dict(custom_objects or {}),
         rebuild=rebuild,
-        device=device,
+        device=original_device,
         named_device=named_device,
-        load_device=device if load_device is None else options.device(load_device, "load_device"),
+        load_device=options.device(load_device, "load_device"),
         load_in=interpreters(load_in),
-        isolation=options.isolation("process" if isolation is None else isolation),
-        timeout=options.seconds(DEFAULT_TIMEOUT if timeout is None else timeout),
+        isolation=options.isolation(isolation),
+        timeout=options.seconds(timeout),
         allow=options.finding_ids(allow, (*verdicts.IDS, *WORDS, *RISKS)),
-        batches=int(batches or 1),
+        batches=batch_count,
         strict=bool(strict),
     )
     if request.load_in and request.isolation == "none":
@@ -136,58 +175,84 @@ def parse(
     return request
 
 
+#: The names of the options that `parse` takes.
 OPTIONS = tuple(inspect.signature(parse).parameters)
 
 
 def options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The keyword arguments for `parse`, from a public call's `locals()`."""
+    """Picks the keyword arguments for `parse` from the `locals()` of a public function."""
     return {name: arguments[name] for name in OPTIONS if name in arguments}
 
 
-def given_among(options: Mapping[str, Any]) -> frozenset[str]:
-    """For `Request.given`, from what `options_among` returned."""
-    defaults = inspect.signature(parse).parameters
-    return frozenset(name for name, value in options.items() if value is not defaults[name].default)
+def given_among(options: Mapping[str, object]) -> frozenset[str]:
+    """Returns `Request.given`: the names of these options that do not have their default value."""
+    parameters = inspect.signature(parse).parameters
+    return frozenset(name for name in options if options[name] is not parameters[name].default)
 
 
 def refusing_unknown(function: _Function) -> _Function:
-    """Makes a misspelt keyword a `UsageError` that lists the options, not a `TypeError`."""
-    known = inspect.signature(function).parameters
-    choices = [name for name, one in known.items() if one.kind is one.KEYWORD_ONLY]
+    """Makes a misspelt keyword a `UsageError` that lists the options, and not a `TypeError`."""
+    parameters = inspect.signature(function).parameters
+    choices = []
+    for name, parameter in parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            choices.append(name)
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         for name in kwargs:
-            if name not in known:
+            if name not in parameters:
                 raise UsageError(f"unknown argument {name!r}; choose from {', '.join(choices)}")
         return function(*args, **kwargs)
 
     return cast(_Function, checked)
 
 
-def is_path(candidate: Any) -> bool:
+def is_path(candidate: object) -> TypeGuard[UserPath]:
     return isinstance(candidate, (str, os.PathLike))
 
 
-def is_builder(candidate: Any) -> bool:
-    """Models and `tf.function`s are callable too, but they are neither routines nor classes."""
-    unwrapped = candidate.func if isinstance(candidate, functools.partial) else candidate
-    plain = any(test(unwrapped) for test in (inspect.isfunction, inspect.ismethod, inspect.isclass))
-    return plain and not hasattr(candidate, "get_concrete_function")
+def is_builder(candidate: object) -> TypeGuard[Builder]:
+    """Whether it is a function, a method or a class, or a `partial` of one.
+
+    Models and `tf.function`s are callable too, but they are no builders.
+    """
+    target = candidate.func if isinstance(candidate, functools.partial) else candidate
+    if not (inspect.isfunction(target) or inspect.ismethod(target) or inspect.isclass(target)):
+        return False
+    return not hasattr(candidate, "get_concrete_function")
 
 
-def _output_names(value: Any) -> list[str]:
-    if value is None or isinstance(value, bool):
-        return [""] if value else []
-    return [str(name) for name in (value if isinstance(value, (list, tuple, set)) else [value])]
-
-
-def interpreters(value: Any, origin: str = "load_in") -> list[str]:
-    given = value if isinstance(value, (list, tuple)) else [] if value is None else [value]
-    for one in given:
-        if not isinstance(one, (str, os.PathLike)):
-            # A float is refused because Python reads 2.10 as 2.1.
+def interpreters(value: object, origin: str = "load_in") -> list[str]:
+    """Returns the paths and versions in a `load_in` or `reference_in` argument, without repeats."""
+    if value is None:
+        return []
+    places = value if isinstance(value, (list, tuple)) else [value]
+    names = []
+    for place in places:
+        # A float is refused too, because Python reads the version 2.10 as 2.1.
+        if not isinstance(place, (str, os.PathLike)):
             expected = 'a path, or a version as text ("2.15")'
-            raise UsageError(f"{origin}: expected {expected}; got {one!r}")
-    return list(dict.fromkeys(os.fspath(one).strip() for one in given))
+            raise UsageError(f"{origin}: expected {expected}; got {place!r}")
+        names.append(os.fspath(place).strip())
+    return list(dict.fromkeys(names))
+
+
+def _batch_count(value: object) -> int:
+    if value is None:
+        return 1
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < 1:
+        raise UsageError(f"batches: expected a whole number from 1 up, got {value!r}")
+    return int(value)
+
+
+def _output_names(value: object) -> list[str]:
+    """Returns the names in a `random_outputs` argument. The empty name stands for every output."""
+    if value is None or value is False:
+        return []
+    if value is True:
+        return [""]
+    if isinstance(value, (list, tuple, set)):
+        return [str(name) for name in value]
+    return [str(value)]

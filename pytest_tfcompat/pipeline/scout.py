@@ -16,13 +16,13 @@ from ..probes.sides import Progress
 from ..subjects import limits
 from . import load
 
-#: The bundle's file with those calls, for as long as the job runs.
+#: The bundle's file with the variants. It exists only while the job runs.
 FILE = "variants"
 
 
 def run(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Progress) -> Outcome:
-    """Passes if the model has had the variants, whatever it answered."""
-    variants = [NamedCall(*call) for call in bundle.read(FILE)]
+    """Loads a copy and calls it with each variant. The job passes whatever they give or raise."""
+    variants = [NamedCall(name, inputs) for name, inputs in bundle.read(FILE)]
     loader = load.Loader(bundle, job, format, loading, progress, variants)
     try:
         candidate = loader.candidate()
@@ -33,14 +33,19 @@ def run(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Pr
             if server.key not in server.loaded.signatures:
                 return Outcome.skipped("it has no signature for the model's call")
             model, calls = server.signature_and_calls()
-        if FIRST not in dict(calls):
+
+        inputs_by_call = dict(calls)
+        if FIRST not in inputs_by_call:
             return Outcome.skipped("it takes other inputs than the model")
-        timed = limits.TimedCalls(model.call)
-        timed.answer(FIRST, dict(calls)[FIRST])
+        # The time that the first call takes sets the limit for each variant.
+        timed_calls = limits.TimedCalls(model.call)
+        timed_calls.answer(FIRST, inputs_by_call[FIRST])
     except Exception as error:
         return Outcome.raised("load", "the copy does not run", error)
-    for call in (call for call in calls if call.name in VARIANTS):
-        # The parent knows of an endless one, since it killed the process that tried it.
-        with contextlib.suppress(limits.Endless), blame.ignoring_model_errors():
-            timed.answer(*call)
+
+    for name, inputs in calls:
+        if name in VARIANTS:
+            # The parent knows of an endless variant, since it killed the process that tried it.
+            with contextlib.suppress(limits.Endless), blame.ignoring_model_errors():
+                timed_calls.answer(name, inputs)
     return Outcome("passed")

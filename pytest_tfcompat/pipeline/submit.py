@@ -11,34 +11,41 @@ __tracebackhide__ = True
 
 
 def save_and_submit(original: Original, trip: Trip) -> None:
-    """Each file starts to load while the next one is saved."""
+    """Saves each format and submits it at once, so that it loads while the next is saved."""
     artifacts = save.artifacts(
-        original, trip.formats, trip.builder, trip.request, trip.bundle, trip.dispatcher.forks
+        original,
+        trip.formats,
+        trip.builder,
+        trip.request,
+        trip.bundle,
+        quickest_first=trip.dispatcher.forks,
     )
     for artifact in artifacts:
         trip.dispatcher.submit(artifact)
     original.restore()
 
 
-def attempts(original: Original, trip: Trip) -> list[Attempt]:
+def wait_for_attempts(original: Original, trip: Trip) -> list[Attempt]:
     """Waits for the outcome of each file in each interpreter."""
-    found = trip.dispatcher.attempts()
+    attempts = trip.dispatcher.attempts()
     if original.has_noise_measured:
-        return found
-    if any(noise.is_needed_after(attempt.outcome) for attempt in found):
-        return _allowing_for_noise(found, original, trip)
-    return found
+        return attempts
+    if any(noise.is_needed_after(attempt.outcome) for attempt in attempts):
+        return _allow_for_noise(attempts, original, trip)
+    return attempts
 
 
-def _allowing_for_noise(found: list[Attempt], original: Original, trip: Trip) -> list[Attempt]:
-    """Measures the noise, and verifies again each format whose terms that loosens."""
+def _allow_for_noise(attempts: list[Attempt], original: Original, trip: Trip) -> list[Attempt]:
+    """Measures the noise, and verifies each format again whose difference that may excuse."""
     assumed = trip.bundle.manifest
     noise.measure_after_saving(original, trip.bundle)
     original.restore()
-    final = []
-    for attempt in found:
+    measured = trip.bundle.manifest
+
+    final_attempts = []
+    for attempt in attempts:
         is_exact = attempt.artifact is None or trip.formats[attempt.artifact.position].facts.exact
-        if not is_exact and noise.may_excuse(attempt.outcome, assumed, trip.bundle.manifest):
-            attempt = trip.dispatcher.again(attempt)
-        final.append(attempt)
-    return final
+        if not is_exact and noise.may_excuse(attempt.outcome, assumed, measured):
+            attempt = trip.dispatcher.verify_again(attempt)
+        final_attempts.append(attempt)
+    return final_attempts

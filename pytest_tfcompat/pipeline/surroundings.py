@@ -1,4 +1,4 @@
-"""What surrounds a check: its device, and the process's logs and globals, which it leaves alone."""
+"""Sets the process up for a check, and afterwards leaves its logs and globals as they were."""
 
 from __future__ import annotations
 
@@ -20,45 +20,63 @@ from ..subjects import devices, limits
 from ..subjects.state.globals import preserved
 from .request import TURN, Request
 
-_INFORMATION = re.compile(rb"I\d{4} |[-\d]+ [\d:.]+: I |WARNING: All log messages before")
+#: The start of a line that TensorFlow's C++ runtime logs only for information.
+_INFO_LINE = re.compile(rb"I\d{4} |[-\d]+ [\d:.]+: I |WARNING: All log messages before")
+#: The file descriptor to which that runtime writes, whatever `sys.stderr` is.
+_STDERR = 2
 
 
 @contextlib.contextmanager
 def leaving_no_trace(request: Request) -> Iterator[None]:
+    """Surrounds a whole check in the caller's process.
+
+    The block waits for the checks of other threads, and runs quietly, on the request's device and
+    under its time limit. Afterwards the process's global state is as it was.
+    """
     if os.environ.get(IN_CHILD):
         raise UsageError(
             "a module that defines the model runs a check when it is imported:"
             ' put the check in a function, or under `if __name__ == "__main__":`'
         )
     internals.require()
-    alive = references.kept_alive(request.isolation == "none")
-    placed = devices.placed_on(request.device, is_named=request.named_device is not None)
-    limited = limits.in_callers_process(request.timeout)
-    with TURN, secrets.guarding(), preserved(), quiet(), alive, placed, limited:
+    live_references = references.kept_alive(request.isolation == "none")
+    on_device = devices.placed_on(request.device, is_named=request.named_device is not None)
+    time_limit = limits.in_callers_process(request.timeout)
+    with TURN, secrets.guarding(), preserved(), quiet(), live_references, on_device, time_limit:
         yield
 
 
 @contextlib.contextmanager
 def quiet(level: int = logging.WARNING) -> Iterator[None]:
-    """Mutes logs and warnings: under `-W error` a deprecation notice would fail a sound model."""
-    with contextlib.ExitStack() as undo:
-        undo.enter_context(warnings.catch_warnings())
+    """Mutes warnings, and logs up to that level.
+
+    Under `-W error`, a deprecation notice would otherwise fail a sound model.
+    """
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        undo.callback(logging.disable, logging.root.manager.disable)
-        logging.disable(max(level, logging.root.manager.disable))
-        yield
+        previous_level = logging.root.manager.disable
+        try:
+            logging.disable(max(level, previous_level))
+            yield
+        finally:
+            logging.disable(previous_level)
 
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    """Drops what an export prints, and the C++ runtime's INFO lines."""
-    with tempfile.TemporaryFile() as held, contextlib.redirect_stdout(io.StringIO()):
-        stderr = os.dup(2)
+    """Drops what an export prints, and the C++ runtime's INFO lines.
+
+    The other lines on stderr are passed on after the block.
+    """
+    with tempfile.TemporaryFile() as captured, contextlib.redirect_stdout(io.StringIO()):
+        real_stderr = os.dup(_STDERR)
         try:
-            os.dup2(held.fileno(), 2)
+            os.dup2(captured.fileno(), _STDERR)
             yield
         finally:
-            os.dup2(stderr, 2)
-            held.seek(0)
-            with os.fdopen(stderr, "wb") as stream:
-                stream.writelines(line for line in held if not _INFORMATION.match(line))
+            os.dup2(real_stderr, _STDERR)
+            captured.seek(0)
+            with os.fdopen(real_stderr, "wb") as stream:
+                for line in captured:
+                    if not _INFO_LINE.match(line):
+                        stream.write(line)

@@ -67,7 +67,10 @@ def test_a_sublayer_that_was_quantised_later(tf_roundtrip):
     model.quantize("int8")
     model.layers[-1].first.enable_lora(2)
 
-    assert "and given LoRA after Pair made it" in cause(tf_roundtrip, model, nudge=False)
+    told = cause(tf_roundtrip, model, nudge=False)
+
+    assert "was int8_from_float32 and is float32: Pair makes that sublayer anew" in told
+    assert not told.startswith("possibly")
 
 
 @pytest.mark.skipif(KERAS_3, reason="Keras 3 opens the scope in build()")

@@ -112,31 +112,10 @@ def _how_it_misfits(failure: Failure, rebuilt: RebuiltLayer) -> Iterator[Claim]:
     shapes = [weight.shape for weight in layer.weights]
     if shapes == rebuilt.weight_shapes:
         return
-    yield from _changed_after_making(failure, layer)
     before, now = _listed(shapes), _listed(rebuilt.weight_shapes)
     text = f"{layer} has weights of the shapes {before}, and is rebuilt with {now}"
     fix = "put into its config all that decides which weights it makes, and make them in build()"
     yield REBUILT_DIFFERENTLY.claim(text, None if failure.has_builder else fix)
-
-
-def _changed_after_making(failure: Failure, layer: Layer) -> Iterator[Claim]:
-    """For a layer of Keras's own that one of the project's makes."""
-    makers = [parent.class_name for parent in failure.parents(layer) if parent.custom]
-    if layer.custom or not makers or not failure.rebuilt_from_config:
-        return
-    done = []
-    if "_from_" in str(layer.policy):
-        done.append("quantised")
-    if any(weight.name.startswith("lora_") for weight in layer.weights):
-        done.append("given LoRA")
-    if done:
-        maker = makers[0]
-        text = (
-            f"{layer} was {' and '.join(done)} after {maker} made it, and {maker} makes it"
-            " plain again"
-        )
-        fix = f"let the config of {maker} say so; or do the same to a new model, and load_weights()"
-        yield REBUILT_DIFFERENTLY.claim(text, fix)
 
 
 def _sublayer_not_made(parent: Layer, child: Layer) -> Claim:
