@@ -190,7 +190,7 @@ def _check_live_model(
                 prepared = prepare.prepared(today.subject, expected.inputs_of(FIRST), nudged=False)
                 original = stack.enter_context(prepared)
             except prepare.ProvesNothing as error:
-                live = prepare.does_not_run("today's model fails on the baseline's inputs", error)
+                live = prepare.failure_to_run("today's model fails on the baseline's inputs", error)
 
             _submit_old_files(artifacts, today, request, bundle, dispatcher)
             held_to = _terms_for(today, request, bundle)

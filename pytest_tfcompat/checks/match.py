@@ -48,7 +48,7 @@ def check(
 ) -> Report:
     """Runs `tf_roundtrip.matches`, which documents the arguments. `parent` gets the bundle."""
     place = _interpreter_for_reference(reference_in, subject, reference_model, request)
-    no_gpu_report = roundtrip.without_gpu(replace(request, formats=[MATCH]))
+    no_gpu_report = roundtrip.report_if_gpu_missing(replace(request, formats=[MATCH]))
     if no_gpu_report is not None:
         return no_gpu_report
     request = placement.resolved(request, reference_model if is_path(subject) else subject)

@@ -100,7 +100,7 @@ def check(subject: object, given: Tree, request: Request, parent: Path | None = 
 
     The bundle is made under `parent`, and stays there if it shows a failure.
     """
-    no_gpu_report = without_gpu(request)
+    no_gpu_report = report_if_gpu_missing(request)
     if no_gpu_report is not None:
         return no_gpu_report
     if given is None and request.method is None and configured.is_configured(subject):
@@ -154,7 +154,7 @@ def check_model(
     return conclusion.report(bundle, attempts, request, original.findings)
 
 
-def without_gpu(request: Request) -> Report | None:
+def report_if_gpu_missing(request: Request) -> Report | None:
     """Returns the report of a check that asks for a missing GPU, and None for any other check.
 
     Its formats are skipped, or failed if a GPU is required.

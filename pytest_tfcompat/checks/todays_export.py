@@ -81,10 +81,12 @@ def _find_saved_model(artifacts: list[Artifact]) -> Artifact | None:
     return None
 
 
-def _format_for_export(artifact: Artifact, request: Request, bundle: Bundle) -> Any:
+def _format_for_export(artifact: Artifact, request: Request, bundle: Bundle) -> SavedModel:
     """Returns the format that the test passes today, or else the baseline's `SavedModel`."""
     stored: Any = registry.restore(artifact.format, bundle.folder)
-    return request.format_object(artifact.name) or stored._without_lost_options()
+    todays = request.format_object(artifact.name)
+    # A project's own format may have the name, and write anything.
+    return todays if isinstance(todays, SavedModel) else stored._without_lost_options()
 
 
 def _export_folder(artifact: Artifact, bundle: Bundle) -> Path:
@@ -123,12 +125,12 @@ def _compare_exports(
     """Compares the interfaces of the two SavedModels and then, with `terms`, their answers."""
     is_generated = _names_chosen_by_keras(subject, bundle, new_export)
     successor = Successor(old_export, new_export, "the baseline", is_generated)
-    outcome = successor.of_interface()
+    outcome = successor.compare_interface()
     # Keras's own signature is just the model's call, whose answers have been compared already.
-    is_only_the_call = subject.is_keras and "signatures" not in format._given()
+    is_only_the_call = subject.is_keras and "signatures" not in format._given_options()
     if outcome.failed or terms is None or is_only_the_call or subject.in_graph_mode:
         return outcome
-    return outcome.then(successor.of_answers(bundle, terms))
+    return outcome.then(successor.compare_outputs(bundle, terms))
 
 
 def _names_chosen_by_keras(

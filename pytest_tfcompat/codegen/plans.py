@@ -112,7 +112,7 @@ class _Planner:
         # A script does not count top classes, for which the format would accept any value.
         of_format = 0.0 if acceptable.top1 else _largest(acceptable.rtol)
         return Closeness(
-            rtol=of_format or _largest(manifest.rtol) or 10 * usual.of_output("", dtype).rtol,
+            rtol=of_format or _largest(manifest.rtol) or 10 * usual.for_output("", dtype).rtol,
             atol=_largest(acceptable.atol) or _largest(manifest.atol),
             by_column=acceptable.quantised,
         )

@@ -113,7 +113,7 @@ def _compare_leaves(
         elif component:  # Row splits, indices and shapes must be equal.
             allowance = Allowance()
         else:
-            allowance = tolerances.of_output(path, saved_array.dtype)
+            allowance = tolerances.for_output(path, saved_array.dtype)
         yield from arrays(replace(place, component=component), saved_array, loaded_array, allowance)
 
 

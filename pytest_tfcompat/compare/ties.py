@@ -39,7 +39,7 @@ def find_ties(answers: list[Tree], tolerances: Tolerances) -> dict[str, Ties]:
         if not all(isinstance(leaf, np.ndarray) and leaf.shape == first.shape for leaf in leaves):
             continue
         rows = np.stack(leaves).reshape(len(leaves), -1)
-        margin = _margin(rows[0], tolerances.of_output(path, rows.dtype).rounding)
+        margin = _margin(rows[0], tolerances.for_output(path, rows.dtype).rounding)
         positions = np.flatnonzero(_differs(rows, rows[0], margin).any(axis=0))
         if positions.size:
             tied_rows = rows[:, positions]

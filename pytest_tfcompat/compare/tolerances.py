@@ -81,13 +81,13 @@ class Tolerances:
     #: The `Ties` of each output that has some.
     ties: Mapping[str, Any] = field(default_factory=dict)
 
-    def of_weights(self) -> Allowance:
+    def for_weights(self) -> Allowance:
         """The user's tolerances cover the weights only in a format that may round them."""
         if self.lossless:
             return Allowance(rtol=1e-6)
         return Allowance(max(self.rtol.get("", 0.0), 1e-6), self.atol.get("", 0.0))
 
-    def of_output(self, path: str, dtype: np.dtype) -> Allowance:
+    def for_output(self, path: str, dtype: np.dtype) -> Allowance:
         """The allowance for the output at `path`, whose values have this dtype."""
         defaults = _DEFAULT_RTOLS[coarsest([self.compute_dtype, dtype.name])]
         recomputed = max(defaults.recomputed, 10 * self.noise.get(path, 0.0))

@@ -33,7 +33,7 @@ class Tally:
             loaded_leaf = loaded_by_path[path]
             before = getattr(saved_leaf, "values", saved_leaf)
             after = getattr(loaded_leaf, "values", loaded_leaf)
-            allowance = tolerances.of_output(path, before.dtype)
+            allowance = tolerances.for_output(path, before.dtype)
             if is_float(before.dtype):
                 changed = _changes_class(widened(before), widened(after), allowance.usual)
             elif allowance.rtol or allowance.atol:

@@ -1,4 +1,4 @@
-"""The base class of every format, built in or a project's own."""
+"""The base class of every format, whether it is built in or a project's own."""
 
 from __future__ import annotations
 
@@ -19,86 +19,122 @@ if TYPE_CHECKING:
 class Acceptable(NamedTuple):
     """Tolerances that hold for one format alone."""
 
+    #: The tolerances by output name. The empty name stands for every output.
     rtol: Mapping[str, float] = {}
     atol: Mapping[str, float] = {}
+    #: The share of rows that must keep their top class.
     top1: float | None = None
-    #: A quantised file holds only for the inputs that it was made for, and has one scale an output.
+    #: Whether the file is quantised. It is then accurate only for the inputs that it was made for,
+    #: and all the values of an output share one scale.
     quantised: bool = False
 
 
 @dataclass(frozen=True)
 class FormatFacts:
-    """What a check must know of a format. The defaults suit one that nothing is known of."""
+    """What a check may assume about a format. The defaults suit a format that is unknown to it.
 
-    #: What a message calls its file.
+    Attributes:
+        title: What a message calls the format's file, such as "frozen graph".
+        file: The name of the model's file or folder, inside the folder that `save` is given. A
+            file that the user passes as a path is copied to this name.
+        file_with_paths: The file that holds the model's config or graph, relative to the folder
+            that `save` is given. Its strings are searched for paths to files outside the model.
+        exact: Whether the loaded model runs the same ops as the original, and so can be held to
+            the tighter default tolerance.
+        same_kernels: Whether the loaded model runs TensorFlow's own kernels, and so must agree
+            with the original on any input.
+        holds_config: Whether the file describes a whole Keras model, not just weights or a graph.
+        loads_code: Whether loading runs Keras and the model's own classes.
+        drops_state: Whether the file leaves out the state of stateful layers, and the position
+            of seeded layers in their random sequences.
+        optimiser: The name of the part of the runtime that rewrites a graph, such as "Grappler".
+        without_optimiser: The advice that tells a user how to switch `optimiser` off.
+        cpu_only: Whether the runtime runs only on the CPU.
+        takes_export: Whether the file can be made from Keras's `export`, which is the only way to
+            get a graph from a backend other than TensorFlow.
+        converts: Whether a converter finishes the file after saving. The converter runs in a
+            child process, since it can abort.
+        converts_on_load: Whether `load` runs the converter if that has not happened yet, as when
+            a project's format has called this format's `save`.
+        renames: Whether the loaded model's inputs and outputs have the converter's names and
+            nesting instead of the original's.
+        copies: About how many copies of the weights a check of this format adds to memory, at its
+            peak.
+    """
+
     title: str = "file"
-    #: The name of the model's file or folder. A user's own file is copied to it.
     file: str = ""
-    #: The file, within the artifact's folder, whose texts may be paths: see `formats/paths.py`.
     file_with_paths: str = ""
-    #: Whether the loaded model runs the same ops as the original.
     exact: bool = False
-    #: Whether it runs TensorFlow's own kernels, and so must agree on any input.
     same_kernels: bool = False
-    #: Whether its file describes a whole Keras model, and not just weights or a graph.
     holds_config: bool = False
-    #: Whether loading runs Keras, and the model's own classes.
     loads_code: bool = True
-    #: Whether it leaves out a stateful layer's state, and how far a seeded layer has drawn.
     drops_state: bool = False
-    #: The part of its runtime that rewrites a graph, and how a user switches that off.
     optimiser: str = ""
     without_optimiser: str = ""
-    #: Whether its runtime runs only on the CPU.
     cpu_only: bool = False
-    #: Whether it can be made from Keras's export, the only graph that other backends give.
     takes_export: bool = False
-    #: Whether `_convert` finishes the file. That runs in a child, since a converter can abort.
     converts: bool = False
-    #: Whether `load` converts what a project's format has left unconverted.
     converts_on_load: bool = False
-    #: Whether the loaded model has the converter's names and nesting, not the original's.
     renames: bool = False
-    #: About how many copies of the weights a check of this format adds to memory, at its peak.
     copies: int = 4
 
     @property
     def is_graph(self) -> bool:
-        """Whether its file holds a trace of the model, which runs without the model's code."""
+        """Whether the file holds a trace of the model, which runs without the model's code."""
         return not self.loads_code
 
 
 class OtherOption(NamedTuple):
-    """A format that differs from one that has failed in a single option."""
+    """A format to try after a failure. It differs from the failed format in a single option."""
 
     format: Format
+    #: The name of the option.
     name: str
-    #: As source: the value that the user gave, if that can be shown, and the new one.
+    #: The value that the user gave, as source code. It is empty if the value cannot be shown.
     given: str
+    #: The value that `format` has instead, as source code.
     tried: str
 
 
 class Format:
     """A way to save a model and get it back.
 
-    `load` runs in a fresh process, on a copy of this object. So define the class at module
+    To test save and load code of your own, subclass this, set `name`, and define `save` and
+    `load`. `load` runs in a fresh process, on a copy of this object. So define the class at module
     level, and keep only JSON values in its attributes.
+
+    Attributes:
+        name: What results and `--tf-formats` call the format.
+        facts: What a check may assume about the format. A subclass of a built-in format inherits
+            that format's facts.
     """
 
-    #: What results and `--tf-formats` call it.
     name: str = ""
-    #: What a check may assume of it. A subclass of a built-in format inherits that one's.
     facts: FormatFacts = FormatFacts()
 
     def save(self, model: Any, folder: Path) -> None:
-        """Write `model`, the object under test and not a copy, into the empty `folder`."""
+        """Write the model's files.
+
+        Args:
+            model: The object under test itself, not a copy.
+            folder: An empty folder to write into.
+        """
         blame.raise_model_fault(NotImplementedError(f"{type(self).__name__} defines no save()"))
 
     def load(self, folder: Path) -> Any:
-        """Return a model, or a callable that takes the inputs as NumPy arrays."""
+        """Read the model back. This runs in the fresh process.
+
+        Args:
+            folder: A folder with the files that `save` wrote.
+
+        Returns:
+            A model, or a callable that takes the inputs as NumPy arrays.
+        """
         blame.raise_model_fault(NotImplementedError(f"{type(self).__name__} defines no load()"))
 
-    # The rest is private: what the pipeline asks of the built-in formats.
+    # The methods below are not for users. The other rooms call them on every format, and the
+    # built-in formats override them.
 
     def _script(self, script: Scripting) -> Route:
         """The lines of plain TensorFlow that do what `save` and `load` do, for `repro`."""
@@ -111,33 +147,38 @@ class Format:
 
     @property
     def _is_built_in(self) -> bool:
+        """Whether the object's class is the plugin's. A project's subclass is not built in."""
         return is_built_in(type(self))
 
     def _inapplicable(self, subject: Subject) -> str | None:
-        """Why this subject or this TensorFlow cannot have the format at all."""
+        """Returns the reason if this kind of model, or this TensorFlow, cannot have the format."""
         return None
 
     def _missing_extra(self) -> str | None:
-        """What must be installed for it, if anything."""
+        """Says what to install, if the format needs a package that is missing."""
         return None
 
     def _too_large(self, original: Original) -> str | None:
-        """Why no file of this format can hold so many weights."""
+        """Returns the reason if no file of this format can hold the model's weights."""
         return None
 
     def _obstacle(self, original: Original) -> str | None:
-        """Why this model is known not to fit: a default format is then skipped."""
+        """Returns the reason if the model has something that the format is known not to hold.
+
+        A default format is then skipped. A format that the user has named is still tried.
+        """
         return None
 
     def _convert(self, folder: Path) -> None:
+        """Turns what saving left in `folder` into the final file, if `facts.converts` is set."""
         raise NotImplementedError
 
-    def _stored(self) -> dict[str, Any]:
-        """The attributes that the fresh process gets."""
+    def _stored_attributes(self) -> dict[str, object]:
+        """Returns the attributes that a bundle stores, and so that the fresh process gets."""
         return vars(self)
 
     def _companions(self, file: Path) -> list[str]:
-        """The files beside a user's own that belong to it, by their relative paths."""
+        """Returns the relative paths of further files that belong to a user's own `file`."""
         return []
 
     def _has_own_signature(self) -> bool:
@@ -145,26 +186,29 @@ class Format:
         return False
 
     def _other_options(self, subject: Subject, saving_failed: bool) -> Iterable[OtherOption]:
-        """What an experiment should try after a failure, the likeliest first."""
+        """Returns the options that an experiment should try after a failure, likeliest first."""
         return ()
 
     def _other_option(self, name: str, value: object) -> OtherOption:
+        """Returns the `OtherOption` in which the attribute `name` has this value."""
         given = repr(getattr(self, name))
         return OtherOption(self._with(**{name: value}), name, given, repr(value))
 
     def _for_part(self) -> Format:
-        """The format for one layer alone, without the options that name the model's tensors."""
+        """Returns the format for one layer alone, without options that name the model's tensors."""
         return self
 
     def _with(self, **options: object) -> Format:
-        """A copy that has other values for these attributes."""
+        """Returns a copy of the format in which these attributes have other values."""
         changed = copy.copy(self)
         vars(changed).update(options)
         return changed
 
     def _acceptable(self) -> Acceptable:
+        """Returns the tolerances that the user has given for this format alone."""
         return Acceptable()
 
 
-def is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith(f"{__package__}.")
+def is_built_in(format_class: type) -> bool:
+    """Whether the class is defined in this room, and not by a project."""
+    return format_class.__module__.startswith(f"{__package__}.")

@@ -1,4 +1,8 @@
-"""Python bytecode in a user's own file, which Keras would run: the body of a `Lambda` layer."""
+"""Stops Keras from running the Python bytecode in a user's own file.
+
+Keras stores the function of a `Lambda` layer as bytecode, so loading such a file runs any code that
+its author chose.
+"""
 
 from __future__ import annotations
 
@@ -9,25 +13,34 @@ from unittest import mock
 from .. import internals
 from ..errors import blame
 
-#: What `allow=` takes to load such a file all the same.
+#: The value of `allow=` with which such a file is loaded all the same.
 ALLOWED = "bytecode"
 
 
 @contextlib.contextmanager
 def refused() -> Iterator[None]:
-    """Keras 2 has `safe_mode` only for `.keras` files, and an early Keras 3 likewise."""
+    """Makes Keras raise in the block, wherever it would load bytecode.
+
+    `safe_mode` is not enough: Keras 2 and early versions of Keras 3 apply it only to `.keras`
+    files.
+    """
 
     def refuse(*args: Any, **kwargs: Any) -> None:
         problem = "the file holds a Lambda layer's Python bytecode, which is unsafe to run"
         blame.raise_model_fault(ValueError(problem))
 
-    with contextlib.ExitStack() as undo:
+    function_name = internals.LOAD_BYTECODE.names[0]
+    with contextlib.ExitStack() as patches:
         for module in internals.LOAD_BYTECODE.holders():
-            undo.enter_context(mock.patch.object(module, internals.LOAD_BYTECODE.names[0], refuse))
+            patches.enter_context(mock.patch.object(module, function_name, refuse))
         yield
 
 
 def advice(error: str) -> list[str]:
-    if "ambda" not in error or not ("safe_mode" in error or "unsafe" in error):
-        return []
-    return [f'if you trust the file, pass allow=["{ALLOWED}"], or --tf-allow-bytecode']
+    """Returns a remark on how to allow bytecode, if this load error is a refusal to run it."""
+    # The first letter is left out, so that both "Lambda" and "lambda" match.
+    mentions_lambda = "ambda" in error
+    mentions_safety = "safe_mode" in error or "unsafe" in error
+    if mentions_lambda and mentions_safety:
+        return [f'if you trust the file, pass allow=["{ALLOWED}"], or --tf-allow-bytecode']
+    return []

@@ -1,4 +1,7 @@
-"""Which of the project's code the loading process gets: what production would have, no more."""
+"""Finds the project's classes and functions that a saved file needs.
+
+The loading process gets only those. It then has the code that production would have, and no more.
+"""
 
 from __future__ import annotations
 
@@ -6,82 +9,154 @@ import json
 import re
 import zipfile
 from pathlib import Path
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator, Mapping
 
 from .. import versions
 from ..errors.blame import is_project_code
 from ..subjects.objects import is_a
 
+if TYPE_CHECKING:
+    import keras
+
+#: Text between two double quotes, if it has no escapes.
+_QUOTED = re.compile(rb'(?<=")[^"\\]+(?=")')
+
 
 def names_in_config(*configs: str | bytes) -> set[str]:
-    return {name for config in configs for name in _texts(json.loads(config))}
+    """Returns every string value in these JSON configs. The names of classes are among them."""
+    names: set[str] = set()
+    for config in configs:
+        names.update(_strings_in(json.loads(config)))
+    return names
+
+
+def _strings_in(node: object) -> Iterator[str]:
+    if isinstance(node, str):
+        yield node
+    elif isinstance(node, dict):
+        for child in node.values():
+            yield from _strings_in(child)
+    elif isinstance(node, list):
+        for child in node:
+            yield from _strings_in(child)
 
 
 def names_in_file(file: Path) -> set[str]:
-    """Every string in the config of a Keras file or folder. Its classes are among them."""
+    """Returns every string in the config of a Keras file or folder."""
     if (file / "saved_model.pb").is_file():
-        # Keras 2 keeps each layer's config as JSON text inside one of these protobufs.
-        stored = next(file.glob("keras_metadata.pb"), file / "saved_model.pb").read_bytes()
-        return {one.decode(errors="replace") for one in re.findall(rb'(?<=")[^"\\]+(?=")', stored)}
+        return _names_in_saved_model(file)
     if file.is_dir():
         return names_in_config((file / "config.json").read_bytes())
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             return names_in_config(archive.read("config.json"))
-    attributes = _h5_attributes(file)
-    configs = (attributes.get(key, "null") for key in ("model_config", "training_config"))
-    return names_in_config(*configs)
+    attributes = _read_h5_attributes(file)
+    model_config = attributes.get("model_config", "null")
+    training_config = attributes.get("training_config", "null")
+    return names_in_config(model_config, training_config)
 
 
-def _h5_attributes(file: Path) -> dict[str, Any]:
+def _names_in_saved_model(folder: Path) -> set[str]:
+    # Keras 2 keeps each layer's config as JSON text inside one of these two protobufs.
+    protobuf = folder / "keras_metadata.pb"
+    if not protobuf.exists():
+        protobuf = folder / "saved_model.pb"
+    return {name.decode(errors="replace") for name in _QUOTED.findall(protobuf.read_bytes())}
+
+
+def _read_h5_attributes(file: Path) -> dict[str, Any]:
     import h5py
 
-    # Through a stream, which HDF5 does not lock: a process that was being started while Keras
+    # Read through a stream, which HDF5 does not lock. A process that was being started while Keras
     # wrote the file may still hold the writer's lock.
     with file.open("rb") as stream, h5py.File(stream, "r") as h5:
         return dict(h5.attrs)
 
 
 def keras_that_wrote(file: Path) -> str:
-    """The version of Keras that a `.keras` or `.h5` file states; empty if it states none."""
+    """Returns the version of Keras that a `.keras` or `.h5` file states, or "" if it has none."""
     if file.is_dir():
-        facts = json.loads((file / "metadata.json").read_bytes())
+        metadata = json.loads((file / "metadata.json").read_bytes())
     elif zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
-            facts = json.loads(archive.read("metadata.json"))
+            metadata = json.loads(archive.read("metadata.json"))
     else:
-        facts = _h5_attributes(file)
-    version = facts.get("keras_version", "")
-    return version.decode() if isinstance(version, bytes) else str(version)
+        metadata = _read_h5_attributes(file)
+    version = metadata.get("keras_version", "")
+    if isinstance(version, bytes):
+        return version.decode()
+    return str(version)
 
 
-def used_objects(layers: list[Any], names: set[str] | None, flavour: str | None) -> dict[str, Any]:
-    """The project's classes and functions, by the names that a config has for them.
+def used_objects(
+    layers: list[keras.Layer], names: set[str] | None, flavour: str | None
+) -> dict[str, Any]:
+    """Returns the project's classes and functions that a config names, keyed by those names.
 
-    A project's own format has no config, so `names` is None: then those that the layers hold.
+    Args:
+        layers: The model's layers. Classes that are not registered with Keras are found here.
+        names: The strings in the config. It is None for a project's own format, which has no
+            config. The result is then the classes and functions that the layers hold.
+        flavour: The Keras whose registry of custom objects is searched.
     """
-    held = [type(layer) for layer in layers]
-    lambdas = (layer.function for layer in layers if is_a(layer, "Lambda"))
-    held += [function for function in lambdas if function.__name__ != "<lambda>"]
-    registry = versions.keras_api(flavour).utils.get_custom_objects() if layers or names else {}
+    layer_code = _classes_and_lambda_functions(layers)
+    registry = {}
+    if layers or names:
+        registry = versions.keras_api(flavour).utils.get_custom_objects()
     if names is None:
-        values = [value for layer in layers for value in vars(layer).values()]
-        in_use = {id(one) for one in [*held, *values, *map(type, values)]}
-        names = {name for name, one in registry.items() if id(one) in in_use}
-        names.update(one.__name__ for one in held)
-    bare = {name: name.rpartition(">")[2] for name in registry}
-    used = {name: one for name, one in registry.items() if name in names or bare[name] in names}
-    # Where the config has `package>Name`, drop other packages' classes that are also called Name.
-    exact = {bare[name] for name in used if name in names and ">" in name}
-    used = {name: one for name, one in used.items() if name in names or bare[name] not in exact}
-    unregistered = (one for one in held if not any(one is other for other in used.values()))
-    used.update({one.__name__: one for one in unregistered if one.__name__ in names})
-    return {name: one for name, one in used.items() if is_project_code(one)}
+        names = _names_held_by(layers, layer_code, registry)
+
+    registered = _registered_under(names, registry)
+    used = dict(registered)
+    for code in layer_code:
+        is_registered = any(code is other for other in registered.values())
+        if not is_registered and code.__name__ in names:
+            used[code.__name__] = code
+    return {name: code for name, code in used.items() if is_project_code(code)}
 
 
-def _texts(node: Any) -> Iterator[str]:
-    if isinstance(node, str):
-        yield node
-    elif isinstance(node, (dict, list)):
-        for item in node.values() if isinstance(node, dict) else node:
-            yield from _texts(item)
+def _classes_and_lambda_functions(layers: list[keras.Layer]) -> list[Any]:
+    """Returns each layer's class, and the function of each `Lambda` layer if that has a name."""
+    layer_code = [type(layer) for layer in layers]
+    for layer in layers:
+        if is_a(layer, "Lambda") and layer.function.__name__ != "<lambda>":
+            layer_code.append(layer.function)
+    return layer_code
+
+
+def _names_held_by(
+    layers: list[keras.Layer], layer_code: list[Any], registry: Mapping[str, object]
+) -> set[str]:
+    """Guesses the names that a config would have, from the layers and their attributes."""
+    ids_in_use = {id(code) for code in layer_code}
+    for layer in layers:
+        for value in vars(layer).values():
+            ids_in_use.add(id(value))
+            ids_in_use.add(id(type(value)))
+    names = {name for name, code in registry.items() if id(code) in ids_in_use}
+    names.update(code.__name__ for code in layer_code)
+    return names
+
+
+def _registered_under(names: set[str], registry: Mapping[str, object]) -> dict[str, object]:
+    """Returns the entries of Keras's registry that these names stand for.
+
+    The registry's keys have the form `package>Name`, and a config may have just `Name`. Where the
+    config does have `package>Name`, other packages' classes that are also called Name are left out.
+    """
+    named_with_package = set()
+    for key in registry:
+        if key in names and ">" in key:
+            named_with_package.add(without_package(key))
+
+    entries = {}
+    for key, code in registry.items():
+        bare_name = without_package(key)
+        if key in names or (bare_name in names and bare_name not in named_with_package):
+            entries[key] = code
+    return entries
+
+
+def without_package(registered_name: str) -> str:
+    """Turns `package>Name`, as Keras registers a class or function, into `Name`."""
+    return registered_name.rpartition(">")[2]

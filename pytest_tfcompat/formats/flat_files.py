@@ -1,11 +1,16 @@
-"""What frozen graphs, TFLite and ONNX share: a stored `Interface`, and running a session."""
+"""What the formats share whose files take and return flat lists of tensors.
+
+Frozen graphs, TFLite and ONNX lose the nesting of a model's outputs, so an `Interface` is stored
+beside the file to restore it. This module also runs a loaded graph in a session.
+"""
 
 from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Collection
 
+import numpy as np
 import tensorflow as tf
 
 from .. import options
@@ -16,41 +21,59 @@ from ..subjects.kinds.converted import FlatModel
 from . import switches
 
 v1 = tf.compat.v1
-_INTERFACE = "interface.json"
+
+_INTERFACE_FILE = "interface.json"
 
 
 def write_interface(folder: Path, interface: Interface) -> None:
-    (folder / _INTERFACE).write_text(json.dumps(records.to_json(interface)), encoding="utf-8")
+    text = json.dumps(records.to_json(interface))
+    (folder / _INTERFACE_FILE).write_text(text, encoding="utf-8")
 
 
 def read_interface(folder: Path) -> Interface | None:
-    file = folder / _INTERFACE
-    return records.from_json(Interface, json.loads(file.read_bytes())) if file.exists() else None
+    """Returns the interface that was stored in `folder`, or None if there is none."""
+    file = folder / _INTERFACE_FILE
+    if not file.exists():
+        return None
+    return records.from_json(Interface, json.loads(file.read_bytes()))
 
 
-def by_name(inputs: Any, outputs: Any) -> Interface:
-    """For a user's own file, which has no stored interface: several outputs become a dict."""
-    named = [[name, {"array": index}] for index, name in enumerate(outputs)]
-    layout = named[0][1] if len(named) == 1 else {"dict": named}
+def default_interface(inputs: Collection[str], outputs: Collection[str]) -> Interface:
+    """Makes an interface from the names of a file's tensors, for a file that has none stored.
+
+    A single output stays an array, and several become a dict by name.
+    """
+    # The layout is written as `tree.flatten` would return it.
+    layout: object
+    if len(outputs) == 1:
+        layout = {"array": 0}
+    else:
+        layout = {"dict": [[name, {"array": index}] for index, name in enumerate(outputs)]}
     return Interface(list(inputs), list(outputs), layout)
 
 
-def run_in_session(session: Any, interface: Interface, device: str) -> FlatModel:
-    inputs, outputs = interface.inputs, interface.outputs
-    placeholders = {name: session.graph.get_tensor_by_name(name) for name in inputs}
+def session_as_model(session: tf.compat.v1.Session, interface: Interface, device: str) -> FlatModel:
+    """Returns a model whose calls feed and fetch the tensors that `interface` names."""
+    placeholders = {}
+    for tensor_name in interface.inputs:
+        op_name = tensor_name.rpartition(":")[0]
+        placeholders[op_name] = session.graph.get_tensor_by_name(tensor_name)
 
-    def run(arrays: list[Any]) -> list[Any]:
-        tracing, metadata = v1.RunOptions(output_partition_graphs=device != "cpu"), v1.RunMetadata()
-        results = session.run(outputs, dict(zip(inputs, arrays)), tracing, metadata)
+    def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
+        # The partition graphs show which devices did the work.
+        run_options = v1.RunOptions(output_partition_graphs=device != "cpu")
+        metadata = v1.RunMetadata()
+        feeds = dict(zip(interface.inputs, arrays))
+        outputs = session.run(interface.outputs, feeds, run_options, metadata)
         model.devices_used = devices.used_by_graphs(metadata.partition_graphs)
-        return results
+        return outputs
 
-    specs = {name.rpartition(":")[0]: one for name, one in placeholders.items()}
-    model = FlatModel(run, specs, interface)
+    model = FlatModel(run, placeholders, interface)
     return model
 
 
-def new_session(graph: Any, device: str) -> Any:
+def new_session(graph: tf.Graph, device: str) -> tf.compat.v1.Session:
+    """Opens a session for running `graph` on `device`. It sees no GPU unless that is one."""
     config = v1.ConfigProto(allow_soft_placement=True)
     config.device_count["CPU"] = options.cpus_needed(device)
     if not options.is_gpu(device):

@@ -1,15 +1,15 @@
-"""A frozen graph: one GraphDef in which the variables have become constants."""
+"""The `frozen` format: one GraphDef in which the variables have become constants."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
 from ..bundle.plan import Route
 from ..errors import blame
 from ..subjects import devices, graphs
+from ..subjects.kinds.converted import FlatModel
 from ..subjects.objects import is_a
 from ..subjects.original import Original
 from ..subjects.variables import size_in_bytes
@@ -19,11 +19,17 @@ from .built_in import BuiltIn, Loading, Saved, Saving
 from .scripting import Scripting
 
 v1 = tf.compat.v1
+
+#: The most bytes that a protobuf can hold.
 _PROTOBUF_LIMIT = 2**31 - 1
 
 
 class Frozen(BuiltIn):
-    """A `.pb` file, run alone in an empty graph."""
+    """A frozen graph: a `.pb` file, which is run alone in an empty graph. It takes no arguments.
+
+    A frozen graph cannot hold a lookup table, state, an asset file, or more than 2 GB. As a default
+    format it is then skipped, with the reason. If you ask for it by name, it fails.
+    """
 
     name = "frozen"
     facts = FormatFacts(
@@ -39,25 +45,23 @@ class Frozen(BuiltIn):
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         graph_def, interface = saving.original.flattened().frozen()
-        (folder / self.facts.file).write_bytes(blame.call(graph_def.SerializeToString))
+        content = blame.call(graph_def.SerializeToString)
+        (folder / self.facts.file).write_bytes(content)
         flat_files.write_interface(folder, interface)
         return Saved()
 
-    def _load_with(self, loading: Loading, folder: Path) -> Any:
-        graph_def = blame.call(v1.GraphDef.FromString, (folder / self.facts.file).read_bytes())
-        left = sorted(graphs.op_types(graph_def) & graphs.VARIABLE_OPS)
-        if left:
-            blame.raise_model_fault(
-                ValueError(f"the frozen graph still holds variable ops: {', '.join(left)}")
-            )
-        for node in graph_def.node:
-            node.device = ""
-        with tf.Graph().as_default() as graph, graph.device(devices.full_name(loading.device)):
-            v1.import_graph_def(graph_def, name="")
-        interface = flat_files.read_interface(folder) or flat_files.by_name(*_ends(graph))
+    def _load_with(self, loading: Loading, folder: Path) -> FlatModel:
+        content = (folder / self.facts.file).read_bytes()
+        graph_def = blame.call(v1.GraphDef.FromString, content)
+        _require_no_variables(graph_def)
+        graph = _import_onto_device(graph_def, loading.device)
+
+        interface = flat_files.read_interface(folder)
+        if interface is None:
+            interface = flat_files.default_interface(_input_names(graph), _output_names(graph))
         session = flat_files.new_session(graph, loading.device)
-        model = flat_files.run_in_session(session, interface, loading.device)
-        # A TF1 graph keeps its saver, which no output depends on.
+        model = flat_files.session_as_model(session, interface, loading.device)
+        # A TF1 graph keeps the ops of its saver. They do not count: no output depends on them.
         model.writes = graphs.written_file(graph_def, ignoring=graphs.SAVING_OPS)
         return model
 
@@ -80,7 +84,8 @@ class Frozen(BuiltIn):
         return Route(save, load, f"session.run(fetches, {feeds})", imports)
 
     def _too_large(self, original: Original) -> str | None:
-        size = size_in_bytes([*original.read, *(original.subject.weights() or ())])
+        weights = original.subject.weights() or []
+        size = size_in_bytes([*original.read, *weights])
         if size <= _PROTOBUF_LIMIT:
             return None
         limit = "a frozen graph, being a protobuf, holds at most 2 GB"
@@ -92,16 +97,37 @@ class Frozen(BuiltIn):
             return "a frozen graph cannot hold the model's lookup table"
         if op_types & graphs.WRITING_OPS:
             return "a frozen graph cannot hold state, and the model writes to a variable"
-        if "ReadFile" in op_types and any(is_a(one, "Asset") for one in original.subject.parts()):
+        if "ReadFile" in op_types and any(is_a(part, "Asset") for part in original.subject.parts()):
             return "a frozen graph cannot hold the model's asset file"
         return None
 
 
-def _ends(graph: Any) -> tuple[list[str], list[str]]:
-    """The placeholders, and the tensors that nothing reads."""
-    ops = graph.get_operations()
-    computed = (op for op in ops if op.outputs and op.type not in ("Const", "Placeholder"))
-    return (
-        [op.outputs[0].name for op in ops if op.type == "Placeholder"],
-        [op.outputs[0].name for op in computed if not any(one.consumers() for one in op.outputs)],
-    )
+def _require_no_variables(graph_def: tf.compat.v1.GraphDef) -> None:
+    variable_ops = sorted(graphs.op_types(graph_def) & graphs.VARIABLE_OPS)
+    if variable_ops:
+        problem = f"the frozen graph still holds variable ops: {', '.join(variable_ops)}"
+        blame.raise_model_fault(ValueError(problem))
+
+
+def _import_onto_device(graph_def: tf.compat.v1.GraphDef, device: str) -> tf.Graph:
+    """Imports the nodes into a new graph. It clears the devices that they were saved with."""
+    for node in graph_def.node:
+        node.device = ""
+    with tf.Graph().as_default() as graph, graph.device(devices.full_name(device)):
+        v1.import_graph_def(graph_def, name="")
+    return graph
+
+
+def _input_names(graph: tf.Graph) -> list[str]:
+    return [op.outputs[0].name for op in graph.get_operations() if op.type == "Placeholder"]
+
+
+def _output_names(graph: tf.Graph) -> list[str]:
+    """Guesses a graph's outputs: the first result of each computing op that no other op reads."""
+    names = []
+    for op in graph.get_operations():
+        if not op.outputs or op.type in ("Const", "Placeholder"):
+            continue
+        if not any(tensor.consumers() for tensor in op.outputs):
+            names.append(op.outputs[0].name)
+    return names

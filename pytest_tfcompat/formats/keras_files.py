@@ -1,11 +1,13 @@
-"""Keras's whole-model files. They hold a config, so loading needs the model's classes."""
+"""The `keras` and `h5` formats: Keras's files for a whole model.
+
+They hold the model's config, so loading needs the model's classes.
+"""
 
 from __future__ import annotations
 
 import inspect
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
@@ -20,25 +22,30 @@ from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 from .scripting import Scripting
 
-_FACTS = FormatFacts(exact=True, holds_config=True, drops_state=True)
+_SHARED_FACTS = FormatFacts(exact=True, holds_config=True, drops_state=True)
 
 
 class KerasFile(BuiltIn):
+    """A file that `model.save` writes, and that `load_model` reads."""
+
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
-        with saving.original.subject.for_saving(saving.original.signature) as model:
-            blame.call(model.save, str(folder / self.facts.file), **self._save_options())
-        return Saved(code.names_in_file(folder / self.facts.file))
+        original = saving.original
+        file = folder / self.facts.file
+        with original.subject.for_saving(original.signature) as model:
+            blame.call(model.save, str(file), **self._save_options())
+        return Saved(code.names_in_file(file))
 
     def _save_options(self) -> dict[str, object]:
+        """Returns the keyword arguments for `model.save`."""
         return {}
 
-    def _load_with(self, loading: Loading, folder: Path) -> Any:
+    def _load_with(self, loading: Loading, folder: Path) -> object:
         load_model = loading.keras.models.load_model
-        has_safe_mode = "safe_mode" in inspect.signature(load_model).parameters
-        safe = {"safe_mode": not loading.runs_bytecode} if has_safe_mode else {}
-        return load_model(
-            str(folder / self.facts.file), custom_objects=loading.known_objects, **safe
-        )
+        keywords = {}
+        if "safe_mode" in inspect.signature(load_model).parameters:
+            keywords["safe_mode"] = not loading.runs_bytecode
+        file = folder / self.facts.file
+        return load_model(str(file), custom_objects=loading.known_objects, **keywords)
 
     def _script(self, script: Scripting) -> Route:
         file = scripting.path(self.facts.file)
@@ -53,7 +60,13 @@ class KerasFile(BuiltIn):
 
 
 class KerasArchive(KerasFile):
-    """The native `.keras` file. With `zipped=False`, Keras 3 writes it as a folder."""
+    """The native `.keras` file, which exists from TensorFlow 2.13.
+
+    It is written by `model.save`, and read by `load_model` in safe mode.
+
+    Args:
+        zipped: `False` writes a folder instead of a zip file. That needs Keras 3.4 or later.
+    """
 
     name = "keras"
 
@@ -65,25 +78,27 @@ class KerasArchive(KerasFile):
     @property
     def facts(self) -> FormatFacts:  # type: ignore[override]
         if self.zipped:
-            return replace(_FACTS, file="model.keras", file_with_paths="model.keras")
-        return replace(_FACTS, file="model", file_with_paths="model/config.json")
+            return replace(_SHARED_FACTS, file="model.keras", file_with_paths="model.keras")
+        return replace(_SHARED_FACTS, file="model", file_with_paths="model/config.json")
 
     def _save_options(self) -> dict[str, object]:
         return {} if self.zipped else {"zipped": False}
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
-        layer = saving.original.subject.model
-        if not (objects.is_a(layer, "FeatureSpace") and versions.is_keras_3(layer) and self.zipped):
-            return super()._save_with(saving, folder)
-        # The one layer that Keras saves by itself. Keras 3 builds no model around it.
-        layer.save(str(folder / self.facts.file))
-        return Saved(code.names_in_file(folder / self.facts.file))
+        model = saving.original.subject.model
+        if objects.is_a(model, "FeatureSpace") and versions.is_keras_3(model) and self.zipped:
+            # FeatureSpace is the only layer with a `save` of its own, and Keras 3 cannot build a
+            # model around it.
+            file = folder / self.facts.file
+            model.save(str(file))
+            return Saved(code.names_in_file(file))
+        return super()._save_with(saving, folder)
 
     def _inapplicable(self, subject: Subject) -> str | None:
         if not versions.has_keras_archive():
             return f"TensorFlow {tf.__version__} has no .keras archive; its native file is h5"
-        has_folders = versions.is_keras_3(subject.model) and versions.has_keras_folders()
-        if subject.is_keras and not (self.zipped or has_folders):
+        can_save_folder = versions.is_keras_3(subject.model) and versions.has_keras_folders()
+        if subject.is_keras and not self.zipped and not can_save_folder:
             return "zipped=False needs Keras 3.4 or later"
         if subject.is_keras and subject.in_graph_mode:
             return "the .keras archive needs eager execution; use h5"
@@ -91,11 +106,17 @@ class KerasArchive(KerasFile):
 
 
 class H5(KerasFile):
-    """The legacy whole-model `.h5` file."""
+    """The legacy `.h5` file of a whole model, which is the native file before TensorFlow 2.13.
+
+    It is written by `model.save`, and read by `load_model`. It takes no arguments.
+    """
 
     name = "h5"
-    facts = replace(_FACTS, file="model.h5", file_with_paths="model.h5")
+    facts = replace(_SHARED_FACTS, file="model.h5", file_with_paths="model.h5")
 
 
 def needs_keras(subject: Subject) -> str | None:
-    return None if subject.is_keras else f"it needs a Keras model, not a {subject.kind}"
+    """Returns the reason for `_inapplicable` to give if the subject is not a Keras model."""
+    if subject.is_keras:
+        return None
+    return f"it needs a Keras model, not a {subject.kind}"

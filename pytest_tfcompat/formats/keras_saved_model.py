@@ -1,9 +1,8 @@
-"""Keras 2's SavedModel, revived as a Keras model by `load_model`."""
+"""The `keras_saved_model` format: Keras 2's SavedModel, loaded as a Keras model."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from .. import versions
 from ..bundle.plan import Route
@@ -17,20 +16,26 @@ from .scripting import Scripting
 
 
 class KerasSavedModel(BuiltIn):
-    """A layer whose class is neither registered nor passed comes back as its traced calls."""
+    """A SavedModel that Keras 2's `save` writes, and that its `load_model` revives.
+
+    A layer whose class is neither registered nor in `custom_objects` is revived from its traced
+    calls. The format takes no arguments.
+    """
 
     name = "keras_saved_model"
     facts = FormatFacts(file="model", file_with_paths="model/saved_model.pb", same_kernels=True)
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original = saving.original
+        target = folder / self.facts.file
         with original.subject.for_saving(original.signature) as model:
-            blame.call(model.save, str(folder / self.facts.file), save_format="tf")
-        registry = versions.keras_api(original.subject.keras_flavour()).utils.get_custom_objects()
-        # Loading needs no class, so it is given only those that an import would register.
-        return Saved(code.names_in_file(folder / self.facts.file) & registry.keys())
+            blame.call(model.save, str(target), save_format="tf")
+        # Loading works without the classes, so it gets only those that an import would register.
+        keras = versions.keras_api(original.subject.keras_flavour())
+        registry = keras.utils.get_custom_objects()
+        return Saved(code.names_in_file(target) & registry.keys())
 
-    def _load_with(self, loading: Loading, folder: Path) -> Any:
+    def _load_with(self, loading: Loading, folder: Path) -> object:
         load_model = loading.keras.models.load_model
         return load_model(str(folder / self.facts.file), custom_objects=loading.known_objects)
 

@@ -1,6 +1,6 @@
-"""Runs a `.tflite` file as an app does: with the default delegates, and its integers scaled.
+"""Runs a `.tflite` file as an app does: with the default delegates, and with its integers scaled.
 
-LiteRT is used where it is installed, and else TensorFlow's interpreter.
+The interpreter is LiteRT's if that is installed, and else TensorFlow's.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, Iterable, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -19,112 +19,68 @@ from ..subjects.kinds.converted import FlatModel
 from . import flat_files, switches
 from .built_in import CannotCheck
 
-#: What the interpreter says of one tensor.
+#: What an interpreter says about one tensor, such as its index, dtype, shape and quantisation. It
+#: is empty for a signature's tensor if the interpreter cannot describe those.
 Detail = Dict[str, Any]
-#: Arrays by name, in and out.
-Run = Callable[[Dict[str, np.ndarray]], Dict[str, np.ndarray]]
+#: What `get_signature_runner` returns. It takes arrays as keyword arguments, and returns a dict.
+SignatureRunner = Callable[..., Dict[str, np.ndarray]]
+
+
+class _EntryPoint(NamedTuple):
+    """A way to call a file: one of its signatures, or its main graph if it has no signature."""
+
+    inputs: dict[str, Detail]
+    outputs: dict[str, Detail]
+    #: Takes and returns arrays by name. They have the file's own dtypes, and are not scaled.
+    run: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]
 
 
 def load(content: bytes, interface: Interface | None, key: str | None) -> FlatModel:
-    """`interface` is the one that was stored with the file. `key` chooses among signatures."""
+    """Returns a model that runs the file, and takes and returns floats where that is quantised.
+
+    Args:
+        content: The bytes of the file.
+        interface: The interface that was stored with the file, or None for a user's own file.
+        key: The signature to call, if a user's own file has several.
+
+    Raises:
+        CannotCheck: No interpreter here can run the file.
+    """
     if _lacks_select_ops(content):
         raise CannotCheck("it needs select TensorFlow ops, and no interpreter here runs them")
     interpreter = _interpreter(content)
     if not hasattr(interpreter, "get_signature_list"):
         raise CannotCheck(f"TensorFlow {tf.__version__} cannot call a TFLite model by signature")
-    keys = list(interpreter.get_signature_list())
-    if keys:
-        key = _choose(keys, None if interface else key)
-        taken, returned, run = _by_signature(content, interpreter, key)
+
+    signature_keys = list(interpreter.get_signature_list())
+    if signature_keys:
+        key = _choose_signature(signature_keys, None if interface else key)
+        entry_point = _signature_entry_point(content, interpreter, key)
     else:
-        taken, returned, run = _by_index(interpreter)
-    names = flat_files.by_name(taken, returned)
-    if interface:
-        names = interface if keys else Interface(names.inputs, names.outputs, interface.layout)
+        entry_point = _main_graph_entry_point(interpreter)
 
-    def run_scaled(values: list[np.ndarray]) -> list[Any]:
-        given = (pair for pair in zip(names.inputs, values) if pair[0] in taken)
-        results = run({name: _as_stored(taken[name], one) for name, one in given})
-        return [_as_floats(returned[name], results[name]) for name in names.outputs]
-
-    model = FlatModel(run_scaled, {one: _spec(taken.get(one)) for one in names.inputs}, names)
-    model.keeps_order, model.signature_keys = False, keys
-    model.to_floats = {name: functools.partial(_as_floats, one) for name, one in taken.items()}
+    names = _interface_to_call(entry_point, interface, has_signatures=bool(signature_keys))
+    model = _scaling_model(entry_point, names)
+    model.signature_keys = signature_keys
     model.is_quantised = interface is None and _is_quantised(interpreter)
-    by_index = {detail.get("index"): name for name, detail in taken.items()}
-    listed = [by_index.get(detail["index"]) for detail in interpreter.get_input_details()]
-    model.by_position = None if len(keys) > 1 or None in listed else list(map(str, listed))
+    if len(signature_keys) <= 1:
+        model.by_position = _inputs_by_position(interpreter, entry_point)
     return model
 
 
-def _interpreter(content: bytes) -> Any:
+def _interpreter(content: bytes) -> tf.lite.Interpreter:
+    """Makes a new interpreter. It has the default delegates, unless an experiment has them off."""
     has_litert = importlib.util.find_spec("ai_edge_litert")
     module = importlib.import_module("ai_edge_litert.interpreter") if has_litert else tf.lite
     if not switches.is_off(switches.OPTIMISATION):
         return module.Interpreter(model_content=content)
-    plain = (module if has_litert else tf.lite.experimental).OpResolverType
-    without = plain.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    return module.Interpreter(model_content=content, experimental_op_resolver_type=without)
-
-
-def _choose(keys: list[str], key: str | None) -> str:
-    if key in keys:
-        return str(key)
-    if key is not None and len(keys) > 1:
-        raise UsageError(f"method={key!r}: the file's signatures are {', '.join(keys)}")
-    return "serving_default" if "serving_default" in keys else keys[0]
-
-
-def _by_signature(
-    content: bytes, described: Any, key: str
-) -> tuple[dict[str, Detail], dict[str, Detail], Run]:
-    """By name, since the converter does not keep the order of inputs and outputs."""
-    signatures, runner = described.get_signature_list(), described.get_signature_runner(key)
-    sides = []
-    for side in ("input", "output"):
-        details: Any = getattr(runner, f"get_{side}_details", dict)()
-        sides.append({name: details.get(name, {}) for name in signatures[key][f"{side}s"]})
-    taken, returned = sides
-    runners: list[Any] = []
-
-    def run(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        if switches.is_off(switches.STATE):
-            runners.clear()
-        if not runners:
-            # Older interpreters apply the default delegates only if this comes before the runner.
-            interpreter = _interpreter(content)
-            for name, value in values.items() if len(signatures) == 1 else ():
-                if taken[name]:
-                    interpreter.resize_tensor_input(taken[name]["index"], value.shape)
-            try:
-                interpreter.allocate_tensors()
-            except RuntimeError:
-                # Another signature's free axes, sized 1, can cause this. If not, it recurs below.
-                interpreter = _interpreter(content)
-            runners.append(interpreter.get_signature_runner(key))
-        return runners[0](**values)
-
-    return taken, returned, run
-
-
-def _by_index(interpreter: Any) -> tuple[dict[str, Detail], dict[str, Detail], Run]:
-    """For a user's own file that has no signature."""
-    taken = {detail["name"]: detail for detail in interpreter.get_input_details()}
-    returned = {detail["name"]: detail for detail in interpreter.get_output_details()}
-
-    def run(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        for name, value in values.items():
-            interpreter.resize_tensor_input(taken[name]["index"], value.shape)
-        interpreter.allocate_tensors()
-        for name, value in values.items():
-            interpreter.set_tensor(taken[name]["index"], value)
-        interpreter.invoke()
-        return {name: interpreter.get_tensor(one["index"]) for name, one in returned.items()}
-
-    return taken, returned, run
+    resolver_types = module.OpResolverType if has_litert else tf.lite.experimental.OpResolverType
+    resolver = resolver_types.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    return module.Interpreter(model_content=content, experimental_op_resolver_type=resolver)
 
 
 def _lacks_select_ops(content: bytes) -> bool:
+    """Whether the file needs select TensorFlow ops ("Flex" ops) that the interpreter lacks."""
     if b"Flex" not in content:
         return False
     # Use a throwaway interpreter: it sizes free axes as 1, which can fail for a sound model.
@@ -135,37 +91,186 @@ def _lacks_select_ops(content: bytes) -> bool:
     return False
 
 
-def _is_quantised(interpreter: Any) -> bool:
-    return any(
-        detail["dtype"] == np.float16 or len(detail["quantization_parameters"]["scales"])
-        for detail in interpreter.get_tensor_details()
-    )
+def _choose_signature(keys: list[str], wanted: str | None) -> str:
+    """Returns the key of the signature to call. A file's only signature is called in any case."""
+    if wanted in keys:
+        return str(wanted)
+    if wanted is not None and len(keys) > 1:
+        raise UsageError(f"method={wanted!r}: the file's signatures are {', '.join(keys)}")
+    if "serving_default" in keys:
+        return "serving_default"
+    return keys[0]
 
 
-def _scale(detail: Detail) -> tuple[float, int]:
-    """A scale of zero marks a tensor that is not quantised."""
-    scale, zero = detail.get("quantization", (0.0, 0))
-    return (scale, zero) if scale and np.dtype(detail["dtype"]).kind in "iu" else (0.0, 0)
+def _signature_entry_point(
+    content: bytes, interpreter: tf.lite.Interpreter, key: str
+) -> _EntryPoint:
+    """Calls a signature by its names, since the converter does not keep the order of tensors.
+
+    `interpreter` only describes the signature. The first call makes another one to run it.
+    """
+    signatures = interpreter.get_signature_list()
+    describing_runner = interpreter.get_signature_runner(key)
+    inputs = _details_by_name(describing_runner, "get_input_details", signatures[key]["inputs"])
+    outputs = _details_by_name(describing_runner, "get_output_details", signatures[key]["outputs"])
+    runner: SignatureRunner | None = None
+
+    def run(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        nonlocal runner
+        if switches.is_off(switches.STATE):
+            runner = None
+        if runner is None:
+            shapes_by_index = {}
+            if len(signatures) == 1:
+                shapes_by_index = _shapes_by_index(inputs, arrays)
+            runner = _new_runner(content, key, shapes_by_index)
+        return runner(**arrays)
+
+    return _EntryPoint(inputs, outputs, run)
 
 
-def _as_stored(detail: Detail, value: np.ndarray) -> np.ndarray:
-    scale, zero = _scale(detail)
-    if scale and value.dtype.kind == "f":
+def _details_by_name(
+    runner: SignatureRunner, getter_name: str, names: Iterable[str]
+) -> dict[str, Detail]:
+    """Describes a signature's inputs or outputs. Each detail is empty if the getter is missing."""
+    details = {}
+    if hasattr(runner, getter_name):
+        details = getattr(runner, getter_name)()
+    return {name: details.get(name, {}) for name in names}
+
+
+def _shapes_by_index(
+    inputs: dict[str, Detail], arrays: dict[str, np.ndarray]
+) -> dict[int, tuple[int, ...]]:
+    """Returns the shape of each array under the index of its tensor, where that index is known."""
+    shapes = {}
+    for name, array in arrays.items():
+        if inputs[name]:
+            shapes[inputs[name]["index"]] = array.shape
+    return shapes
+
+
+def _new_runner(
+    content: bytes, key: str, shapes_by_index: dict[int, tuple[int, ...]]
+) -> SignatureRunner:
+    """Returns the signature's runner from a new interpreter, whose inputs have these shapes."""
+    interpreter = _interpreter(content)
+    for index, shape in shapes_by_index.items():
+        interpreter.resize_tensor_input(index, shape)
+    try:
+        # Older interpreters apply the default delegates only if this precedes making the runner.
+        interpreter.allocate_tensors()
+    except RuntimeError:
+        # Allocating can fail because the free axes of another signature are sized 1, so go on
+        # without it. An error with any other cause comes again when the runner is called.
+        interpreter = _interpreter(content)
+    return interpreter.get_signature_runner(key)
+
+
+def _main_graph_entry_point(interpreter: tf.lite.Interpreter) -> _EntryPoint:
+    """Calls a user's own file that has no signature, by the indices of its tensors."""
+    inputs = {detail["name"]: detail for detail in interpreter.get_input_details()}
+    outputs = {detail["name"]: detail for detail in interpreter.get_output_details()}
+
+    def run(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        for name, array in arrays.items():
+            interpreter.resize_tensor_input(inputs[name]["index"], array.shape)
+        interpreter.allocate_tensors()
+        for name, array in arrays.items():
+            interpreter.set_tensor(inputs[name]["index"], array)
+        interpreter.invoke()
+        return {name: interpreter.get_tensor(detail["index"]) for name, detail in outputs.items()}
+
+    return _EntryPoint(inputs, outputs, run)
+
+
+def _interface_to_call(
+    entry_point: _EntryPoint, stored: Interface | None, has_signatures: bool
+) -> Interface:
+    """Returns the names under which the entry point is called, and the layout of its outputs."""
+    if stored is None:
+        return flat_files.default_interface(entry_point.inputs, entry_point.outputs)
+    if has_signatures:
+        return stored
+    # The stored names are those of a signature, so only the stored layout applies.
+    return Interface(list(entry_point.inputs), list(entry_point.outputs), stored.layout)
+
+
+def _scaling_model(entry_point: _EntryPoint, interface: Interface) -> FlatModel:
+    """Wraps the entry point in a model that quantises its inputs and dequantises its outputs."""
+    inputs, outputs = entry_point.inputs, entry_point.outputs
+
+    def run_scaled(arrays: list[np.ndarray]) -> list[np.ndarray]:
+        feeds = {}
+        for name, array in zip(interface.inputs, arrays):
+            if name in inputs:
+                feeds[name] = _to_file_dtype(inputs[name], array)
+        results = entry_point.run(feeds)
+        return [_dequantise(outputs[name], results[name]) for name in interface.outputs]
+
+    specs = {name: _input_spec(inputs.get(name)) for name in interface.inputs}
+    model = FlatModel(run_scaled, specs, interface)
+    model.keeps_order = False
+    for name, detail in inputs.items():
+        model.to_floats[name] = functools.partial(_dequantise, detail)
+    return model
+
+
+def _inputs_by_position(
+    interpreter: tf.lite.Interpreter, entry_point: _EntryPoint
+) -> list[str] | None:
+    """Returns the inputs' names in the interpreter's order, or None if one cannot be named."""
+    names_by_index = {detail.get("index"): name for name, detail in entry_point.inputs.items()}
+    names = []
+    for detail in interpreter.get_input_details():
+        if detail["index"] not in names_by_index:
+            return None
+        names.append(str(names_by_index[detail["index"]]))
+    return names
+
+
+def _is_quantised(interpreter: tf.lite.Interpreter) -> bool:
+    """Whether any tensor in the file is float16, or has a quantisation scale."""
+    for detail in interpreter.get_tensor_details():
+        if detail["dtype"] == np.float16 or len(detail["quantization_parameters"]["scales"]):
+            return True
+    return False
+
+
+def _scale_and_zero_point(detail: Detail) -> tuple[float, int]:
+    """Returns a tensor's quantisation. The scale is zero unless it holds quantised integers."""
+    scale, zero_point = detail.get("quantization", (0.0, 0))
+    if scale and np.dtype(detail["dtype"]).kind in "iu":
+        return scale, zero_point
+    return 0.0, 0
+
+
+def _to_file_dtype(detail: Detail, array: np.ndarray) -> np.ndarray:
+    """Quantises floats for a quantised input, and turns an array of strings into one of bytes."""
+    scale, zero_point = _scale_and_zero_point(detail)
+    if scale and array.dtype.kind == "f":
         limits = np.iinfo(detail["dtype"])
-        steps = np.clip(np.round(value / scale) + zero, limits.min, limits.max)
+        steps = np.clip(np.round(array / scale) + zero_point, limits.min, limits.max)
         return np.asarray(steps).astype(detail["dtype"])
-    return value.astype(bytes) if value.dtype == object else value
+    if array.dtype == object:
+        return array.astype(bytes)
+    return array
 
 
-def _as_floats(detail: Detail, value: np.ndarray) -> np.ndarray:
-    scale, zero = _scale(detail)
-    if not scale or value.dtype != detail["dtype"]:
-        return value
-    return np.asarray((value.astype(np.float32) - zero) * scale, np.float32)
+def _dequantise(detail: Detail, array: np.ndarray) -> np.ndarray:
+    """Turns a quantised tensor's integers into floats. Any other array is returned as it is."""
+    scale, zero_point = _scale_and_zero_point(detail)
+    if not scale or array.dtype != detail["dtype"]:
+        return array
+    return np.asarray((array.astype(np.float32) - zero_point) * scale, np.float32)
 
 
-def _spec(detail: Detail | None) -> Any:
+def _input_spec(detail: Detail | None) -> tf.TensorSpec:
+    """Returns what a caller must pass for an input, which is float32 if the input is quantised."""
     if not detail:
         return tf.TensorSpec(None)
     shape = [None if size < 0 else size for size in detail["shape_signature"]]
-    return tf.TensorSpec(shape, tf.float32 if _scale(detail)[0] else detail["dtype"])
+    scale, _ = _scale_and_zero_point(detail)
+    if scale:
+        return tf.TensorSpec(shape, tf.float32)
+    return tf.TensorSpec(shape, detail["dtype"])

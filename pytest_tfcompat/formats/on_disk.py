@@ -1,4 +1,4 @@
-"""Recognises saved models on disk by their names."""
+"""Recognises saved models on disk, by the names of their files."""
 
 from __future__ import annotations
 
@@ -11,76 +11,121 @@ from ..results import UsageError
 from . import damage
 from .table import FORMATS
 
-_BY_SUFFIX = {ending: name for name, row in FORMATS.items() for ending in row.endings}
-_TEXT = "saved_model.pbtxt"
-_KINDS = f"a SavedModel or Keras folder, or a file ending in {', '.join(_BY_SUFFIX)}"
+
+def _formats_by_suffix() -> dict[str, str]:
+    format_names = {}
+    for name, row in FORMATS.items():
+        for suffix in row.endings:
+            format_names[suffix] = name
+    return format_names
+
+
+_FORMATS_BY_SUFFIX = _formats_by_suffix()
+#: The graph of a SavedModel that was written as text, which a check cannot load.
+_TEXT_GRAPH = "saved_model.pbtxt"
+_EXPECTED = f"a SavedModel or Keras folder, or a file ending in {', '.join(_FORMATS_BY_SUFFIX)}"
 
 
 def format_of(path: Path) -> str:
+    """Returns the name of the format of the model at `path`, or raises a `UsageError`."""
     if not path.exists():
-        absent = f"there is no file or folder {path}"
-        raise UsageError(damage.dangling(path) if path.is_symlink() else absent)
-    if _is_text(path):
-        raise UsageError(f"{path} is a SavedModel as text ({_TEXT}): save it as saved_model.pb")
+        if path.is_symlink():
+            raise UsageError(damage.describe_broken_link(path))
+        raise UsageError(f"there is no file or folder {path}")
+    if _is_text_saved_model(path):
+        raise UsageError(
+            f"{path} is a SavedModel as text ({_TEXT_GRAPH}): save it as saved_model.pb"
+        )
     name = _recognise(path)
     if name is None:
-        raise UsageError(f"{path} is no whole model: expected {_KINDS}")
+        raise UsageError(f"{path} is no whole model: expected {_EXPECTED}")
     return name
 
 
 def models_under(root: Path, origin: str) -> list[Path]:
+    """Returns the sorted paths of the models at or below `root`.
+
+    It raises a `UsageError` if there are none. `origin` names the option that `root` came from.
+    """
     try:
-        found = sorted(_walk(root))
+        models = sorted(_find_models(root))
     except OSError as error:
         raise UsageError(f"{origin}: cannot read {error.filename}: {error.strerror}") from None
-    if not found:
-        problem = f"holds no model: expected {_KINDS}" if root.exists() else "does not exist"
-        raise UsageError(f"{origin}: {root} {problem}")
-    return found
+    if models:
+        return models
+    if not root.exists():
+        raise UsageError(f"{origin}: {root} does not exist")
+    raise UsageError(f"{origin}: {root} holds no model: expected {_EXPECTED}")
 
 
 def _recognise(path: Path) -> str | None:
+    """Returns the name of the format, or None if `path` is not a whole model."""
     if path.name == "saved_model.pb" or os.path.lexists(path / "saved_model.pb"):
         return "saved_model"
-    if all((path / name).is_file() for name in damage.KERAS_FOLDER[:2]) and _holds_weights(path):
+    if _is_keras_folder(path):
         return "keras"
-    only_weights = path.name.lower().endswith(".weights.h5")
-    return _BY_SUFFIX.get(path.suffix.lower()) if path.is_file() and not only_weights else None
+    if not path.is_file() or path.name.lower().endswith(".weights.h5"):
+        return None
+    return _FORMATS_BY_SUFFIX.get(path.suffix.lower())
 
 
-def _holds_weights(folder: Path) -> bool:
-    return os.path.lexists(folder / damage.KERAS_FOLDER[2])
+def _is_keras_folder(path: Path) -> bool:
+    # The weights may be a broken link. The folder still counts, so that the damage is reported.
+    return (
+        (path / damage.KERAS_CONFIG).is_file()
+        and (path / damage.KERAS_METADATA).is_file()
+        and os.path.lexists(path / damage.KERAS_WEIGHTS)
+    )
 
 
-def _is_text(path: Path) -> bool:
-    return path.name == _TEXT or ((path / _TEXT).is_file() and not _recognise(path))
+def _is_text_saved_model(path: Path) -> bool:
+    if path.name == _TEXT_GRAPH:
+        return True
+    return (path / _TEXT_GRAPH).is_file() and not _recognise(path)
 
 
 def _may_be_missing_model(path: Path) -> bool:
-    """A link that leads nowhere, and is named as a model or a folder would be."""
-    is_named_so = path.suffix.lower() in _BY_SUFFIX or not path.suffix[1:].isalpha()
-    return path.is_symlink() and not path.exists() and is_named_so
+    """Whether `path` is a broken link that is named as a model's file or as a folder would be."""
+    has_model_suffix = path.suffix.lower() in _FORMATS_BY_SUFFIX
+    # A folder has no suffix, or one that is no word, as in "model-1.2".
+    is_named_as_folder = not path.suffix[1:].isalpha()
+    is_broken_link = path.is_symlink() and not path.exists()
+    return is_broken_link and (has_model_suffix or is_named_as_folder)
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    """Each model once. Links come last, so that a model is named by its own path if it has one."""
-    seen: set[str] = set()
-    direct = [root]
-    linked: collections.deque[Path] = collections.deque()
-    while direct or linked:
-        path = direct.pop() if direct else linked.popleft()
+def _find_models(root: Path) -> Iterator[Path]:
+    """Yields each model once, even if several links lead to it.
+
+    Links are followed last, so that a model is named by its own path if it has one under `root`.
+    """
+    visited: set[str] = set()
+    pending = [root]
+    pending_links: collections.deque[Path] = collections.deque()
+    while pending or pending_links:
+        path = pending.pop() if pending else pending_links.popleft()
         real_path = os.path.realpath(path)
-        if real_path in seen:
+        if real_path in visited:
             continue
+
         format_name = _recognise(path)
-        is_model = format_name or _is_text(path) or _may_be_missing_model(path)
+        is_model = format_name or _is_text_saved_model(path) or _may_be_missing_model(path)
         if path.exists() and (is_model or path.is_dir()):
-            seen.add(real_path)
+            visited.add(real_path)
         if is_model:
             yield path
+
         # A Keras folder has no marker of its own, so other models may lie in it too.
         if path.is_dir() and (not is_model or format_name == "keras"):
-            for entry in sorted(path.iterdir()):
-                # Skip hidden files, such as the "._model.keras" that macOS leaves in archives.
-                if not entry.name.startswith(".") and entry.name != "__tfcompat__":
-                    (linked if entry.is_symlink() else direct).append(entry)
+            for entry in _entries_to_search(path):
+                if entry.is_symlink():
+                    pending_links.append(entry)
+                else:
+                    pending.append(entry)
+
+
+def _entries_to_search(folder: Path) -> Iterator[Path]:
+    for entry in sorted(folder.iterdir()):
+        # Skip hidden files, such as the "._model.keras" that macOS leaves in archives. Also skip
+        # the folder that holds the plugin's baselines.
+        if not entry.name.startswith(".") and entry.name != "__tfcompat__":
+            yield entry

@@ -1,4 +1,8 @@
-"""ONNX: converted by tf2onnx, run by ONNX Runtime."""
+"""The `onnx` format: converted by tf2onnx, and run by ONNX Runtime.
+
+tf2onnx first freezes a model and then converts the frozen graph, and the conversion can crash. So
+`_save_with` stops it between the two steps, and a child process does the second in `_convert`.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,8 @@ import contextlib
 import importlib.util
 import json
 from pathlib import Path
-from typing import Any, Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Iterator
 from unittest import mock
 
 import numpy as np
@@ -24,29 +29,39 @@ from ..subjects.kinds.keras_model import KerasModel
 from ..subjects.original import Original
 from . import flat_files, scripting, switches
 from .base import FormatFacts, OtherOption
-from .built_in import BuiltIn, Loading, Saved, Saving, exports_to, parse_route
+from .built_in import BuiltIn, Loading, Saved, Saving, parse_route, why_not_exportable
 from .scripting import Scripting
 
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+    from onnxruntime import InferenceSession, NodeArg
+
 _INSTALL = 'pip install "pytest-tfcompat[onnx]"'
-#: How protobuf writes the key of a tensor's external data.
+#: The key "location" of a tensor's external data, as protobuf encodes it.
 _LOCATION_KEY = b"\n\x08location"
-#: What is left for `_convert`.
-_FROZEN, _ARGUMENTS = "source.pb", "source.json"
-#: The newest that tf2onnx 1.16 and 1.17 write.
+#: The files that saving leaves for `_convert`: the frozen graph, and the arguments for tf2onnx.
+_FROZEN_GRAPH_FILE = "source.pb"
+_ARGUMENTS_FILE = "source.json"
+#: The newest opset that tf2onnx 1.16 and 1.17 write.
 _NEWEST_OPSET = 18
-_DTYPES = {"float": "float32", "double": "float64"}
+#: TensorFlow's names for the dtypes that ONNX names differently.
+_TENSORFLOW_DTYPES = {"float": "float32", "double": "float64"}
 
 
 class ONNX(BuiltIn):
-    """An `.onnx` file.
+    """An `.onnx` file, which ONNX Runtime runs on the CPU. It needs the extra `onnx`.
 
-    `opset` is tf2onnx's; None takes its default. `route="export"` converts with Keras 3's `export`.
+    Args:
+        opset: The ONNX opset to convert to. Default: that of tf2onnx.
+        route: `"export"` converts with Keras 3's own `model.export`. `"default"` or `None`
+            converts with tf2onnx's `from_function`.
     """
 
     name = "onnx"
 
     def __init__(self, *, opset: int | None = None, route: str | None = None) -> None:
-        self.opset, self.route = opset, parse_route(route, "ONNX")
+        self.opset = opset
+        self.route = parse_route(route, "ONNX")
 
     @property
     def facts(self) -> FormatFacts:  # type: ignore[override]
@@ -63,65 +78,81 @@ class ONNX(BuiltIn):
         )
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
-        """Only freezes the model. A child runs `_convert`, since a converter can crash."""
-        convert, original = _imported("tf2onnx.convert"), saving.original
-        file = str(folder / self.facts.file)
-        with _conversion_put_off(convert, folder) as arguments:
+        convert = _import_extra("tf2onnx.convert")
+        original = saving.original
+        with _conversion_postponed(convert, folder) as arguments:
             if self.route == "export":
-                self._export(original, file)
+                self._freeze_through_export(original, folder)
                 return Saved()
-            graph = original.flattened()
             if original.subject.in_graph_mode:
-                graph_def, interface = graph.frozen()
-                names = {"input_names": interface.inputs, "output_names": interface.outputs}
-                convert.from_graph_def(graph_def, **names, opset=self.opset)
+                interface = self._freeze_session(convert, original)
             else:
-                with original.subject.stand_ins.active():
-                    convert.from_function(graph.function, graph.specs, opset=self.opset)
-                renamed = arguments["tensors_to_rename"]
-                outputs = [renamed.get(name, name) for name in arguments["output_names"]]
-                interface = Interface([spec.name for spec in graph.specs], outputs, graph.layout)
+                interface = self._freeze_function(convert, original, arguments)
         flat_files.write_interface(folder, interface)
         return Saved()
 
-    def _export(self, original: Original, file: str) -> None:
+    def _freeze_through_export(self, original: Original, folder: Path) -> None:
+        # `_inapplicable` has made sure that this is a `KerasModel`.
         subject: Any = original.subject
         model = subject.exportable(original.inputs, original.signature)
-        # Keras exports to ONNX only a model that was called, as any trained one has been.
+        # Keras exports a model to ONNX only if it has been called, as any trained one has.
         KerasModel(model).call(original.inputs)
         original.start.restore_contents()
-        opset = {} if self.opset is None else {"opset_version": self.opset}
-        blame.call(model.export, file, format="onnx", **opset)
+        keywords = {}
+        if self.opset is not None:
+            keywords["opset_version"] = self.opset
+        blame.call(model.export, str(folder / self.facts.file), format="onnx", **keywords)
+
+    def _freeze_session(self, convert: ModuleType, original: Original) -> Interface:
+        graph_def, interface = original.flattened().frozen()
+        convert.from_graph_def(
+            graph_def,
+            input_names=interface.inputs,
+            output_names=interface.outputs,
+            opset=self.opset,
+        )
+        return interface
+
+    def _freeze_function(
+        self, convert: ModuleType, original: Original, arguments: dict[str, Any]
+    ) -> Interface:
+        """`arguments` is the dict of `_conversion_postponed`, which `from_function` fills here."""
+        trace = original.flattened()
+        with original.subject.stand_ins.active():
+            convert.from_function(trace.function, trace.specs, opset=self.opset)
+        new_names = arguments["tensors_to_rename"]
+        inputs = [spec.name for spec in trace.specs]
+        outputs = [new_names.get(name, name) for name in arguments["output_names"]]
+        return Interface(inputs, outputs, trace.layout)
 
     def _convert(self, folder: Path) -> None:
-        graph, stored = folder / _FROZEN, folder / _ARGUMENTS
-        if not graph.exists():
-            return  # A project's subclass has converted it while saving.
-        convert = internals.ONNX_CONVERSION.get(_imported("tf2onnx.convert"))
-        arguments = {
-            **json.loads(stored.read_bytes()),
-            "output_path": str(folder / self.facts.file),
-        }
-        blame.call(convert, tf.compat.v1.GraphDef.FromString(graph.read_bytes()), **arguments)
-        graph.unlink()
-        stored.unlink()
+        graph_file = folder / _FROZEN_GRAPH_FILE
+        arguments_file = folder / _ARGUMENTS_FILE
+        if not graph_file.exists():
+            return  # A project's subclass has converted the graph while saving.
+        convert_frozen_graph = internals.ONNX_CONVERSION.get(_import_extra("tf2onnx.convert"))
+        arguments = json.loads(arguments_file.read_bytes())
+        arguments["output_path"] = str(folder / self.facts.file)
+        graph_def = tf.compat.v1.GraphDef.FromString(graph_file.read_bytes())
+        blame.call(convert_frozen_graph, graph_def, **arguments)
+        graph_file.unlink()
+        arguments_file.unlink()
 
-    def _load_with(self, loading: Loading, folder: Path) -> Any:
-        runtime, file = _imported("onnxruntime"), str(folder / self.facts.file)
-        options = runtime.SessionOptions()
-        if switches.is_off(switches.OPTIMISATION):
-            options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        session = runtime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        taken = {one.name: _spec(one) for one in session.get_inputs()}
-        returned = [one.name for one in session.get_outputs()]
-        interface = flat_files.read_interface(folder) or flat_files.by_name(taken, returned)
+    def _load_with(self, loading: Loading, folder: Path) -> FlatModel:
+        session = _open_session(folder / self.facts.file)
+        input_specs = {argument.name: _input_spec(argument) for argument in session.get_inputs()}
+        output_names = [argument.name for argument in session.get_outputs()]
+        stored_interface = flat_files.read_interface(folder)
+        interface = stored_interface or flat_files.default_interface(input_specs, output_names)
 
-        def run(values: list[np.ndarray]) -> list[Any]:
-            given = zip(interface.inputs, values)
-            feeds = {name: _text(value) for name, value in given if name in taken}
+        def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
+            feeds = {}
+            for name, array in zip(interface.inputs, arrays):
+                if name in input_specs:
+                    feeds[name] = _decode_strings(array)
             return session.run(interface.outputs, feeds)
 
-        specs = {name: taken.get(name, tf.TensorSpec(None)) for name in interface.inputs}
+        specs = {name: input_specs.get(name, tf.TensorSpec(None)) for name in interface.inputs}
         return FlatModel(run, specs, interface)
 
     def _script(self, script: Scripting) -> Route:
@@ -144,65 +175,99 @@ class ONNX(BuiltIn):
             yield self._other_option("opset", _NEWEST_OPSET)
 
     def _missing_extra(self) -> str | None:
-        missing = [one for one in ("tf2onnx", "onnxruntime") if not importlib.util.find_spec(one)]
-        return f"it needs {' and '.join(missing)}: {_INSTALL}" if missing else None
+        packages = ("tf2onnx", "onnxruntime")
+        missing = [package for package in packages if not importlib.util.find_spec(package)]
+        if missing:
+            return f"it needs {' and '.join(missing)}: {_INSTALL}"
+        return None
 
     def _inapplicable(self, subject: Subject) -> str | None:
-        refused = exports_to(subject, "onnx") if self.route else None
-        return refused or super()._inapplicable(subject)
+        if self.route:
+            reason = why_not_exportable(subject, "onnx")
+            if reason:
+                return reason
+        return super()._inapplicable(subject)
 
     def _companions(self, file: Path) -> list[str]:
-        """A model of over 2 GB must keep its weights in other files, and any model may."""
+        """Returns the files of the model's external data.
+
+        A model of over 2 GB must keep its weights in such files, and any model may.
+        """
         content = file.read_bytes()
         if _LOCATION_KEY not in content:
             return []
-        onnx = _imported("onnx")
-        with contextlib.suppress(DecodeError):  # Loading gives the better error.
-            return sorted(set(_locations(onnx.ModelProto.FromString(content))))
-        return []
+        onnx = _import_extra("onnx")
+        try:
+            model = onnx.ModelProto.FromString(content)
+        except DecodeError:
+            return []  # Loading the file gives the better error.
+        return sorted(set(_external_data_files(model)))
 
 
 @contextlib.contextmanager
-def _conversion_put_off(tf2onnx: Any, folder: Path) -> Iterator[dict[str, Any]]:
-    """In the block, tf2onnx only writes its frozen graph and arguments down. Gives the latter."""
+def _conversion_postponed(convert: ModuleType, folder: Path) -> Iterator[dict[str, Any]]:
+    """Makes tf2onnx write its frozen graph and its arguments into `folder` instead of converting.
+
+    `convert` is the module `tf2onnx.convert`. The block gets a dict, which holds those arguments
+    once tf2onnx has been called.
+    """
     arguments: dict[str, Any] = {}
 
-    def write_down(frozen_graph: Any, **given: Any) -> tuple[None, None]:
-        arguments.update(given, name=tf.compat.as_str(given["name"]), output_path=None)
-        (folder / _FROZEN).write_bytes(blame.call(frozen_graph.SerializeToString))
-        (folder / _ARGUMENTS).write_text(json.dumps(arguments), encoding="utf-8")
-        return None, None
+    def write_down(frozen_graph: tf.compat.v1.GraphDef, **kwargs: Any) -> tuple[None, None]:
+        arguments.update(kwargs, name=tf.compat.as_str(kwargs["name"]), output_path=None)
+        (folder / _FROZEN_GRAPH_FILE).write_bytes(blame.call(frozen_graph.SerializeToString))
+        (folder / _ARGUMENTS_FILE).write_text(json.dumps(arguments), encoding="utf-8")
+        return None, None  # The callers in tf2onnx unpack two results.
 
-    with mock.patch.object(tf2onnx, internals.ONNX_CONVERSION.names[0], write_down):
+    with mock.patch.object(convert, internals.ONNX_CONVERSION.names[0], write_down):
         yield arguments
 
 
-def _locations(message: Any) -> Iterator[str]:
-    """Tensors also sit in attributes, subgraphs and functions, so the whole message is searched."""
+def _open_session(file: Path) -> InferenceSession:
+    runtime = _import_extra("onnxruntime")
+    options = runtime.SessionOptions()
+    if switches.is_off(switches.OPTIMISATION):
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return runtime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
+
+
+def _external_data_files(message: Message) -> Iterator[str]:
+    """Yields the file of each tensor in an ONNX message that has external data.
+
+    Tensors also sit in attributes, subgraphs and functions, so the whole message is searched.
+    """
     if hasattr(message, "external_data"):
-        yield from (entry.value for entry in message.external_data if entry.key == "location")
+        for entry in message.external_data:
+            if entry.key == "location":
+                yield entry.value
         return
     for field, value in message.ListFields():
-        if field.message_type:
-            for item in [value] if hasattr(value, "ListFields") else value:
-                yield from _locations(item)
+        if not field.message_type:
+            continue
+        is_repeated = not hasattr(value, "ListFields")
+        children = value if is_repeated else [value]
+        for child in children:
+            yield from _external_data_files(child)
 
 
-def _imported(module: str) -> Any:
-    """Reports a broken installation as a `UsageError`, since the model is not at fault."""
+def _import_extra(module: str) -> ModuleType:
+    """Imports a module. A broken installation raises a `SetupError`: the model is not at fault."""
     try:
         return importlib.import_module(module)
     except (ImportError, AttributeError) as error:
         raise SetupError(f"cannot import {module} ({error}): {_INSTALL}") from None
 
 
-def _text(value: np.ndarray) -> np.ndarray:
-    """Decodes strings: given bytes, ONNX Runtime would use their `repr`."""
+def _decode_strings(array: np.ndarray) -> np.ndarray:
+    """Turns an array of bytes into one of `str`, since ONNX Runtime would use their `repr`."""
+    if array.dtype != object:
+        return array
     decode = np.vectorize(bytes.decode, otypes=[object])
-    return blame.call(decode, value) if value.dtype == object else value
+    return blame.call(decode, array)
 
 
-def _spec(argument: Any) -> Any:
+def _input_spec(argument: NodeArg) -> tf.TensorSpec:
+    # ONNX Runtime gives a type as in "tensor(float)", and a free axis as something that is no int.
     dtype = argument.type[len("tensor(") : -1]
     shape = [size if isinstance(size, int) else None for size in argument.shape]
-    return tf.TensorSpec(shape, _DTYPES.get(dtype, dtype))
+    return tf.TensorSpec(shape, _TENSORFLOW_DTYPES.get(dtype, dtype))

@@ -1,4 +1,7 @@
-"""The SavedModel, written as each kind of model documents it."""
+"""The `saved_model` format. Each kind of model writes it with its own `Subject.export`.
+
+This module loads the SavedModel in Python. `probes/serving.py` also runs it as a server does.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,9 @@ import tensorflow as tf
 
 from .. import versions
 from ..bundle import arrays, references
-from ..bundle.observation import FIRST
+from ..bundle.observation import FIRST, NamedCall
 from ..bundle.plan import Route
+from ..bundle.tree import Tree
 from ..compare import randomness
 from ..errors import blame
 from ..results import UsageError
@@ -27,21 +31,45 @@ from .base import FormatFacts, OtherOption
 from .built_in import BuiltIn, Loading, Saved, Saving
 from .scripting import Scripting
 
-#: In a bundle, stands for an option that is no JSON value. Loading needs none of those.
+#: What a bundle holds in place of an option that is not a JSON value. Loading needs none of those.
 _NOT_STORED = "<not stored>"
+#: The stem of the files that hold the `SignatureAnswers`.
 _SIGNATURE_CALLS = "signature_calls"
-#: What TensorFlow's and Keras's saving calls take. Keras 3's `export` would ignore a misspelt one.
+#: The keyword arguments of TensorFlow's and Keras's saving calls. They are checked here, since
+#: Keras 3's `export` would ignore a misspelt one.
 _OPTIONS = (
-    *("signatures", "input_signature", "options", "include_optimizer", "save_traces"),
-    *("overwrite", "verbose", "is_static", "jax2tf_kwargs"),
+    "signatures",
+    "input_signature",
+    "options",
+    "include_optimizer",
+    "save_traces",
+    "overwrite",
+    "verbose",
+    "is_static",
+    "jax2tf_kwargs",
 )
 
 
 class SavedModel(BuiltIn):
     """A SavedModel folder, loaded in Python and as a server does, with none of the project's code.
 
-    Keyword arguments go to Keras 3's `export`, Keras 2's `save` or `tf.saved_model.save`. On
-    Keras 3, `signatures=` become the endpoints of an `ExportArchive`.
+    The keyword arguments go to the call that saves: Keras 3's `export`, Keras 2's `save`, or
+    `tf.saved_model.save`. One whose value is `None` is left out.
+
+    Args:
+        signatures: A function to serve, or a dict of them by key. On Keras 3 they become the
+            endpoints of an `ExportArchive`. A signature may add to the model, so it is compared
+            with what it gave before saving.
+        input_signature: The specs of the inputs, for Keras 3's `export` from Keras 3.8. It cannot
+            be combined with `signatures`. A size that it fixes is taken as intended, and other
+            sizes are not tried.
+        options: A `tf.saved_model.SaveOptions`.
+        include_optimizer: For Keras 2's `save`: whether to store the optimizer.
+        save_traces: For Keras 2's `save`: whether to store the traced calls of each layer.
+        overwrite: For Keras 2's `save`: whether to replace an existing folder without asking.
+        verbose: For Keras 3's `export`: whether to print the endpoints.
+        is_static: For Keras 3's `export` on the JAX backend: whether the call updates no state.
+        jax2tf_kwargs: For Keras 3's `export` on the JAX backend: arguments for `jax2tf.convert`.
     """
 
     name = "saved_model"
@@ -57,126 +85,174 @@ class SavedModel(BuiltIn):
     )
 
     def __init__(self, **options: Any) -> None:
-        for name in options.keys() - set(_OPTIONS):
-            raise UsageError(
-                f"SavedModel: unknown option {name!r}; choose from {', '.join(_OPTIONS)}"
-            )
-        # Stored bundles hold this attribute's name.
+        for name in options:
+            if name not in _OPTIONS:
+                choices = ", ".join(_OPTIONS)
+                raise UsageError(f"SavedModel: unknown option {name!r}; choose from {choices}")
+        # Do not rename this attribute: users' stored bundles hold its name.
         self._options = options
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
-        original, target = saving.original, str(folder / self.facts.file)
-        options = self._usable_options(original)
+        original = saving.original
+        options = self._given_options()
+        _check_options(options, original.subject)
+        target = str(folder / self.facts.file)
         interface = original.subject.export(target, original.inputs, original.signature, options)
         if interface:
             flat_files.write_interface(folder, interface)
-        if self._signature_functions() and not isinstance(original.subject, OwnSignature):
-            own = self._signature_functions().items()
-            calls = {
-                key: _answers(OwnSignature(one, original.subject), original) for key, one in own
-            }
-            arrays.write(folder / _SIGNATURE_CALLS, calls)
+
+        # If the subject is itself a signature, the check has recorded its outputs already.
+        functions = self._signature_functions()
+        if functions and not isinstance(original.subject, OwnSignature):
+            _write_signature_answers(functions, original, folder)
         return Saved()
 
-    def _load_with(self, loading: Loading, folder: Path) -> Any:
-        source, interface = folder / self.facts.file, flat_files.read_interface(folder)
+    def _load_with(self, loading: Loading, folder: Path) -> object:
+        source = folder / self.facts.file
+        interface = flat_files.read_interface(folder)
         if interface is None:
             return tf.compat.v2.saved_model.load(str(source))
-        session, by_key = signatures.open_session(source, loading.device)
-        signature = by_key[signatures.DEFAULT]
+
+        # Only a flat SavedModel has an interface: that of a session, or of a layer that Keras 3
+        # cannot export.
+        session, signature_defs = signatures.open_session(source, loading.device)
+        signature = signature_defs[signatures.DEFAULT]
         feeds = [signature.inputs[name].name for name in interface.inputs]
         fetches = [signature.outputs[name].name for name in interface.outputs]
-        tensors = Interface(feeds, fetches, interface.layout)
-        return flat_files.run_in_session(session, tensors, loading.device)
+        graph_interface = Interface(feeds, fetches, interface.layout)
+        return flat_files.session_as_model(session, graph_interface, loading.device)
 
     def _script(self, script: Scripting) -> Route:
         format = self._for_part() if script.is_part else self
-        return saved_model_script.route(script, format._given(), format._signature_functions())
+        return saved_model_script.route(
+            script, format._given_options(), format._signature_functions()
+        )
 
     def _other_options(self, subject: Subject, saving_failed: bool) -> Iterator[OtherOption]:
+        """Yields the format without each of its options in turn."""
         if subject.signature is not None:
-            return  # The check calls a signature that these options make.
-        for name in self._given():
-            others = {key: value for key, value in self._given().items() if key != name}
-            yield OtherOption(SavedModel(**others), name, given="", tried="None")
+            return  # The check calls a signature that would not exist without these options.
+        for name in self._given_options():
+            remaining = self._given_options()
+            del remaining[name]
+            yield OtherOption(SavedModel(**remaining), name, given="", tried="None")
 
     def _for_part(self) -> SavedModel:
-        return SavedModel(options=self._given().get("options"))
+        return SavedModel(options=self._given_options().get("options"))
 
     def _has_own_signature(self) -> bool:
-        return bool(self._given().keys() - {"options"})
+        return any(name != "options" for name in self._given_options())
 
-    def _stored(self) -> dict[str, Any]:
-        given = self._given().items()
-        kept = {name: one if references.is_json(one) else _NOT_STORED for name, one in given}
-        return {**vars(self), "_options": kept}
+    def _stored_attributes(self) -> dict[str, object]:
+        stored_options = {}
+        for name, value in self._given_options().items():
+            stored_options[name] = value if references.is_json(value) else _NOT_STORED
+        return {**vars(self), "_options": stored_options}
 
-    def _given(self) -> dict[str, Any]:
-        return {name: one for name, one in self._options.items() if one is not None}
+    def _given_options(self) -> dict[str, Any]:
+        """Returns a new dict of the options that are not None."""
+        return {name: value for name, value in self._options.items() if value is not None}
 
     def _without_lost_options(self) -> SavedModel:
-        """For one that a bundle gave back."""
-        return SavedModel(**{name: one for name, one in self._given().items() if not _is_lost(one)})
+        """Returns a copy of a restored format, without the options that its bundle lacks."""
+        kept = {name: value for name, value in self._given_options().items() if not _is_lost(value)}
+        return SavedModel(**kept)
 
     def _signature_functions(self) -> dict[str, Any]:
-        given = self._given().get("signatures")
-        by_key = given if isinstance(given, Mapping) else {signatures.DEFAULT: given}
-        return {key: function for key, function in by_key.items() if callable(function)}
+        """Returns the functions of `signatures=` by key. A lone function gets the default key."""
+        functions = self._given_options().get("signatures")
+        if not isinstance(functions, Mapping):
+            functions = {signatures.DEFAULT: functions}
+        return {key: function for key, function in functions.items() if callable(function)}
 
-    def _usable_options(self, original: Original) -> dict[str, Any]:
-        options, subject = self._given(), original.subject
-        for name in (name for name, one in options.items() if _is_lost(one)):
+
+def _is_lost(option: object) -> bool:
+    """Whether an option's value is the mark of one that a bundle could not store."""
+    return isinstance(option, str) and option == _NOT_STORED
+
+
+def _check_options(options: Mapping[str, object], subject: Subject) -> None:
+    """Raises a `UsageError` if the subject cannot be saved with these options."""
+    for name, value in options.items():
+        if _is_lost(value):
             raise UsageError(f"{name}= cannot reach the process that reads a file: pass a model")
-        exports = subject.is_keras and versions.is_keras_3(subject.model)
-        if "input_signature" in options and (not exports or "signatures" in options):
-            raise UsageError(
-                "input_signature= is for Keras 3's export; here pass signatures= alone"
-            )
-        if exports and options.get("signatures") == {}:
-            raise UsageError("signatures= is empty, and Keras 3 exports nothing without one")
-        if subject.in_graph_mode and "signatures" in options:
-            raise UsageError("signatures= needs eager execution; a SessionModel names its tensors")
-        return options
+    is_keras_3 = subject.is_keras and versions.is_keras_3(subject.model)
+    if "input_signature" in options and (not is_keras_3 or "signatures" in options):
+        raise UsageError("input_signature= is for Keras 3's export; here pass signatures= alone")
+    if is_keras_3 and options.get("signatures") == {}:
+        raise UsageError("signatures= is empty, and Keras 3 exports nothing without one")
+    if subject.in_graph_mode and "signatures" in options:
+        raise UsageError("signatures= needs eager execution; a SessionModel names its tensors")
 
 
-class Answers(NamedTuple):
-    """What one of the user's own signatures gave before it was saved."""
+class SignatureAnswers(NamedTuple):
+    """What one of the user's own signatures returned in the process that saved it.
 
-    #: By call.
-    outputs: Mapping[str, Any]
-    #: The inputs of the first call, if it does not take the model's.
-    generated: Any = None
-    #: The paths of the outputs that are random. None if the bundle does not say.
+    A signature may add to the model, as with a softmax. So the loaded signature is compared with
+    these outputs, and not with the model's.
+    """
+
+    #: The outputs, by the name of the call.
+    outputs: Mapping[str, Tree]
+    #: The inputs of the first call, if they were generated because the model's inputs do not fit.
+    generated: Tree = None
+    #: The paths of the outputs that are random. It is None if the bundle does not say.
     random: list[str] | None = None
 
 
-def signature_answers(folder: Path) -> dict[str, Answers]:
+def _write_signature_answers(
+    functions: Mapping[str, Any], original: Original, folder: Path
+) -> None:
+    stored = {}
+    for key, function in functions.items():
+        answers = _call_signature(OwnSignature(function, original.subject), original)
+        stored[key] = [list(answers.outputs.items()), answers.generated, answers.random]
+    arrays.write(folder / _SIGNATURE_CALLS, stored)
+
+
+def read_signature_answers(folder: Path) -> dict[str, SignatureAnswers]:
+    """Returns the answers of the user's own signatures by key. It is empty if there are none."""
     stem = folder / _SIGNATURE_CALLS
-    stored = arrays.read(stem) if stem.with_suffix(".json").exists() else {}
-    return {key: Answers(dict(outputs), *rest) for key, (outputs, *rest) in stored.items()}
+    if not stem.with_suffix(".json").exists():
+        return {}
+    answers = {}
+    for key, (outputs, *other_fields) in arrays.read(stem).items():
+        answers[key] = SignatureAnswers(dict(outputs), *other_fields)
+    return answers
 
 
-def _answers(signature: OwnSignature, original: Original) -> list[Any]:
-    """A signature may add to the model, such as a softmax, so it is compared with itself."""
-    ports, outputs, generated = ports_of(original.subject, original.inputs), {}, None
-    arrange = Arrangement(signature, original.inputs, ports, from_file=False)
-    calls = [(name, arrange.nested(one)) for name, one in original.calls() if arrange.fits(one)]
+def _call_signature(signature: OwnSignature, original: Original) -> SignatureAnswers:
+    """Makes the check's calls on a signature, and then restores the variables that they changed."""
+    calls = _fitting_calls(signature, original)
+    generated = None
     if FIRST not in dict(calls):
         generated = signature.generated()
-        calls = [] if generated is None else [(FIRST, signature.conform(generated))]
-    random: list[str] = []
-    timed = limits.TimedCalls(signature.call)
+        calls = []
+        if generated is not None:
+            calls.append(NamedCall(FIRST, signature.conform(generated)))
+
+    outputs = {}
+    timed_calls = limits.TimedCalls(signature.call)
     for name, inputs in calls:
         with contextlib.suppress(limits.Endless), blame.ignoring_model_errors():
             if not graphs.touches_files(signature.graph):
-                outputs[name] = timed.answer(name, inputs)
+                outputs[name] = timed_calls.answer(name, inputs)
+
+    random: list[str] = []
     answered = [(inputs, outputs[name]) for name, inputs in calls if name in outputs]
     if answered and graphs.draws_randomly(signature.graph):
         with blame.ignoring_model_errors():
             random = randomness.random_outputs(signature.call, answered)
     original.start.restore_contents()
-    return [list(outputs.items()), generated, random]
+    return SignatureAnswers(outputs, generated, random)
 
 
-def _is_lost(option: Any) -> bool:
-    return isinstance(option, str) and option == _NOT_STORED
+def _fitting_calls(signature: OwnSignature, original: Original) -> list[NamedCall]:
+    """Returns the original's calls whose inputs fit the signature, nested as that takes them."""
+    ports = ports_of(original.subject, original.inputs)
+    arrangement = Arrangement(signature, original.inputs, ports, from_file=False)
+    calls = []
+    for name, inputs in original.calls():
+        if arrangement.fits(inputs):
+            calls.append(NamedCall(name, arrangement.nested(inputs)))
+    return calls

@@ -1,4 +1,7 @@
-"""What an experiment can switch off in the runtime that loads a file."""
+"""The features of a runtime that an experiment can switch off while it loads and runs a file.
+
+`worker.py` runs such a job inside `turning_off`, and each format asks `is_off`.
+"""
 
 from __future__ import annotations
 
@@ -8,27 +11,42 @@ from typing import Iterator
 
 import tensorflow as tf
 
-#: Grappler, TFLite's default delegate, or ONNX Runtime's graph optimisations.
+#: Rewriting of the graph: by Grappler, by TFLite's default delegate, or by ONNX Runtime.
 OPTIMISATION = "optimisation"
-#: What a TFLite interpreter keeps from one call to the next.
+#: The state that a TFLite interpreter keeps from one call to the next.
 STATE = "state"
 
+#: The `FormatFacts.without_optimiser` of the formats that TensorFlow itself runs.
 WITHOUT_GRAPPLER = "run it with Grappler's option disable_meta_optimizer"
 
-_off: contextvars.ContextVar[str | None] = contextvars.ContextVar("off", default=None)
+_switched_off: contextvars.ContextVar[str | None] = contextvars.ContextVar("off", default=None)
 
 
 def is_off(switch: str) -> bool:
-    return _off.get() == switch
+    return _switched_off.get() == switch
 
 
 @contextlib.contextmanager
 def turning_off(switch: str | None) -> Iterator[None]:
-    with contextlib.ExitStack() as undo:
-        undo.callback(_off.reset, _off.set(switch))
+    """Switches `OPTIMISATION` or `STATE` off for the block. With None, everything is on."""
+    token = _switched_off.set(switch)
+    try:
         if switch == OPTIMISATION:
-            grappler, name = tf.config.optimizer, "disable_meta_optimizer"
-            before = grappler.get_experimental_options().get(name, False)
-            undo.callback(grappler.set_experimental_options, {name: before})
-            grappler.set_experimental_options({name: True})
+            with _grappler_disabled():
+                yield
+        else:
+            yield
+    finally:
+        _switched_off.reset(token)
+
+
+@contextlib.contextmanager
+def _grappler_disabled() -> Iterator[None]:
+    grappler = tf.config.optimizer
+    option = "disable_meta_optimizer"
+    was_disabled = grappler.get_experimental_options().get(option, False)
+    try:
+        grappler.set_experimental_options({option: True})
         yield
+    finally:
+        grappler.set_experimental_options({option: was_disabled})

@@ -1,9 +1,8 @@
-"""`save_weights`: the code builds the model again, and the file fills it."""
+"""The `weights` format: `save_weights`, then `load_weights` into a model that is built again."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from .. import versions
 from ..bundle.plan import Route
@@ -16,43 +15,51 @@ from .built_in import BuiltIn, Loading, Saved, Saving
 from .keras_files import needs_keras
 from .scripting import Scripting
 
+#: The file that lists the shards, if the weights are sharded.
 _INDEX = "model.weights.json"
 
 
 class Weights(BuiltIn):
-    """A `.weights.h5` file; or with `max_shard_size`, in GB, Keras 3's shards and their index."""
+    """A `.weights.h5` file, which `load_weights` reads into a model that is built again.
+
+    Args:
+        max_shard_size: The most GB for one file. With it, the weights are saved as shards and their
+            index, which needs Keras 3.10 or later. Default: a single file.
+    """
 
     name = "weights"
     facts = FormatFacts(file="model.weights.h5", exact=True, drops_state=True)
 
     def __init__(self, *, max_shard_size: float | None = None) -> None:
-        is_number = isinstance(max_shard_size, (int, float)) and not isinstance(
-            max_shard_size, bool
-        )
-        if max_shard_size is not None and not (is_number and max_shard_size > 0):
+        if max_shard_size is not None and not _is_positive_number(max_shard_size):
             raise UsageError(f"Weights: max_shard_size is a size in GB; got {max_shard_size!r}")
         self.max_shard_size = max_shard_size
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original = saving.original
-        # From TensorFlow 2.13 the ending `.weights.h5` picks a layout that needs eager execution.
-        file = "weights.h5" if original.subject.in_graph_mode else self.facts.file
+        # From TensorFlow 2.13, the ending `.weights.h5` picks a layout that needs eager execution.
+        file_name = "weights.h5" if original.subject.in_graph_mode else self.facts.file
         with original.subject.for_saving(original.signature) as model:
-            saved = rebuild.describe(model, saving, folder)
+            saved = rebuild.prepare(model, saving, folder)
             if self.max_shard_size is None:
-                blame.call(model.save_weights, str(folder / file))
+                blame.call(model.save_weights, str(folder / file_name))
             else:
-                size = self.max_shard_size
-                blame.call(model.save_weights, str(folder / _INDEX), max_shard_size=size)
+                index = str(folder / _INDEX)
+                blame.call(model.save_weights, index, max_shard_size=self.max_shard_size)
         return saved
 
-    def _load_with(self, loading: Loading, folder: Path) -> Any:
+    def _load_with(self, loading: Loading, folder: Path) -> object:
         model = rebuild.empty_model(loading, folder)
-        file = next(
-            folder.glob(_INDEX if self.max_shard_size else "*weights.h5"), folder / self.facts.file
-        )
-        blame.call(blame.call(getattr, model, "load_weights"), str(file))
+        file = self._find_file(folder)
+        # A builder may return an object without this method, which is not the plugin's fault.
+        load_weights = blame.call(getattr, model, "load_weights")
+        blame.call(load_weights, str(file))
         return model
+
+    def _find_file(self, folder: Path) -> Path:
+        """Returns the file for `load_weights`, under whichever name `_save_with` chose."""
+        pattern = _INDEX if self.max_shard_size else "*weights.h5"
+        return next(folder.glob(pattern), folder / self.facts.file)
 
     def _script(self, script: Scripting) -> Route:
         file = scripting.path(_INDEX if self.max_shard_size else self.facts.file)
@@ -63,7 +70,11 @@ class Weights(BuiltIn):
         )
 
     def _inapplicable(self, subject: Subject) -> str | None:
-        has_shards = versions.is_keras_3(subject.model) and versions.has_sharded_weights()
-        if subject.is_keras and self.max_shard_size and not has_shards:
+        can_shard = versions.is_keras_3(subject.model) and versions.has_sharded_weights()
+        if subject.is_keras and self.max_shard_size and not can_shard:
             return "max_shard_size needs Keras 3.10 or later"
         return needs_keras(subject)
+
+
+def _is_positive_number(value: object) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool) and value > 0

@@ -113,7 +113,10 @@ class Loader:
     def _calls_for(self, subject: Subject) -> list[NamedCall]:
         """An `input_signature` may fix a size on purpose. It must still take the user's inputs."""
         calls = self.expected.calls
-        if not (isinstance(self.format, SavedModel) and "input_signature" in self.format._given()):
+        if not (
+            isinstance(self.format, SavedModel)
+            and "input_signature" in self.format._given_options()
+        ):
             return calls
         arrangement, made_up = self._arrangement(subject), (OTHER_BATCH, *VARIANTS)
         return [call for call in calls if call.name not in made_up or arrangement.fits(call.inputs)]
@@ -135,7 +138,7 @@ def verify_copy(
         return failed(format, job, error)
 
     server = serving.server_for(candidate, loader.expected)
-    if server and server.is_all_there_is:
+    if server and server.has_only_signatures:
         return server.alone()
     outcome = verify(candidate)
     if outcome.description:

@@ -42,8 +42,8 @@ def verify_file(
 
     # A changed interface would also make the calls fail, and says more.
     both = None if "serving" in job.allow else successor.to_reference(file, bundle)
-    if both and both.of_interface().failed:
-        return both.of_interface()
+    if both and both.compare_interface().failed:
+        return both.compare_interface()
 
     first = Observation.read(bundle).inputs_of(FIRST)
     subject = adapt.adapt_to_match(loaded, method, first, bundle.manifest.input_ports)
@@ -89,7 +89,7 @@ def verify_model(
             )
             outcome = verify(candidate)
     except prepare.ProvesNothing as error:
-        outcome = prepare.does_not_run("the subject fails on the reference's inputs", error)
+        outcome = prepare.failure_to_run("the subject fails on the reference's inputs", error)
     return outcome.with_remarks(*arrangement.guesses()) if outcome.failed else outcome
 
 

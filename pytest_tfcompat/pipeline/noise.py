@@ -118,7 +118,7 @@ def _widens_tolerance(noise: dict[str, float], compute_dtype: str) -> bool:
     """Whether the noisiest of these outputs gets more than the usual tolerance."""
     usual = Tolerances(compute_dtype, exact=False)
     noisiest = replace(usual, noise={"": max(noise.values(), default=0.0)})
-    return noisiest.of_output("", np.dtype(float)) != usual.of_output("", np.dtype(float))
+    return noisiest.for_output("", np.dtype(float)) != usual.for_output("", np.dtype(float))
 
 
 def measure_after_saving(original: Original, bundle: Bundle) -> None:

@@ -50,7 +50,7 @@ class ProvesNothing(UsageError):
     """The original does not run, or gives nothing to compare."""
 
 
-def does_not_run(headline: str, error: Exception) -> Outcome:
+def failure_to_run(headline: str, error: Exception) -> Outcome:
     """Returns the failure for an error from `prepared`.
 
     For a user's file or a baseline, a model that proves nothing is a failure, and not misuse.
@@ -89,7 +89,7 @@ def _specs_of_export(request: Request) -> Tree:
     format = request.format_object(SavedModel.name)
     if not isinstance(format, SavedModel):
         return None
-    signature = format._given().get("input_signature")
+    signature = format._given_options().get("input_signature")
     if not isinstance(signature, (list, tuple)) or len(signature) != 1:
         return None
     return signature[0] if inputs.holds_specs(signature) else None

@@ -68,7 +68,7 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
         except Exception as error:
             if isinstance(error, prepare.ProvesNothing) and given is not None:
                 wrong_inputs.refuse_if_at_fault(subject, given, error)
-            return Reply(prepare.does_not_run("calling the loaded model failed", error))
+            return Reply(prepare.failure_to_run("calling the loaded model failed", error))
 
         if asked.is_reference and format.facts.holds_config and not loading.builder:
             file = folder / format.facts.file

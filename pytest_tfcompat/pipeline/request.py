@@ -31,7 +31,7 @@ DEFAULT_TIMEOUT = 300.0
 #: The seconds for the experiments after a failure.
 DEFAULT_EXPLAIN = 120.0
 #: Checks from several threads take turns: each changes logging, seeds and patches for the process.
-TURN = threading.RLock()
+CHECK_LOCK = threading.RLock()
 #: What a user's own file may do only if `allow=` names it.
 RISKS = ("bytecode", "writes-file")
 

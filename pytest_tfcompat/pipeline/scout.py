@@ -29,7 +29,7 @@ def run(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Pr
         progress("call")
         server = serving.server_for(candidate, loader.expected)
         model, calls = candidate.subject, candidate.expected.calls
-        if server and server.is_all_there_is:
+        if server and server.has_only_signatures:
             if server.key not in server.loaded.signatures:
                 return Outcome.skipped("it has no signature for the model's call")
             model, calls = server.signature_and_calls()

@@ -18,7 +18,7 @@ from ..isolation.remote import IN_CHILD
 from ..results import UsageError
 from ..subjects import devices, limits
 from ..subjects.state.globals import preserved
-from .request import TURN, Request
+from .request import CHECK_LOCK, Request
 
 #: The start of a line that TensorFlow's C++ runtime logs only for information.
 _INFO_LINE = re.compile(rb"I\d{4} |[-\d]+ [\d:.]+: I |WARNING: All log messages before")
@@ -42,8 +42,9 @@ def leaving_no_trace(request: Request) -> Iterator[None]:
     live_references = references.kept_alive(request.isolation == "none")
     on_device = devices.placed_on(request.device, is_named=request.named_device is not None)
     time_limit = limits.in_callers_process(request.timeout)
-    with TURN, secrets.guarding(), preserved(), quiet(), live_references, on_device, time_limit:
-        yield
+    with CHECK_LOCK, secrets.guarding(), preserved(), quiet():  # noqa: SIM117
+        with live_references, on_device, time_limit:
+            yield
 
 
 @contextlib.contextmanager

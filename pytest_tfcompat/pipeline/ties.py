@@ -79,7 +79,7 @@ def _find_in_call(
     original: Original, inputs: Tree, tolerances: Tolerances, random: list[str]
 ) -> dict[str, ties.Ties]:
     """Returns the ties for these inputs by output path, without the paths in `random`."""
-    rtol = replace(tolerances, noise={}).of_output("", np.dtype(float)).rtol
+    rtol = replace(tolerances, noise={}).for_output("", np.dtype(float)).rtol
     answers = []
     for seed in range(_PAIRS):
         # The two calls of a pair lean opposite ways, so one of them makes each tied choice anew.

@@ -22,8 +22,8 @@ from ..formats.base import Format
 from ..isolation import environments
 from ..options import Names, Places, Tolerance
 from ..pipeline.request import (
+    CHECK_LOCK,
     DEFAULT_EXPLAIN,
-    TURN,
     Request,
     given_among,
     is_path,
@@ -76,7 +76,9 @@ class _Checker:
         Raises `UsageError` if something could not be checked and nothing failed.
         """
         try:
-            with TURN, blame.naming_own_faults(), progress.shown(self._item.config) as activity:
+            with CHECK_LOCK, blame.naming_own_faults(), progress.shown(
+                self._item.config
+            ) as activity:
                 reports = list(run())
         except UsageError as error:
             refusal = Report([Result(WHOLE_CHECK, UNCHECKED, message=f"{NOT_CHECKED}: {error}")])
@@ -299,7 +301,7 @@ class RoundTrip(_Checker):
                 replaced = None
 
             for request in self._make_requests(arguments):
-                no_gpu_report = roundtrip.without_gpu(request)
+                no_gpu_report = roundtrip.report_if_gpu_missing(request)
                 root = self._bundle_root()
                 if no_gpu_report is not None:
                     yield no_gpu_report
@@ -485,7 +487,9 @@ class TrainStep(_Checker):
             for device in self._choose_devices(None):
                 request = parse(device=device, strict=self._settings.strict)
                 request = replace(request, require_gpu=self._settings.require_gpu)
-                no_gpu_report = roundtrip.without_gpu(replace(request, formats=[findings.FORMAT]))
+                no_gpu_report = roundtrip.report_if_gpu_missing(
+                    replace(request, formats=[findings.FORMAT])
+                )
                 if no_gpu_report is not None:
                     yield no_gpu_report
                 else:

@@ -91,7 +91,7 @@ def _obstacle(subject: Subject) -> str | None:
 
 
 def _relative_tolerance(of_outputs: Tolerances) -> float:
-    usual = Tolerances(of_outputs.compute_dtype, exact=False).of_output("", np.dtype("float32"))
+    usual = Tolerances(of_outputs.compute_dtype, exact=False).for_output("", np.dtype("float32"))
     noise = max(of_outputs.noise.values(), default=0.0)
     return max(usual.rtol, of_outputs.rtol.get("", 0.0), 10 * noise)
 

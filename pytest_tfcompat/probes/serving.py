@@ -1,4 +1,7 @@
-"""A SavedModel as TensorFlow Serving, Java and Go run it: `serving_default`, in a session."""
+"""Runs a SavedModel as TensorFlow Serving, Java and Go do: by signature, in a session.
+
+Those clients do not use Python's loader, so a file that works in Python can still fail for them.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import contextlib
 import textwrap
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Iterator, Mapping
+from typing import Any, Mapping
 
 import tensorflow as tf
 
@@ -14,12 +17,13 @@ from ..bundle.folder import Bundle
 from ..bundle.observation import FIRST, VARIANTS, NamedCall, Observation
 from ..bundle.outcome import Outcome
 from ..bundle.ports import tensors_of
+from ..bundle.tree import Tree
 from ..compare import randomness
 from ..compare.pairing import Nesting
 from ..errors import blame, messages
 from ..findings import kinds, verdicts
 from ..formats import signatures
-from ..formats.saved_model import Answers, SavedModel, signature_answers
+from ..formats.saved_model import SavedModel, SignatureAnswers, read_signature_answers
 from ..report import sentences
 from ..results import UsageError
 from ..subjects import graphs, limits
@@ -33,149 +37,202 @@ from .outputs import BAD_INDEX
 from .sides import Candidate
 from .terms import Terms
 
+#: The remark that ends each failure which only a server's clients would meet.
 ONLY_PYTHON = 'if only Python will load this file, pass allow=["serving"]'
 _AS_SERVER = "as a server runs it"
 
 
 class Serving(BundledProbe):
+    """Checks that each signature of a loaded SavedModel also works in a session."""
+
     def can_check(self, candidate: Candidate) -> bool:
         return _is_loaded_saved_model(candidate)
 
     def check(self, candidate: Candidate) -> Outcome:
         server = server_for(candidate, Observation.read(candidate.bundle))
-        return server.outcome() if server else Outcome("passed")
+        if server is None:
+            return Outcome("passed")
+        return server.check_signatures()
 
 
 @dataclass
 class Server:
-    """The session must answer as the original did, or else as the signature does in Python.
+    """Runs the signatures of a SavedModel in a session, and compares their outputs.
 
-    A signature may add to the model or be another function, so only the second is always due.
+    A signature passes if it answers as the original model did. But a custom signature may add to
+    the model by design, or be another function altogether. So unless it is known to be the model's
+    call, it need only match itself: as it answered when it was saved, or as Python runs it.
     """
 
+    #: The SavedModel's folder.
     folder: Path
     #: What `tf.saved_model.load` returned.
     loaded: Any
     bundle: Bundle
+    #: The original's calls and outputs.
     expected: Observation
     terms: Terms
     device: str
+    #: The key of the signature to run. At first that is the one which stands for the model, and
+    #: `check_signatures` makes a copy of the server for each further one.
     key: str = signatures.DEFAULT
-    #: By key, for the user's own signatures.
-    answers: Mapping[str, Answers] = field(default_factory=dict)
+    #: What the user's own signatures returned when they were saved, by key.
+    saved_answers: Mapping[str, SignatureAnswers] = field(default_factory=dict)
     #: Whether the signature is known to be the original's call.
-    is_the_call: bool = False
-    #: Whether the file was saved with the user's signatures, and no function for Python.
-    is_all_there_is: bool = False
-    #: Whether it is another signature than the one that stands for the model.
+    is_models_call: bool = False
+    #: Whether the file has only the user's signatures, and no function for Python to call.
+    has_only_signatures: bool = False
+    #: Whether the signature is a further one, and not the one that stands for the model.
     is_further: bool = False
-    #: Whether the call that the user has asked for writes a file, and so this signature may too.
-    call_writes: bool = False
+    #: Whether the signature may write a file, because the call that the user asked for does too.
+    may_write_file: bool = False
 
     def alone(self) -> Outcome:
-        """`outcome`, where nothing else is compared: a signature that never ran proves nothing."""
-        outcome = self.outcome()
-        for finding in outcome.findings if outcome.passed else ():
-            if type(finding) in (kinds.NoServingSignature, kinds.SignatureNotRun):
-                return Outcome.not_run(sentences.sentence(finding))
+        """Checks the signatures of a file in which nothing else can be compared.
+
+        A pass would then prove nothing if the model's signature never ran, so that is "not run".
+        """
+        outcome = self.check_signatures()
+        if outcome.passed:
+            for finding in outcome.findings:
+                if type(finding) in (kinds.NoServingSignature, kinds.SignatureNotRun):
+                    return Outcome.not_run(sentences.sentence(finding))
         return outcome
 
-    def outcome(self) -> Outcome:
+    def check_signatures(self) -> Outcome:
+        """Checks the model's signature and then the further ones, until one does not pass."""
         keys = list(signatures.read(self.folder))
         if self.key in keys:
-            outcome = self._of_one()
+            outcome = self._check_signature()
         else:
-            outcome = Outcome.from_findings(
-                [kinds.NoServingSignature(self.key, list(self.loaded.signatures))]
-            )
-        # Keras 3's `serve` is the function of its `serving_default`.
-        done = {self.key} if "serve" in self.answers else {self.key, "serve"}
-        for key in keys:
-            if key not in done and outcome.passed:
-                other = replace(
-                    self, key=key, is_the_call=False, is_further=True, call_writes=False
-                )
-                outcome = outcome.then(other._of_one())
-        return outcome
+            missing = kinds.NoServingSignature(self.key, list(self.loaded.signatures))
+            outcome = Outcome.from_findings([missing])
 
-    def _of_one(self) -> Outcome:
-        outcome = self._compared()
-        if outcome.failed:
-            return replace(outcome, served=True).with_remarks(*self._hints(outcome), ONLY_PYTHON)
-        return outcome.with_findings(self._lost_names())
+        checked_keys = {self.key}
+        if "serve" not in self.saved_answers:
+            # Keras 3's own `serve` is the same function as its `serving_default`.
+            checked_keys.add("serve")
+        for key in keys:
+            if not outcome.passed:
+                break
+            if key not in checked_keys:
+                outcome = outcome.then(self._for_further_signature(key)._check_signature())
+        return outcome
 
     def signature_and_calls(self) -> tuple[ServedSignature, list[NamedCall]]:
-        """The signature as Python runs it, and the bundle's calls that fit it."""
-        manifest, signature = self.bundle.manifest, ServedSignature(self.loaded, self.key)
-        first = self.expected.inputs_of(FIRST)
-        arrange = Arrangement(signature, first, manifest.input_ports, bool(manifest.is_flat))
-        fitting = (call for call in self.expected.calls if arrange.fits(call.inputs))
-        return signature, [NamedCall(name, arrange.nested(inputs)) for name, inputs in fitting]
+        """Returns the signature as Python runs it, and the bundle's calls that fit it."""
+        manifest = self.bundle.manifest
+        signature = ServedSignature(self.loaded, self.key)
+        first_inputs = self.expected.inputs_of(FIRST)
+        arrangement = Arrangement(
+            signature, first_inputs, manifest.input_ports, bool(manifest.is_flat)
+        )
+        calls = []
+        for name, inputs in self.expected.calls:
+            if arrangement.fits(inputs):
+                calls.append(NamedCall(name, arrangement.nested(inputs)))
+        return signature, calls
 
-    def _compared(self) -> Outcome:
+    def _for_further_signature(self, key: str) -> Server:
+        return replace(self, key=key, is_models_call=False, is_further=True, may_write_file=False)
+
+    def _check_signature(self) -> Outcome:
+        """Checks the signature `key` alone, and adds remarks or warnings to the outcome."""
+        outcome = self._compare()
+        if outcome.failed:
+            hints = self._hints(outcome)
+            return replace(outcome, served=True).with_remarks(*hints, ONLY_PYTHON)
+        return outcome.with_findings(self._lost_output_names())
+
+    def _compare(self) -> Outcome:
+        """Chooses the calls to make and the outputs to expect, and runs the session on them."""
         signature, calls = self.signature_and_calls()
-        written = None if self.call_writes else graphs.written_file(signature.graph)
-        if written:
-            return self._not_run(f"it writes {written}")
+        if not self.may_write_file:
+            written_file = graphs.written_file(signature.graph)
+            if written_file:
+                return self._not_run(f"it writes {written_file}")
         if self.is_further and graphs.touches_files(signature.graph):
             return self._not_run(None)
-        own = self.answers.get(self.key, Answers({}))
-        if own.generated is not None:
-            calls = [NamedCall(FIRST, own.generated)]
-        if FIRST not in dict(calls):
-            return self._against_python(generated(signature), is_generated=True)
-        if FIRST in own.outputs:
-            return self._against_own_answers(calls, own)
-        if self.is_further or own.generated is not None:
-            return self._against_python(calls, is_generated=own.generated is not None)
-        outcome = self._in_session(replace(self.expected, calls=calls), random=None)
-        if outcome.passed or outcome.stage == "load" or self.is_the_call:
-            return outcome
-        return self._against_python(calls)
 
-    def _against_own_answers(self, calls: list[NamedCall], own: Answers) -> Outcome:
-        answered = [call for call in calls if call.name in own.outputs]
-        random = own.random
+        saved = self.saved_answers.get(self.key, SignatureAnswers({}))
+        is_generated = saved.generated is not None
+        if is_generated:
+            calls = [NamedCall(FIRST, saved.generated)]
+        if FIRST not in dict(calls):
+            return self._compare_with_python(generated_calls(signature), is_generated=True)
+        if FIRST in saved.outputs:
+            return self._compare_with_saved_answers(calls, saved)
+        if self.is_further or is_generated:
+            return self._compare_with_python(calls, is_generated)
+        return self._compare_with_original(calls)
+
+    def _compare_with_original(self, calls: list[NamedCall]) -> Outcome:
+        """Expects the model's outputs, or failing that, those of the signature in Python."""
+        outcome = self._run_in_session(replace(self.expected, calls=calls), random=None)
+        if outcome.passed or outcome.stage == "load" or self.is_models_call:
+            return outcome
+        return self._compare_with_python(calls)
+
+    def _compare_with_saved_answers(
+        self, calls: list[NamedCall], saved: SignatureAnswers
+    ) -> Outcome:
+        """Expects the outputs that the user's function gave when it was saved."""
+        answered = [call for call in calls if call.name in saved.outputs]
+        random = saved.random
         if random is None:
             random = random_outputs(ServedSignature(self.loaded, self.key), self.folder, answered)
-        outcome = self._in_session(Observation(answered, own.outputs, None), random)
-        rejected = [name for name, _ in calls if name not in own.outputs and name not in VARIANTS]
+        outcome = self._run_in_session(Observation(answered, saved.outputs, None), random)
+
+        # A function may reject a variant. If it rejected another call, Python reports the error.
+        rejected = [name for name, _ in calls if name not in saved.outputs and name not in VARIANTS]
         if outcome.passed and rejected:
-            return self._against_python(calls)
+            return self._compare_with_python(calls)
         return outcome
 
-    def _against_python(self, calls: list[NamedCall], is_generated: bool = False) -> Outcome:
-        # Loaded anew, since calls may have changed the state of the copy that Python has.
+    def _compare_with_python(self, calls: list[NamedCall], is_generated: bool = False) -> Outcome:
+        """Expects the outputs that the signature gives when Python loads and runs it.
+
+        `is_generated` says that the inputs were made up from the signature's specs.
+        """
+        # Load a new copy, since earlier calls may have changed the state of `self.loaded`.
         signature = load_signature(self.folder, self.key)
-        answers, problem = {}, None
-        timed = limits.TimedCalls(signature.call)
+        python_outputs: dict[str, Tree] = {}
+        first_problem = None
+        timed_calls = limits.TimedCalls(signature.call)
         for name, inputs in calls:
             try:
-                answers[name] = timed.answer(name, inputs)
+                python_outputs[name] = timed_calls.answer(name, inputs)
             except limits.Endless:
-                continue  # Python's own answer is the reference here, and there is none.
+                continue  # Python gave no answer, so there is nothing to compare this call with.
             except Exception as error:
                 headline = f"calling {self.key} failed{sentences.on_call(name)}"
                 failure = Outcome.raised("call", headline, error)
-                fault = verdicts.not_allowed([kinds.SignatureRaises(self.key)], self.terms.allow)
-                # Once it has taken the first inputs, they are known to be meant for it.
-                is_its_fault = FIRST in answers or _is_its_fault(error, signature, is_generated)
-                if fault and name not in VARIANTS and is_its_fault:
-                    return failure.with_findings(fault)
-                problem = problem or textwrap.shorten(messages.one_line(error), 160)
-        answered = [call for call in calls if call.name in answers and FIRST in answers]
+                findings = verdicts.not_allowed([kinds.SignatureRaises(self.key)], self.terms.allow)
+                # Once the signature has taken the first inputs, the others are meant for it too.
+                is_broken = FIRST in python_outputs or _is_broken(signature, error, is_generated)
+                if findings and name not in VARIANTS and is_broken:
+                    return failure.with_findings(findings)
+                if not first_problem:
+                    first_problem = textwrap.shorten(messages.one_line(error), 160)
+
+        answered = []
+        if FIRST in python_outputs:
+            answered = [call for call in calls if call.name in python_outputs]
         random = random_outputs(signature, self.folder, answered)
-        outcome = self._in_session(Observation(answered, answers, None), random)
-        return outcome if answered or outcome.failed else self._not_run(problem)
+        # Even without a call to make, this shows whether a server can load the file.
+        outcome = self._run_in_session(Observation(answered, python_outputs, None), random)
+        if answered or outcome.failed:
+            return outcome
+        return self._not_run(first_problem)
 
-    def _not_run(self, problem: str | None) -> Outcome:
-        kind = kinds.FurtherSignatureNotRun if self.is_further else kinds.SignatureNotRun
-        return Outcome.from_findings([kind(self.key, problem)])
+    def _run_in_session(self, expected: Observation, random: list[str] | None) -> Outcome:
+        """Loads the file into a new session, makes the expected calls, and compares the outputs.
 
-    def _in_session(self, expected: Observation, random: list[str] | None) -> Outcome:
-        """`random` is None if the outputs are the original's, and else a signature's."""
+        If the expected outputs are a signature's, `random` lists the paths of its random ones. If
+        they are the original model's, `random` is None.
+        """
         try:
-            session, by_key = signatures.open_session(self.folder, self.device)
+            session, signature_defs = signatures.open_session(self.folder, self.device)
         except Exception as error:
             return Outcome.raised("load", "loading as a server does failed", error)
         manifest = self.bundle.manifest
@@ -185,105 +242,148 @@ class Server:
             call_failed=f"calling {self.key} {_AS_SERVER} failed",
             random=random,
         )
-        nest = Nesting(random is not None or bool(manifest.is_flat), True, manifest.output_names)
+        nesting = Nesting(
+            expected_is_flat=random is not None or bool(manifest.is_flat),
+            is_flat=True,
+            expected_aliases=manifest.output_names,
+        )
         with session:
-            served = signatures.in_session(session, by_key[self.key], self.device)
-            candidate = Candidate(served, self.bundle, expected, terms, nest)
+            served = signatures.as_model(session, signature_defs[self.key], self.device)
+            candidate = Candidate(served, self.bundle, expected, terms, nesting)
             return outputs.compare_calls(candidate, expected.calls)
 
+    def _not_run(self, problem: str | None) -> Outcome:
+        """Returns the outcome for a signature that could not be run. `problem` says why."""
+        if self.is_further:
+            return Outcome.from_findings([kinds.FurtherSignatureNotRun(self.key, problem)])
+        return Outcome.from_findings([kinds.SignatureNotRun(self.key, problem)])
+
     def _hints(self, failure: Outcome) -> list[str]:
+        """Returns remarks that may explain why the signature failed."""
         manifest = self.bundle.manifest
         is_keras_2 = manifest.saved_with is not None and manifest.saved_with.keras_major == 2
-        is_named = is_keras_2 and self.is_the_call and manifest.named_outputs
-        hint = "Keras 2 serves each output under the name of its layer, not under its key"
-        return [hint] if is_named and failure.stage == "compare" else []
+        keras_2_chose_names = is_keras_2 and self.is_models_call and manifest.named_outputs
+        if keras_2_chose_names and failure.stage == "compare":
+            return ["Keras 2 serves each output under the name of its layer, not under its key"]
+        return []
 
-    def _lost_names(self) -> Iterator[kinds.OutputNamesLost]:
-        served = sorted(self.loaded.signatures[self.key].structured_outputs)
-        lost = [name for name in self.bundle.manifest.named_outputs or () if name not in served]
-        if lost and self.is_the_call:
-            yield kinds.OutputNamesLost(self.key, lost, served)
+    def _lost_output_names(self) -> list[kinds.OutputNamesLost]:
+        """Returns a finding if the model's signature lacks names that the user gave its outputs."""
+        served_names = sorted(self.loaded.signatures[self.key].structured_outputs)
+        users_names = self.bundle.manifest.named_outputs or []
+        lost_names = [name for name in users_names if name not in served_names]
+        if lost_names and self.is_models_call:
+            return [kinds.OutputNamesLost(self.key, lost_names, served_names)]
+        return []
 
 
 def _is_loaded_saved_model(candidate: Candidate) -> bool:
-    """Whether the plugin itself loaded it, and not a project's format."""
-    format = candidate.file and candidate.file.format
+    """Whether the candidate is a SavedModel that the plugin loaded, and not a project's format."""
+    if candidate.file is None:
+        return False
+    format = candidate.file.format
     is_built_in = isinstance(format, SavedModel) and format._is_built_in
     return is_built_in and isinstance(candidate.subject, Restored)
 
 
 def server_for(candidate: Candidate, expected: Observation) -> Server | None:
-    """`expected` has the calls as the original got them. None if the file is not one to serve."""
+    """Returns a server for the candidate's file, or None if that is not a file to serve.
+
+    `expected` has the calls as the original got them, not as the candidate takes them.
+    """
     if not _is_loaded_saved_model(candidate):
         return None
-    subject, bundle, file = candidate.subject, candidate.bundle, candidate.file
+    subject, file = candidate.subject, candidate.file
     assert file is not None
-    job, format, folder = file.job, file.format, file.folder
     assert isinstance(subject, Restored)
-    assert isinstance(format, SavedModel)
-    manifest, loaded = bundle.manifest, subject.model
-    has_own = "signatures" in format._given()
-    # For a file that must match another model, the manifest describes that other one.
-    kind = Restored.kind if job.artifact.copied else manifest.kind
-    if kind == TracedFunction.kind and not has_own:
-        return None  # The plugin made the module around it, so the lack of a signature is ours.
-    # Keras's exports make the signature from the call.
-    by_keras = manifest.keras_flavour and (hasattr(loaded, "keras_api") or hasattr(loaded, "serve"))
-    is_default = bool(by_keras and kind in (None, KerasModel.kind) and manifest.method is None)
-    key = subject.method if subject.is_flat and subject.method else signatures.DEFAULT
-    has_call = subject.has_function and (manifest.method or "serve") not in loaded.signatures
+    assert isinstance(file.format, SavedModel)
+    manifest = candidate.bundle.manifest
+    loaded = subject.model
+    has_custom_signatures = "signatures" in file.format._given_options()
+
+    # For a file that must match another model, the manifest describes that other model.
+    saved_kind = Restored.kind if file.job.artifact.copied else manifest.kind
+    if saved_kind == TracedFunction.kind and not has_custom_signatures:
+        # The plugin made the module around the function, so a missing signature is its own doing.
+        return None
+
+    # Keras's exports make their default signature from the model's call.
+    is_export_of_call = (
+        bool(manifest.keras_flavour)
+        and (hasattr(loaded, "keras_api") or hasattr(loaded, "serve"))
+        and saved_kind in (None, KerasModel.kind)
+        and manifest.method is None
+    )
+    key = signatures.DEFAULT
+    if subject.is_flat and subject.method:
+        key = subject.method
+    # An endpoint of Keras 3's archive is both a signature and the function of that name.
+    function_name = manifest.method or "serve"
+    is_endpoint = function_name in loaded.signatures and hasattr(loaded, function_name)
+    has_python_call = subject.has_function and not is_endpoint
     return Server(
-        folder / format.facts.file,
-        loaded,
-        bundle,
-        expected,
-        candidate.terms,
-        job.device,
-        key,
-        answers=signature_answers(folder),
-        is_the_call=is_default and not has_own,
-        call_writes=subject.written_file() is not None,
-        is_all_there_is=has_own and not (has_call or manifest.signature),
+        folder=file.folder / file.format.facts.file,
+        loaded=loaded,
+        bundle=candidate.bundle,
+        expected=expected,
+        terms=candidate.terms,
+        device=file.job.device,
+        key=key,
+        saved_answers=read_signature_answers(file.folder),
+        is_models_call=is_export_of_call and not has_custom_signatures,
+        may_write_file=subject.written_file() is not None,
+        has_only_signatures=has_custom_signatures and not (has_python_call or manifest.signature),
     )
 
 
-def generated(signature: ServedSignature) -> list[NamedCall]:
-    """One call, for a signature that takes other inputs than the model."""
+def generated_calls(signature: ServedSignature) -> list[NamedCall]:
+    """Makes up one call for a signature that takes other inputs than the model.
+
+    The list is empty if the signature reads or writes files, or if no inputs can be generated.
+    """
     if graphs.touches_files(signature.graph):
         return []
     with contextlib.suppress(UsageError):
-        return [NamedCall(FIRST, next(generate.candidates(signature, [])))]
+        inputs = next(generate.candidates(signature, []))
+        return [NamedCall(FIRST, inputs)]
     return []
 
 
 def load_signature(folder: Path, key: str) -> ServedSignature:
+    """Loads a new copy of the SavedModel in Python, and returns one of its signatures."""
     return ServedSignature(tf.compat.v2.saved_model.load(str(folder)), key)
 
 
 def random_outputs(signature: ServedSignature, folder: Path, calls: list[NamedCall]) -> list[str]:
-    """For a signature that takes these calls. They go to a new copy, since it may have state."""
-    if not (calls and graphs.draws_randomly(signature.graph)):
+    """Returns the paths of the signature's outputs that are random, by making these calls.
+
+    The calls go to a new copy from `folder`, since they may change the model's state.
+    """
+    if not calls or not graphs.draws_randomly(signature.graph):
         return []
-    signature = load_signature(folder, str(signature.method))
+    copy = load_signature(folder, str(signature.method))
     with blame.ignoring_model_errors():
-        answered = [(inputs, signature.call(inputs)) for _, inputs in calls]
-        return randomness.random_outputs(signature.call, answered)
+        answered = [(inputs, copy.call(inputs)) for _, inputs in calls]
+        return randomness.random_outputs(copy.call, answered)
     return []
 
 
-def _is_its_fault(error: Exception, signature: ServedSignature, is_generated: bool) -> bool:
-    """Whether a signature that raised is broken, and was not just given wrong inputs."""
-    # No inputs bring back a Python function, a variable or a table that the file lacks.
-    lacks_something = isinstance(
-        error, (tf.errors.FailedPreconditionError, tf.errors.NotFoundError)
-    )
-    if lacks_something or graphs.calls_python(signature.graph):
+def _is_broken(signature: ServedSignature, error: Exception, is_generated: bool) -> bool:
+    """Whether a signature that raised `error` is broken, and was not just given wrong inputs."""
+    # No choice of inputs brings back a variable, a table or a Python function that the file lacks.
+    if isinstance(error, (tf.errors.FailedPreconditionError, tf.errors.NotFoundError)):
         return True
+    if graphs.calls_python(signature.graph):
+        return True
+
     specs = tensors_of(signature.declared())
     if any(spec.dtype == tf.string for spec in specs):
-        return False  # It may take serialised examples or images.
-    takes_ids = any(spec.dtype.is_integer for spec in specs)
+        return False  # The strings may have to be serialised examples or images.
+    takes_integers = any(spec.dtype.is_integer for spec in specs)
     if is_generated:
         # No signature declares the range of its integers, or the lengths that its free axes need.
-        return not (takes_ids or any(None in spec.shape[1:] for spec in specs))
-    return not (takes_ids and BAD_INDEX.search(str(error)))
+        if takes_integers:
+            return False
+        return not any(None in spec.shape[1:] for spec in specs)
+    is_index_out_of_range = takes_integers and BAD_INDEX.search(str(error))
+    return not is_index_out_of_range

@@ -1,17 +1,23 @@
-"""Whether the clients of one SavedModel can use another: its interface, and each signature."""
+"""Checks that the clients of one SavedModel can use another, its successor.
+
+The new file must offer the old one's signatures, with compatible inputs and outputs. Each signature
+must also answer as the old one does.
+"""
 
 from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Mapping
 
+import numpy as np
 import tensorflow as tf
 
 from ..bundle.folder import Bundle
 from ..bundle.observation import FIRST, VARIANTS, NamedCall, Observation
 from ..bundle.outcome import Outcome
+from ..bundle.tree import Tree
 from ..compare import interface
 from ..errors import blame, messages
 from ..findings import kinds
@@ -31,37 +37,50 @@ _ONLY_THE_CALL = 'to compare no further signatures, pass allow=["serving"]'
 
 
 class SameSignatures(BundledProbe):
-    """For a SavedModel that must match another one. Its interface was compared before any call."""
+    """Compares the signatures' outputs and weights, for a SavedModel that must match another one.
+
+    `pipeline/match.py` has compared the two interfaces already, before any call.
+    """
 
     def can_check(self, candidate: Candidate) -> bool:
-        return candidate.file is not None and _replaced_folder(candidate.file) is not None
+        return candidate.file is not None and _reference_folder(candidate.file) is not None
 
     def check(self, candidate: Candidate) -> Outcome:
         assert candidate.file is not None
-        both = to_reference(candidate.file, candidate.bundle)
-        assert both is not None
-        outcome = both.of_answers(
-            candidate.bundle, candidate.terms, candidate.bundle.manifest.method
+        bundle = candidate.bundle
+        successor = to_reference(candidate.file, bundle)
+        assert successor is not None
+        outcome = successor.compare_outputs(
+            bundle, candidate.terms, compared=bundle.manifest.method
         )
         if outcome.passed and "weights" not in candidate.terms.allow:
-            return outcome.then(both.of_weights(candidate))
+            return outcome.then(successor.compare_weights(candidate))
         return outcome
 
 
 def to_reference(file: LoadedFile, bundle: Bundle) -> Successor | None:
-    """None unless both the file and the reference are SavedModels."""
-    replaced, name = _replaced_folder(file), file.format.facts.file
-    if replaced is None:
+    """Pairs a file with the reference that it must match, or returns None.
+
+    There is a pair only if both are SavedModels.
+    """
+    reference_folder = _reference_folder(file)
+    if reference_folder is None:
         return None
-    return Successor(bundle.folder / replaced / name, file.folder / name, "the reference")
+    name = file.format.facts.file
+    return Successor(bundle.folder / reference_folder / name, file.folder / name, "the reference")
 
 
-def _replaced_folder(file: LoadedFile) -> str | None:
+def _reference_folder(file: LoadedFile) -> str | None:
+    """Returns the bundle's folder for the SavedModel that this SavedModel replaces, if any."""
     match = file.job.artifact.match
-    return match.replaces if match and file.format.name == "saved_model" else None
+    if match and file.format.name == "saved_model":
+        return match.replaces
+    return None
 
 
 class Successor:
+    """Compares a new SavedModel with the old one that it replaces."""
+
     def __init__(
         self,
         old: Path,
@@ -69,107 +88,183 @@ class Successor:
         whose: str,
         is_generated: Callable[[str], bool] = lambda name: False,
     ) -> None:
-        """`whose` is what messages call the old one."""
-        self._old, self._new, self._whose = old, new, whose
+        """Reads the signatures of both SavedModels, without loading them.
+
+        Args:
+            old: The folder of the old SavedModel.
+            new: The folder of the new one.
+            whose: What messages call the old one, such as "the baseline".
+            is_generated: Tells whether Keras made up the name of an input or output.
+        """
+        self._old_folder = old
+        self._new_folder = new
+        self._whose = whose
         self._changes = interface.changes(signatures.read(old), signatures.read(new), is_generated)
 
-    def of_interface(self) -> Outcome:
+    def compare_interface(self) -> Outcome:
+        """Compares the keys of the signatures, and their tensors' names, dtypes and shapes."""
         if self._changes.breaking:
             changed = kinds.InterfaceChanged(self._whose, self._changes.breaking)
             return Outcome.from_findings([changed]).with_remarks(serving.ONLY_PYTHON)
+        # Several signatures may report the same renaming.
         renamed = list(dict.fromkeys(self._changes.renamed))
-        return Outcome.from_findings(
-            [kinds.GeneratedNamesChanged(self._whose, renamed)] if renamed else []
-        )
+        if renamed:
+            return Outcome.from_findings([kinds.GeneratedNamesChanged(self._whose, renamed)])
+        return Outcome("passed")
 
-    def of_answers(self, bundle: Bundle, terms: Terms, compared: str | None = None) -> Outcome:
-        """Runs each signature on both sides, except the one that is `compared` already."""
+    def compare_outputs(self, bundle: Bundle, terms: Terms, compared: str | None = None) -> Outcome:
+        """Runs each signature that both files have, and compares the outputs.
+
+        `compared` is the key of a signature to leave out, because it has been compared already.
+        """
         keys = [key for key in self._changes.twins if key != compared]
         if not keys:
             return Outcome("passed")
         try:
-            old, new = self._loaded()
+            old, new = self._load_both()
         except Exception as error:
             blame.raise_unless_model_fault(error)
             problem = messages.one_line(error)
             return Outcome.from_findings(kinds.SignatureNotCompared(key, problem) for key in keys)
+
         outcome = Outcome("passed")
         for key in keys:
-            if outcome.passed:
-                outcome = outcome.then(self._of_signature(old, new, key, bundle, terms))
-        return outcome.with_remarks(_ONLY_THE_CALL) if outcome.failed else outcome
+            outcome = outcome.then(self._compare_signature(old, new, key, bundle, terms))
+            if not outcome.passed:
+                break
+        if outcome.failed:
+            return outcome.with_remarks(_ONLY_THE_CALL)
+        return outcome
 
-    def of_weights(self, candidate: Candidate) -> Outcome:
-        """Those that the shared signatures read. No call reaches every row of an embedding."""
+    def compare_weights(self, candidate: Candidate) -> Outcome:
+        """Compares the variables that the shared signatures read.
+
+        Outputs alone are not enough, since no call reaches every row of an embedding.
+        """
         try:
-            both = self._loaded()
+            old, new = self._load_both()
         except Exception as error:
             blame.raise_unless_model_fault(error)
-            return Outcome("passed")  # `of_answers` has told of that.
-        sides = []
-        for loaded in both:
-            read = (it for key in self._changes.twins for it in loaded.signatures[key].variables)
-            unique = {variable.key: variable for variable in map(Variable, read)}
-            sides.append({name: it.read() for name, it in by_name(unique.values()).items()})
-        return weight_values.compare_by_value(sides[0], sides[1], candidate)
+            return Outcome("passed")  # `compare_outputs` has reported that error.
+        old_weights = self._read_weights(old)
+        new_weights = self._read_weights(new)
+        return weight_values.compare_by_value(old_weights, new_weights, candidate)
 
-    def _loaded(self) -> list[Any]:
-        return [tf.compat.v2.saved_model.load(str(folder)) for folder in (self._old, self._new)]
+    def _load_both(self) -> tuple[Any, Any]:
+        """Loads new copies of the old and the new SavedModel, in Python."""
+        old = tf.compat.v2.saved_model.load(str(self._old_folder))
+        new = tf.compat.v2.saved_model.load(str(self._new_folder))
+        return old, new
 
-    def _of_signature(self, old: Any, new: Any, key: str, bundle: Bundle, terms: Terms) -> Outcome:
-        reference = ServedSignature(old, key)
-        answered = (
-            [] if graphs.touches_files(reference.graph) else list(_answered(reference, bundle))
-        )
+    def _read_weights(self, loaded: Any) -> dict[str, np.ndarray]:
+        """Returns the values of the variables that the shared signatures read, by name."""
+        unique_variables = {}
+        for key in self._changes.twins:
+            for source in loaded.signatures[key].variables:
+                variable = Variable(source)
+                unique_variables[variable.key] = variable
+        named_variables = by_name(unique_variables.values())
+        return {name: variable.read() for name, variable in named_variables.items()}
+
+    def _compare_signature(
+        self, old: object, new: object, key: str, bundle: Bundle, terms: Terms
+    ) -> Outcome:
+        """Compares one signature of `old` and `new`, the two loaded SavedModels."""
+        old_signature = ServedSignature(old, key)
+        answered = _call_old_signature(old_signature, bundle)
         if not answered:
             return Outcome.from_findings([kinds.SignatureNotCompared(key, None)])
         old_calls = [call for call, _ in answered]
-        inputs, outputs = self._changes.twins[key]
-        calls = [NamedCall(call.name, _renamed(call.inputs, inputs)) for call in old_calls]
-        expected = {call.name: _renamed(answer, outputs) for call, answer in answered}
+        new_input_names, new_output_names = self._changes.twins[key]
+        expected = _under_new_names(answered, new_input_names, new_output_names)
 
-        def as_candidate(signature: ServedSignature, random_on: list[NamedCall]) -> Candidate:
-            random = serving.random_outputs(reference, self._old, random_on)
-            held_to = replace(
+        def as_candidate(signature: ServedSignature, trial_calls: list[NamedCall]) -> Candidate:
+            """`trial_calls` are made on the old signature, to find its random outputs."""
+            random = serving.random_outputs(old_signature, self._old_folder, trial_calls)
+            signature_terms = replace(
                 terms,
                 when=f"from {self._whose}'s, in the signature {key}",
                 call_failed=f"calling the signature {key} failed",
-                random=[outputs.get(name, name) for name in random],
+                random=[new_output_names.get(name, name) for name in random],
                 device=None,
             )
-            seen = Observation(calls, expected, None)
-            return Candidate(signature, bundle, seen, held_to, _only_old_outputs)
+            return Candidate(signature, bundle, expected, signature_terms, _without_new_outputs)
 
-        outcome = compare_calls(as_candidate(ServedSignature(new, key), old_calls), calls)
-        if outcome.passed and calls[0].name == FIRST and graphs.draws_randomly(reference.graph):
-            copy = serving.load_signature(self._new, key)
-            new_copy = as_candidate(copy, old_calls[:1])
+        candidate = as_candidate(ServedSignature(new, key), old_calls)
+        outcome = compare_calls(candidate, expected.calls)
+
+        # The values of random outputs are not compared, but they must still vary between calls.
+        has_first_call = old_calls[0].name == FIRST
+        if outcome.passed and has_first_call and graphs.draws_randomly(old_signature.graph):
+            new_copy = as_candidate(serving.load_signature(self._new_folder, key), old_calls[:1])
             if new_copy.random_outputs:
                 outcome = outcome.then(still_varies(new_copy))
-        # Without its call, no layer of the model is blamed for what the signature adds.
-        return replace(outcome, call=None, served=True) if outcome.failed else outcome
+
+        if outcome.failed:
+            # Drop the failed call, or a layer of the model might be blamed for what the signature
+            # adds to it.
+            return replace(outcome, call=None, served=True)
+        return outcome
 
 
-def _answered(signature: ServedSignature, bundle: Bundle) -> Iterator[tuple[NamedCall, Any]]:
-    """The bundle's calls that it accepts, or else a generated one, with its outputs."""
-    manifest, expected = bundle.manifest, Observation.read(bundle)
-    first = expected.inputs_of(FIRST)
-    arrange = Arrangement(signature, first, manifest.input_ports, bool(manifest.is_flat))
-    is_the_call = signature.method in ("serve", signatures.DEFAULT)
-    # Only the model's own call is known to be steady on the variants.
-    steady = (call for call in expected.calls if is_the_call or call.name not in VARIANTS)
-    calls = [NamedCall(name, arrange.nested(one)) for name, one in steady if arrange.fits(one)]
-    timed = limits.TimedCalls(signature.call)
-    for call in calls if FIRST in dict(calls) else serving.generated(signature):
+def _call_old_signature(signature: ServedSignature, bundle: Bundle) -> list[tuple[NamedCall, Tree]]:
+    """Returns each call that the signature answers, with its outputs.
+
+    It is given the bundle's calls if they fit, and else a generated one. A signature that reads or
+    writes files is not called.
+    """
+    if graphs.touches_files(signature.graph):
+        return []
+    calls = _fitting_calls(signature, bundle)
+    if FIRST not in dict(calls):
+        calls = serving.generated_calls(signature)
+
+    answered = []
+    timed_calls = limits.TimedCalls(signature.call)
+    for call in calls:
         with contextlib.suppress(limits.Endless), blame.ignoring_model_errors():
-            yield call, timed.answer(*call)
+            outputs = timed_calls.answer(call.name, call.inputs)
+            answered.append((call, outputs))
+    return answered
 
 
-def _renamed(values: Any, names: Mapping[str, str]) -> Any:
+def _fitting_calls(signature: ServedSignature, bundle: Bundle) -> list[NamedCall]:
+    """Returns the bundle's calls whose inputs fit the signature, nested as that takes them."""
+    manifest = bundle.manifest
+    recorded = Observation.read(bundle)
+    first_inputs = recorded.inputs_of(FIRST)
+    arrangement = Arrangement(signature, first_inputs, manifest.input_ports, bool(manifest.is_flat))
+    is_models_call = signature.method in ("serve", signatures.DEFAULT)
+    calls = []
+    for name, inputs in recorded.calls:
+        # Only the model's own call is known to give steady outputs for the variants.
+        if name in VARIANTS and not is_models_call:
+            continue
+        if arrangement.fits(inputs):
+            calls.append(NamedCall(name, arrangement.nested(inputs)))
+    return calls
+
+
+def _under_new_names(
+    answered: list[tuple[NamedCall, Tree]],
+    new_input_names: Mapping[str, str],
+    new_output_names: Mapping[str, str],
+) -> Observation:
+    """Returns the old signature's calls and outputs, with the names that the new one has."""
+    calls = []
+    outputs_by_call = {}
+    for call, outputs in answered:
+        calls.append(NamedCall(call.name, _rename_keys(call.inputs, new_input_names)))
+        outputs_by_call[call.name] = _rename_keys(outputs, new_output_names)
+    return Observation(calls, outputs_by_call, None)
+
+
+def _rename_keys(values: Tree, new_names: Mapping[str, str]) -> Tree:
     if not isinstance(values, Mapping):
         return values
-    return {names.get(name, name): value for name, value in values.items()}
+    return {new_names.get(name, name): value for name, value in values.items()}
 
 
-def _only_old_outputs(expected: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
+def _without_new_outputs(expected: Mapping[str, Tree], outputs: Mapping[str, Tree]) -> Tree:
+    """Leaves out the outputs that the old signature lacks, since they break no client."""
     return {name: value for name, value in outputs.items() if name in expected}

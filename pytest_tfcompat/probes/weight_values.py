@@ -55,7 +55,7 @@ def _difference(
     if any(weight.any() for weight in unpaired):
         return UnpairedWeightsDiffer(changed, lacking, len(subject))
 
-    of_floats = tolerances.of_output("", np.dtype("float32"))
+    of_floats = tolerances.for_output("", np.dtype("float32"))
     allowance = Allowance(of_floats.rtol, of_floats.atol)
     differing = {}
     for old, new in pairs.items():

@@ -25,7 +25,7 @@ class Weights(BundledProbe):
         saved, loaded = candidate.expected.weights or {}, by_name_of(candidate.subject)
         if loaded is None:
             return Outcome("passed")
-        differences = list(compare.weights(saved, loaded, candidate.terms.tolerances.of_weights()))
+        differences = list(compare.weights(saved, loaded, candidate.terms.tolerances.for_weights()))
         merged = _merged_by_lora(saved, differences)
         others = [difference for difference in differences if difference not in merged]
         candidate.lora_is_gone = any(isinstance(found, MissingVariable) for found in merged)

@@ -26,7 +26,7 @@ class Original:
     other_batch: Tree = None
     #: A dataset's later batches, and then the variants of the inputs that the model accepts.
     more_calls: list[NamedCall] = field(default_factory=list)
-    #: The model's outputs by the name of the call, once `pipeline/expect.py` has recorded them.
+    #: The model's outputs by the name of the call, once `pipeline/record.py` has recorded them.
     outputs: Mapping[str, Tree] = field(default_factory=dict)
     #: Whether the model was called with variants, and no call has changed what it answers.
     is_steady: bool = False

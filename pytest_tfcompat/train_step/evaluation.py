@@ -132,7 +132,7 @@ def _compare_losses(trial: Trial) -> Iterator[StepFault]:
     if trained.error or reseeded.error or tested.error or len(trained.gradients) > 1:
         return
     dtype = trial.subject.compute_dtype(trial.weights, None)
-    rtol = Tolerances(dtype, exact=False).of_output("", np.dtype("float32")).rtol
+    rtol = Tolerances(dtype, exact=False).for_output("", np.dtype("float32")).rtol
 
     def close(first: float, second: float) -> bool:
         return math.isclose(first, second, rel_tol=rtol, abs_tol=1e-7)

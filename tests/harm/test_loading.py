@@ -97,7 +97,7 @@ def test_verify_and_repro_say_what_they_import(tf_roundtrip, capsys):
         r"importing the code .*: tests\.models \(.*models\.py\)", capsys.readouterr().err
     )
     main(["repro", bundle])
-    assert re.search(r"running the code in .*plans\.json, which imports", capsys.readouterr().err)
+    assert re.search(r"running the code in .*scripts\.json, which imports", capsys.readouterr().err)
 
 
 class Logs(tf.Module):

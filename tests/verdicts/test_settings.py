@@ -1,5 +1,6 @@
 """A constructor argument that is lost fails, unless nothing reads it after loading."""
 
+import dataclasses
 import enum
 
 import numpy as np
@@ -416,3 +417,24 @@ def test_metrics_that_keep_their_dtype_pass(tf_roundtrip, precision):
         keras.mixed_precision.set_global_policy("float32")
 
     assert tf_roundtrip.check(model, formats=NATIVE).failures == []
+
+
+@dataclasses.dataclass
+class Unhashable:
+    def __call__(self, x):
+        return x + 0
+
+
+unhashable = Unhashable()
+
+
+@registered
+class CallsAnObject(Forgetful):
+    def call(self, x):
+        return tf.minimum(unhashable(x), self.cap)
+
+
+def test_code_that_names_an_unhashable_callable_is_read_too(tf_roundtrip):
+    (failure,) = tf_roundtrip.check(around(CallsAnObject(CAP)), FEATURES, formats=NATIVE).failures
+
+    assert "'cap'" in failure.message

@@ -45,7 +45,9 @@ class Signature(SaveSuspect):
     @classmethod
     def find(cls, lab: Lab) -> Iterator[SaveSuspect]:
         format, subject = lab.format, lab.original.subject
-        is_plain = isinstance(format, SavedModel) and format._is_built_in and not format._given()
+        is_plain = (
+            isinstance(format, SavedModel) and format._is_built_in and not format._given_options()
+        )
         is_exported = layers.is_model(subject.model) and versions.is_keras_3(subject.model)
         is_called_plainly = not (subject.method or is_call(lab.original.inputs))
         takes_signature = is_exported and versions.export_takes_signature()
