@@ -39,6 +39,10 @@ class Value:
     #: Only during an experiment: the whole value, in a list, for `values.restore`.
     content: Any = field(default=None, compare=False, metadata={"optional": True})
 
+    def is_same(self, other: Value) -> bool:
+        """A set has the digest of its sorted list, though code can tell the two apart."""
+        return self.digest == other.digest and (self.type == "set") == (other.type == "set")
+
     @property
     def is_plain(self) -> bool:
         return self.type is not None and not self.opaque

@@ -17,7 +17,7 @@ from ..bundle.tree import Tree
 from ..codegen import plans
 from ..errors import blame
 from ..explain import experiments
-from ..formats import table
+from ..formats import registry, table
 from ..options import Names, Places, Tolerance
 from ..pipeline import nudging, placement, prepare, save, submit
 from ..pipeline.dispatch import Attempt, Dispatcher
@@ -175,12 +175,13 @@ def _refuse_unused_builder(request: Request) -> None:
     """Raises `UsageError` if the call passes `rebuild`, and has no format that could use it."""
     for chosen in request.formats or ():
         format = table.resolve(chosen)
-        if format.name in ("weights", "checkpoint") or not format._is_built_in:
+        if format.facts.only_weights or not format._is_built_in:
             return
     # A marker or a flag may choose, for this one run, a format that ignores `rebuild`.
     is_callers_choice = request.formats is None or "formats" in request.given
     if request.rebuild and is_callers_choice:
-        raise UsageError('rebuild= is for the formats "weights" and "checkpoint": name one of them')
+        names = [f'"{name}"' for name in table.FORMATS if registry.facts_by_name(name).only_weights]
+        raise UsageError(f"rebuild= is for the formats {' and '.join(names)}: name one of them")
 
 
 def _split_by_top1(request: Request) -> list[Request]:

@@ -59,8 +59,9 @@ class Edits(ScriptEdits):
 
 def _steps_to(child: object, parent: Any) -> str:
     """Such as `.layers[2]` or `.blocks[0]`."""
-    if layers.is_model(parent) and child in parent.layers:
-        return f".layers[{parent.layers.index(child)}]"
+    listed = parent.layers if layers.is_model(parent) else []
+    if child in listed:
+        return f".layers[{listed.index(child)}]"
     name, *keys = (walk.path_to(parent, child) or "").split("/")
     if not is_name(name):
         raise Unwritable("no attribute leads to the layer")

@@ -302,4 +302,4 @@ def _is_default(parameters: Mapping[str, inspect.Parameter], name: str, value: o
     default = parameters[name].default
     if default is None and name == "activation" and str(value) == "linear":
         return True
-    return values.describe_value(default).digest == values.describe_value(value).digest
+    return values.describe_value(default).is_same(values.describe_value(value))

@@ -109,10 +109,9 @@ class _Planner:
         is_exact = self.failure.facts.exact and not self.attempt.load_in
         usual = Tolerances(manifest.compute_dtype, is_exact, noise={"": _largest(manifest.noise)})
         dtype = np.dtype(manifest.compute_dtype.lstrip("b"))  # NumPy has no bfloat16.
-        # A script does not count top classes, for which the format would accept any value.
-        of_format = 0.0 if acceptable.top1 else _largest(acceptable.rtol)
+        given_rtol = _largest(acceptable.rtol) or _largest(manifest.rtol)
         return Closeness(
-            rtol=of_format or _largest(manifest.rtol) or 10 * usual.for_output("", dtype).rtol,
+            rtol=given_rtol or 10 * usual.for_output("", dtype).rtol,
             atol=_largest(acceptable.atol) or _largest(manifest.atol),
             by_column=acceptable.quantised,
         )
@@ -164,6 +163,7 @@ class _RecipeWriter:
         self._namespace = Namespace()
         self._project = ProjectSource(self._namespace)
         self._code = self._new_function()
+        self._route_code = self._new_function()
         self._stand_ins = secrets.StandIns()
 
         calls = dict(self._original.calls())
@@ -184,8 +184,7 @@ class _RecipeWriter:
 
     def recipe(self, id: str) -> Recipe:
         subject, code = self._subject, self._code
-        route_code = self._new_function()
-        scripting = self._scripting(route_code)
+        scripting = self._scripting(self._route_code)
         self._make_model()
         # A call would move a state on that the file may not hold.
         is_built = self._original.state and (self._is_wrapped or layers.is_functional(self._part))
@@ -196,7 +195,7 @@ class _RecipeWriter:
         edits = Edits(code, self._planner.parts, load_failed=self._failure.stage == "load")
         for suspect in self._failure.proof.cure:
             suspect.edit_script(edits)
-        route = self._route(scripting, route_code)
+        route = self._route(scripting)
 
         return Recipe(
             id,
@@ -277,9 +276,9 @@ class _RecipeWriter:
             rebuild=None,
         )
 
-    def _route(self, scripting: Scripting, code: ModelSource) -> Route:
+    def _route(self, scripting: Scripting) -> Route:
         """Call it once the model is written, since only its classes can be custom objects."""
-        planner, request = self._planner, self._planner.trip.request
+        planner, request, code = self._planner, self._planner.trip.request, self._route_code
         if not self._is_wrapped:
             # The options may refer to the model, as a function in `signatures=` does.
             code.call_it(self._part, "model")
@@ -298,7 +297,13 @@ class _RecipeWriter:
         route = (
             format._script(scripting) if format._is_built_in else Format._script(format, scripting)
         )
-        return replace(route, save=[*code.lines, *route.save])
+        return replace(
+            route,
+            save=[self._without_secrets(line) for line in [*code.lines, *route.save]],
+            load=[self._without_secrets(line) for line in route.load],
+            call=self._without_secrets(route.call),
+            original_call=route.original_call and self._without_secrets(route.original_call),
+        )
 
     def _custom_objects(self) -> Mapping[str, object]:
         classes = {type(part).__name__: type(part) for part in self._planner.parts.values()}
@@ -325,7 +330,8 @@ class _RecipeWriter:
         proved = tuple(
             suspect.saved.text.rstrip(".") for suspect in cure if suspect.saved.type == "str"
         )
-        given = {string for string in self._code.given_strings if not secrets.is_public(string)}
+        given = self._code.given_strings | self._route_code.given_strings
+        given = {string for string in given if not secrets.is_public(string)}
         private = [
             string for string in secrets.private() | given if not repr(string).startswith(proved)
         ]

@@ -51,9 +51,13 @@ def explain(
         finally:
             if original:
                 original.restore()
-        lab.proof.cure = [_without_secrets(suspect) for suspect in lab.proof.cure]
+        lab.proof.cure = [_with_strings_withheld(suspect) for suspect in lab.proof.cure]
         key = attempt.outcome.fingerprint(attempt.artifact.folder)
-        bundle.proofs[key] = records.to_json(lab.proof)
+        with noting_faults(bundle.description):
+            stored = records.to_json(lab.proof)
+            # A suspect's mistyped field raises here, where it hides no failure.
+            records.from_json(type(lab.proof), stored)
+            bundle.proofs[key] = stored
 
 
 def _is_worth_it(attempt: Attempt) -> bool:
@@ -126,7 +130,7 @@ def _try_round(when: When, lab: Lab) -> None:
             lab.proof.cure = kind.find_cure(lab)
 
 
-def _without_secrets(suspect: Suspect) -> Suspect:
+def _with_strings_withheld(suspect: Suspect) -> Suspect:
     """A string is shown if it is the very value that ends the failure, and not a part of that."""
     is_a_string = getattr(suspect, "saved", Value()).type == "str"
     private = () if is_a_string else secrets.private()

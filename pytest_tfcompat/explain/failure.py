@@ -58,9 +58,9 @@ class Failure:
         self.has_random_outputs = bool(manifest.random)
 
         self.artifact = artifact
-        self.format = artifact and (artifact.format.built_in or artifact.name)
-        #: Of a project's own format nothing is assumed, whatever it derives from.
-        self.facts = registry.facts_of(artifact.format if artifact else None)
+        self.format = (artifact.format.built_in or artifact.name) if artifact else None
+        #: By name, since a project's own format class is not imported to explain a failure.
+        self.facts = registry.facts_by_name(self.format)
         #: The attributes of the `Format` object.
         self.options = references.from_json(artifact.format.options) if artifact else {}
         self.is_own_format = bool(artifact and artifact.format.class_)
@@ -156,10 +156,13 @@ class Failure:
         return None if key is None else self._by_key.get(key)
 
     def layers_of(self, keras_class: str) -> list[Layer]:
-        """Those that derive from the class. If a layer is known to fail, only those within it."""
+        """Those of `layers_in_question` that derive from the class."""
+        return [layer for layer in self.layers_in_question() if keras_class in layer.bases]
+
+    def layers_in_question(self) -> list[Layer]:
+        """If a layer is known to fail, only those within it; otherwise all."""
         outer = self.layer(self.proof.part.key) if self.proof.part else None
-        inside = [layer for layer in self.layers if outer is None or layer.is_within(outer)]
-        return [layer for layer in inside if keras_class in layer.bases]
+        return [layer for layer in self.layers if outer is None or layer.is_within(outer)]
 
     def parent(self, layer: Layer) -> Layer | None:
         return self.layer(layer.key.rpartition("/")[0]) if layer.key else None

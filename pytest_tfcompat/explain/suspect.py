@@ -86,7 +86,7 @@ class Suspect:
 class LoadSuspect(Suspect):
     """Something that a loaded model lacks. A fresh process loads the file with it put back."""
 
-    #: The type of what `record` returns: a dataclass, or a `List` or `Dict` of such.
+    #: The type of what `record` returns: one that `bundle/records.py` can store.
     recorded_type: ClassVar[Any] = None
     #: Whether `find` must run before any load or call, which could change what it reads.
     is_found_before_loading: ClassVar[bool] = False

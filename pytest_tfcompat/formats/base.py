@@ -28,6 +28,11 @@ class Acceptable(NamedTuple):
     #: and all the values of an output share one scale.
     quantised: bool = False
 
+    @property
+    def rtol_in_force(self) -> Mapping[str, float]:
+        """Agreement on the top class replaces the default tolerance, but not one that is given."""
+        return {"": 1.0} if self.top1 and not (self.rtol or self.atol) else self.rtol
+
 
 @dataclass(frozen=True)
 class FormatFacts:
@@ -44,6 +49,8 @@ class FormatFacts:
         same_kernels: Whether the loaded model runs TensorFlow's own kernels, and so must agree
             with the original on any input.
         holds_config: Whether the file describes a whole Keras model, not just weights or a graph.
+        only_weights: Whether the file holds only weights, so that loading needs an empty model,
+            which the user can make with `rebuild=`.
         loads_code: Whether loading runs Keras and the model's own classes.
         drops_state: Whether the file leaves out the state of stateful layers, and the position
             of seeded layers in their random sequences.
@@ -68,6 +75,7 @@ class FormatFacts:
     exact: bool = False
     same_kernels: bool = False
     holds_config: bool = False
+    only_weights: bool = False
     loads_code: bool = True
     drops_state: bool = False
     optimiser: str = ""

@@ -34,7 +34,7 @@ class Checkpoint(BuiltIn):
     """
 
     name = "checkpoint"
-    facts = FormatFacts(exact=True)
+    facts = FormatFacts(exact=True, only_weights=True)
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         original = saving.original

@@ -44,6 +44,11 @@ def facts_of(stored: StoredFormat | None) -> FormatFacts:
     return restore(stored, Path()).facts
 
 
+def facts_by_name(name: str | None) -> FormatFacts:
+    """Returns the facts of the built-in format of that name, which its subclasses inherit."""
+    return table.resolve(name).facts if name in table.FORMATS else FormatFacts()
+
+
 def restore(stored: StoredFormat, base: Path) -> Format:
     """Makes the format that `store` recorded. A relative path to its class starts at `base`."""
     if stored.class_ is None:

@@ -237,7 +237,7 @@ class TFLite(BuiltIn):
 
     def _for_part(self) -> Format:
         # A layer lacks the model's named outputs and classes, so it gets just the loosest rtol.
-        model_rtol = self._acceptable().rtol
+        model_rtol = self._acceptable().rtol_in_force
         rtol = {"": max(model_rtol.values())} if model_rtol else {}
         return self._with(rtol=rtol, atol={}, top1=None)
 
@@ -258,11 +258,7 @@ class TFLite(BuiltIn):
         return super()._inapplicable(subject)
 
     def _acceptable(self) -> Acceptable:
-        rtol = self.rtol or {}
-        if self.top1 and not self.rtol and not self.atol:
-            # Agreement on the top class replaces the default tolerance, but not one that is given.
-            rtol = {"": 1.0}
-        return Acceptable(rtol, self.atol, self.top1, quantised=self.quantize is not None)
+        return Acceptable(self.rtol, self.atol, self.top1, quantised=self.quantize is not None)
 
 
 def _parse_quantize(quantize: object) -> str | None:

@@ -28,7 +28,7 @@ class Weights(BuiltIn):
     """
 
     name = "weights"
-    facts = FormatFacts(file="model.weights.h5", exact=True, drops_state=True)
+    facts = FormatFacts(file="model.weights.h5", exact=True, only_weights=True, drops_state=True)
 
     def __init__(self, *, max_shard_size: float | None = None) -> None:
         if max_shard_size is not None and not _is_positive_number(max_shard_size):

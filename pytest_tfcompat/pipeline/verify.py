@@ -35,8 +35,6 @@ def run_probes(candidate: Candidate) -> Outcome:
                 clues += probe.check(candidate).findings
             else:
                 outcome = outcome.then(probe.check(candidate))
-    if outcome.passed and candidate.postponed:
-        outcome = candidate.postponed
 
     of_clues = Outcome.from_findings(clues)
     if of_clues.failed and not outcome.has_symptom:

@@ -6,6 +6,6 @@ baseline, and any model in `matches`. `pipeline/record.py` and `pipeline/verify.
 that `table.py` lists, and know nothing of any one of them.
 
 To add one, subclass `Probe` from `base.py` in a new file, and give it a row in `table.py`.
-`trainable_weights.py` is the shortest to copy. A probe must fail only models that were broken all
-along. A bundle that lacks its file, as an old baseline does, is checked without it.
+`tests/probes/test_new_probe.py` has two to copy. A probe must fail only models that were broken
+all along. A bundle that lacks its file, as an old baseline does, is checked without it.
 """

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import replace
 from typing import Iterable
 
@@ -28,7 +27,8 @@ class Probe:
 
     #: What a message calls the thing, as in "the learning rate differs after loading".
     title = "the model"
-    #: Whether `observe` may change the model, as a call can. If so, the change is undone.
+    #: Whether `observe` may change the model, as a call can. If so, it is given each side as that
+    #: was saved, and the change is undone.
     changes_model = True
     #: Whether its findings help to explain any failure. It then also runs after one, and its own
     #: findings fail the model only if no other probe shows the harm that they do.
@@ -60,6 +60,8 @@ class Probe:
         """Observes the original, and writes that into the bundle."""
         original = recording.original
         if not recording.is_reference and self.applies(original.subject):
+            if self.changes_model:
+                original.start.restore_contents()
             recording.bundle.write(self.file, self._observed(original.subject, original.inputs))
 
     def can_check(self, candidate: Candidate) -> bool:
@@ -68,8 +70,11 @@ class Probe:
 
     def check(self, candidate: Candidate) -> Outcome:
         """Observes the candidate, and compares that with what the bundle holds."""
+        subject = candidate.subject
         try:
-            seen = self._observed(candidate.subject, candidate.inputs)
+            if self.changes_model and candidate.load_again:
+                subject = candidate.load_again()  # Earlier probes' calls may have moved its state.
+            seen = self._observed(subject, candidate.inputs)
         except Exception as error:
             return Outcome.raised("call", f"observing {self.title} failed", error)
         return candidate.outcome_of(self.compare(self.expected(candidate), seen, candidate))
@@ -79,7 +84,10 @@ class Probe:
         return migrations.read_observation(candidate.bundle, self.file)
 
     def _observed(self, subject: Subject, inputs: Tree) -> Tree:
-        with undone(Snapshot.take(subject)) if self.changes_model else contextlib.nullcontext():
+        if not self.changes_model:
+            return self.observe(subject, inputs)
+        with undone(Snapshot.take(subject)):
+            subject.reset_recurrent_state()
             return self.observe(subject, inputs)
 
 

@@ -105,6 +105,8 @@ class _Comparison:
             outcome = self._of_call(call)
             if not outcome.failed:
                 continue
+            if self._strayed():
+                return outcome  # It is no call's fault, so no call is replayed to explain it.
             if call.name in FAR_OUT:
                 far_out = verdicts.not_allowed([kinds.DiffersFarOut()], self._terms.allow)
                 if not far_out:
@@ -128,11 +130,17 @@ class _Comparison:
             if call.name in VARIANTS and terms.may_reject_variants and BAD_INDEX.search(str(error)):
                 return Outcome("passed")
             return Outcome.raised("call", terms.call_failed + sentences.on_call(call.name), error)
-        strayed = terms.device and devices.wrong_device_message(terms.device, subject.devices_used)
+        strayed = self._strayed()
         if strayed:
             return Outcome("failed", "call", strayed)
         differences = self._differences(call.name, outputs)
         return self._candidate.outcome_of(differences, sentences.on_call(call.name))
+
+    def _strayed(self) -> str | None:
+        """The message, if the last call ran on another device than it was meant to."""
+        return devices.wrong_device_message(
+            self._terms.device, self._candidate.subject.devices_used
+        )
 
     def _differences(self, call: str, outputs: Tree) -> list[Difference]:
         expected, random = self._candidate.expected.outputs[call], self._candidate.random_outputs

@@ -33,7 +33,7 @@ from ..subjects.variables import Values, Variable, by_name
 from .base import Probe
 from .sides import Candidate, Recording
 
-#: Baselines hold the step under this name.
+#: Baselines hold the step under this name, which is therefore not the probe's `file`.
 _FILE = "resume"
 #: How far apart two steps may end on different hardware, as a share of the largest move.
 _SHARE_OF_STEP = 5e-2
@@ -96,17 +96,18 @@ class Resuming(Probe):
 
     def check(self, candidate: Candidate) -> Outcome:
         candidate.progress("resume")
-        untrained = Snapshot.take(candidate.subject)
+        untrained = Values(candidate.subject.weights() or ())
         try:
             differences = self._after_a_step(candidate)
         except Exception as error:
             return Outcome.raised("resume", "the next training step failed", error)
         if differences:
-            surplus = candidate.postponed.differences if candidate.postponed else []
+            earlier = candidate.postponed.differences if candidate.postponed else []
+            surplus = [found for found in earlier if isinstance(found, SurplusVariables)]
             when = "after one more training step"
             return Outcome.from_findings([*differences, *surplus], stage="resume", when=when)
-        untrained.restore()
-        return Outcome("passed", resumed=True)
+        untrained.restore()  # The diagnosis of a later failure compares the weights.
+        return candidate.postponed or Outcome("passed", resumed=True)
 
     def compare(self, expected: Tree, seen: Tree, candidate: Candidate) -> Iterator[Difference]:
         yield from _progress_differences(expected["progress"], seen["progress"])

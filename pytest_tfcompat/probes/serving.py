@@ -326,7 +326,7 @@ def server_for(candidate: Candidate, expected: Observation) -> Server | None:
         loaded=loaded,
         bundle=candidate.bundle,
         expected=expected,
-        terms=candidate.terms,
+        terms=candidate.terms_of_files,
         device=file.job.device,
         key=key,
         saved_answers=read_signature_answers(file.folder),

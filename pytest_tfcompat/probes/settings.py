@@ -72,7 +72,7 @@ def _lost(saved: _Observed, model: object, will_train: bool) -> list[SettingLost
     public = None if saved.public is None else frozenset(saved.public)
     parts = walk.parts_by_key(model)
     loaded = walk.outline(parts)
-    pairs = pairing.pair_with_copy(saved.layers, loaded, only_certain=True)
+    pairs = pairing.certain_pairs(saved.layers, loaded)
     # A single layer comes back inside a model, whose code is not the layer's holder.
     holders = _holders(loaded, root=pairs[0][1].key) if pairs else {}
 

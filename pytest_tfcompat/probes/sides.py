@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Callable, Collection, Iterable, Mapping
 
@@ -85,7 +85,7 @@ class Candidate:
     start: Snapshot | None = None
     arrangement: Arrangement | None = None
 
-    #: A failure that is reported only if no later probe fails, and so shows the harm that it does.
+    #: The first failure that was given to `postpone`.
     postponed: Outcome | None = None
     #: Whether the weights have shown that loading dropped the model's LoRA factors.
     lora_is_gone: bool = False
@@ -104,6 +104,21 @@ class Candidate:
     def resumes(self) -> bool:
         """Whether a further training step is compared."""
         return self.terms.resumes and self.subject.can_train
+
+    @property
+    def terms_of_files(self) -> Terms:
+        """For a file's signatures. Another model's coarser dtype excuses no difference there."""
+        tolerances = replace(
+            self.terms.tolerances, compute_dtype=self.bundle.manifest.compute_dtype
+        )
+        return replace(self.terms, tolerances=tolerances)
+
+    def postpone(self, outcome: Outcome) -> Outcome:
+        """Leaves a failure to `Resuming`, if that runs: a step shows the harm that it does."""
+        if not (outcome.failed and self.resumes):
+            return outcome
+        self.postponed = self.postponed or outcome
+        return Outcome("passed")
 
     def outcome_of(self, findings: Iterable[Finding], circumstance: str = "") -> Outcome:
         """`circumstance` ends the headline of a difference, as ", in training" does."""

@@ -46,6 +46,7 @@ class SameSignatures(BundledProbe):
         return candidate.file is not None and _reference_folder(candidate.file) is not None
 
     def check(self, candidate: Candidate) -> Outcome:
+        candidate = replace(candidate, terms=candidate.terms_of_files)
         assert candidate.file is not None
         bundle = candidate.bundle
         successor = to_reference(candidate.file, bundle)

@@ -17,14 +17,18 @@ class Row(NamedTuple):
     word: str | None = None
 
 
+#: A new probe goes last. The first failure is the one reported, and some rows need an earlier one:
+#: `Outputs` and `Randomness` record what the others read, and `Weights` finds lost LoRA factors.
+#: `Resuming` follows all that call the loaded model in training, since its step can change state
+#: that no snapshot holds, and it reports the failures that they have postponed.
 PROBES = [
     Row("outputs", "Outputs"),
     Row("weights", "Weights", "weights"),
     Row("settings", "LostSettings"),
-    Row("resuming", "Resuming", "training"),
     Row("randomness", "Randomness"),
     Row("trainable_weights", "TrainableWeights", "training"),
     Row("training_mode", "TrainingMode", "training"),
+    Row("resuming", "Resuming", "training"),
     Row("unsaved_state", "UnsavedState"),
     Row("client_names", "ClientNames", "serving"),
     Row("gradients", "Gradients", "training"),

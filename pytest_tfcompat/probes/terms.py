@@ -146,7 +146,7 @@ def _tolerances(manifest: Manifest, job: Job, format: Format, is_same_runtime: b
     return Tolerances(
         manifest.compute_dtype,
         is_exact,
-        with_formats_own(job.rtol or manifest.rtol, acceptable.rtol),
+        with_formats_own(job.rtol or manifest.rtol, acceptable.rtol_in_force),
         with_formats_own(job.atol or manifest.atol, acceptable.atol),
         manifest.noise,
         acceptable.top1,

@@ -49,7 +49,7 @@ class TrainableWeights(ConfigProbe):
                 yield from compare.arrays(place, sample, sample_now, Allowance(1e-5))
 
     def check(self, candidate: Candidate) -> Outcome:
-        return as_of_training(super().check(candidate))
+        return candidate.postpone(as_of_training(super().check(candidate)))
 
 
 def _constrained_sample(weight: Variable) -> np.ndarray:

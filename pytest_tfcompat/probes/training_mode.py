@@ -48,8 +48,10 @@ class TrainingMode(ConfigProbe):
             differences = _differences(candidate, expected["call"], expected["single_layer"])
         except Exception as error:
             headline = f"{candidate.terms.call_failed} in training mode"
-            return as_of_training(Outcome.raised("call", headline, error))
-        return as_of_training(candidate.outcome_of(differences))
+            outcome = Outcome.raised("call", headline, error)
+        else:
+            outcome = candidate.outcome_of(differences)
+        return candidate.postpone(as_of_training(outcome))
 
 
 def as_of_training(outcome: Outcome) -> Outcome:

@@ -32,7 +32,7 @@ class UnsavedState(Probe):
         )
 
     def can_check(self, candidate: Candidate) -> bool:
-        return candidate.terms.drops_state and candidate.postponed is None
+        return candidate.terms.drops_state
 
     def check(self, candidate: Candidate) -> Outcome:
         manifest = candidate.bundle.manifest

@@ -41,12 +41,8 @@ class Weights(BundledProbe):
         else:
             return Outcome("passed")
 
-        # A training step is the better witness of what surplus or merged weights do.
-        are_surplus = all(isinstance(difference, SurplusVariables) for difference in others)
-        if outcome.failed and candidate.resumes and are_surplus:
-            candidate.postponed = outcome
-            return Outcome("passed")
-        return outcome
+        can_take_a_step = all(isinstance(difference, SurplusVariables) for difference in others)
+        return candidate.postpone(outcome) if can_take_a_step else outcome
 
 
 def by_name_of(subject: Subject) -> dict[str, Variable] | None:

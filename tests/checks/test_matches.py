@@ -488,3 +488,22 @@ def test_keras_3_runs_a_keras_2_reference_only_if_it_computes_it_alike(
     assert warned(tf_roundtrip.matches(trained_mlp(), tmp_path / "plain.h5")) == []
     with pytest.raises(UsageError, match=r"gate \(Dense\) differently.*other-keras"):
         tf_roundtrip.matches(tmp_path / "gated.h5", tmp_path / "gated.h5")
+
+
+class Linear(tf.Module):
+    def __init__(self, dtype):
+        self.kernel = tf.Variable(np.random.default_rng(0).normal(size=(4, 2)).astype(dtype))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 4])])
+    def __call__(self, x):
+        return tf.matmul(x, tf.cast(self.kernel, tf.float32))
+
+
+def test_a_saved_model_with_rounded_weights_does_not_match_by_being_coarser(tf_roundtrip, tmp_path):
+    for dtype in ("float32", "float16"):
+        module = Linear(dtype)
+        tf.saved_model.save(module, str(tmp_path / dtype), signatures=module.__call__)
+
+    failure = failure_of(tf_roundtrip, tmp_path / "float16", tmp_path / "float32", FEATURES)
+
+    assert "weights-differ" in failure.message

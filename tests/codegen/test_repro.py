@@ -1,9 +1,11 @@
 """The script that `python -m pytest_tfcompat repro` writes."""
 
 import ast
+import json
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
@@ -157,3 +159,16 @@ def test_options_that_no_script_can_hold_promise_none(tf_roundtrip):
     (failure,) = tf_roundtrip.check(model, FEATURES, formats=format).failures
 
     assert "script:" not in failure.message
+
+
+class WrongInAGraph(keras.layers.Layer):
+    def call(self, x):
+        return x if tf.executing_eagerly() else -3 * x
+
+
+def test_the_script_keeps_a_tolerance_that_is_given_beside_top1(tf_roundtrip):
+    format = TFLite(quantize="float16", rtol=0.05, top1=0.95)
+    (failure,) = tf_roundtrip.check(around(WrongInAGraph()), FEATURES, formats=format).failures
+
+    stored = Path(command_under(failure)[1], "scripts.json").read_text("utf-8")
+    assert [plan["closeness"]["rtol"] for plan in json.loads(stored)] == [0.05]

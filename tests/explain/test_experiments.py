@@ -1,5 +1,6 @@
 """After a failure, experiments find the cause and the layer, and leave the model alone."""
 
+import enum
 import functools
 import re
 
@@ -9,7 +10,7 @@ import tensorflow as tf
 
 from cases.support import KERAS_3, NATIVE, keras, registered
 from pytest_tfcompat import Diagnosis
-from pytest_tfcompat.formats import TFLite
+from pytest_tfcompat.formats import SavedModel, TFLite
 from pytest_tfcompat.subjects import objects
 from pytest_tfcompat.subjects.description import values
 from tests.models import FEATURES, Scale, Shifted, around, mlp, scaled_model
@@ -334,3 +335,81 @@ def test_a_method_that_wraps_a_builtin_does_not_stop_the_diagnosis(tf_roundtrip)
     (failure,) = tf_roundtrip.check(model, formats="keras", custom_objects=known).failures
 
     assert failure.diagnosis.id == "config-drops-argument"
+
+
+class Mode(enum.Enum):
+    SOFT, HARD = 1, 2
+
+
+SCALES = {Mode.SOFT: 1.0, Mode.HARD: 2.0}
+
+
+@registered
+class ScalesByMode(keras.layers.Layer):
+    def call(self, x):
+        return x * SCALES[Mode.SOFT]
+
+
+@registered
+class Tagged(keras.layers.Layer):
+    def __init__(self, tags, **kwargs):
+        super().__init__(**kwargs)
+        self.tags = tags
+
+    def call(self, x):
+        return x * (2.0 if self.tags == {1, 2} else 1.0)
+
+    def get_config(self):
+        return {**super().get_config(), "tags": sorted(self.tags)}
+
+
+class NumberedConfig(keras.layers.Layer):
+    def call(self, x):
+        return x + 0
+
+    def get_config(self):
+        return {**super().get_config(), 0: object()}
+
+
+def cause_of(tf_roundtrip, layer, format=NATIVE):
+    (failure,) = tf_roundtrip.check(around(layer), FEATURES, formats=format).failures
+    return failure.diagnosis.id, failure.diagnosis.proved
+
+
+def test_a_dict_whose_keys_have_no_order_is_compared(tf_roundtrip, monkeypatch):
+    monkeypatch.setitem(SCALES, Mode.SOFT, 5.0)
+
+    assert cause_of(tf_roundtrip, ScalesByMode()) == ("global-not-saved", True)
+
+
+def test_a_set_is_told_from_its_sorted_list(tf_roundtrip):
+    assert cause_of(tf_roundtrip, Tagged({1, 2})) == ("argument-changed", True)
+
+
+def test_a_config_key_need_not_be_a_string(tf_roundtrip):
+    assert cause_of(tf_roundtrip, NumberedConfig()) == ("object-in-config", True)
+
+
+class ReadsValues(keras.layers.Layer):
+    def call(self, x):
+        return x + x.numpy().mean()
+
+    def compute_output_shape(self, shape):
+        return shape
+
+
+class OwnSavedModel(SavedModel):
+    pass
+
+
+@pytest.mark.tf_requires(keras=">=3")
+def test_a_subclass_of_a_format_gets_that_formats_causes(tf_roundtrip):
+    assert cause_of(tf_roundtrip, ReadsValues(), OwnSavedModel())[0] == "eager-only-call"
+
+
+def test_a_value_with_countless_paths_is_shown_by_its_type():
+    nodes = [[] for _ in range(20)]
+    for node in nodes:
+        node += nodes
+
+    assert values.describe_value(nodes).text == "<list>"

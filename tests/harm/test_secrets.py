@@ -14,6 +14,7 @@ from cases.support import NATIVE, registered
 from pytest_tfcompat.__main__ import main
 from pytest_tfcompat.bundle.description import Description, Layer, Value
 from pytest_tfcompat.checks import baseline
+from pytest_tfcompat.formats import SavedModel
 from pytest_tfcompat.pipeline import request
 from tests.models import FEATURES, around, keras
 
@@ -213,3 +214,24 @@ def test_discovery_leaves_it_out_of_its_report_and_pasted_test(project, monkeypa
     run.stdout.fnmatch_lines(["*Head(3.0, <a string of 11 characters>)*", "*= Head(3.0, 'xxx*"])
     assert SECRET not in run.stdout.str()
     assert SECRET not in json.dumps(json.loads((project.path / "report.json").read_text()))
+
+
+def signature_with(model, token):
+    @tf.function(input_signature=[tf.TensorSpec([None, 4])])
+    def serve(x):
+        assert token
+        return {"too": {"deep": model(x)}}
+
+    return serve
+
+
+@pytest.mark.tf_requires(tf=">=2.15")
+def test_a_string_that_a_formats_option_encloses_is_left_out_of_the_bundle(tf_roundtrip):
+    model = private_model()
+    format = SavedModel(signatures=signature_with(model, SECRET))
+
+    (failure,) = tf_roundtrip.check(model, FEATURES, formats=format).failures
+
+    bundle = re.search(r"repro (\S+)", failure.message)[1]
+    assert holders(bundle, "make_serve") == ["scripts.json"]
+    assert holders(bundle) == []

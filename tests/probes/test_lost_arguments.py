@@ -105,3 +105,25 @@ def test_what_a_layer_draws_counts_or_logs_is_no_argument(tf_roundtrip):
     model(tf.ones((1, 4)))
 
     assert tf_roundtrip(model, formats=NATIVE).warnings == []
+
+
+@registered
+class ForgetsItsActivation(keras.layers.Layer):
+    def __init__(self, activation=None, **kwargs):
+        super().__init__(**kwargs)
+        self.activation = activation or keras.layers.ReLU()
+
+    def call(self, x):
+        return self.activation(x * 2.0)
+
+    def get_config(self):
+        return {"name": self.name}
+
+
+def test_in_the_second_copy_of_a_shared_layer(tf_roundtrip):
+    shared = keras.layers.ReLU(max_value=1e6)
+    model = around(keras.layers.Dense(4), shared, ForgetsItsActivation(shared))
+
+    (failure,) = tf_roundtrip.check(model, formats=NATIVE, isolation="none").failures
+
+    assert "max_value" in failure.message

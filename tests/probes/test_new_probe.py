@@ -30,10 +30,18 @@ class NoteProbe(Probe):
         return {"last": np.array([note])}
 
 
+class AnswerProbe(Probe):
+    title = "the answer"
+
+    def observe(self, subject, inputs):
+        return subject.call(inputs)
+
+
 @pytest.fixture(autouse=True)
-def _with_the_probe(monkeypatch):
+def _with_the_probes(monkeypatch):
     listed = table.probes
-    monkeypatch.setattr(table, "probes", lambda allow: [*listed(allow), NoteProbe("note")])
+    added = [NoteProbe("note"), AnswerProbe("answer")]
+    monkeypatch.setattr(table, "probes", lambda allow: [*listed(allow), *added])
 
 
 def test_it_passes_what_survives_and_leaves_the_model_alone(tf_roundtrip):
@@ -51,3 +59,19 @@ def test_a_difference_is_worded_by_its_title_and_explained(tf_roundtrip):
 
     assert "the note 'last' differs after loading" in failure.message
     assert (failure.diagnosis.id, failure.diagnosis.proved) == ("attribute-not-saved", True)
+
+
+@registered
+class CountsItsCalls(keras.layers.Layer):
+    def build(self, shape):
+        self.calls = self.add_weight(name="calls", shape=(), initializer="ones", trainable=False)
+
+    def call(self, x):
+        return x * self.calls.assign_add(1.0)
+
+
+def test_both_sides_are_observed_in_the_state_that_was_saved(tf_roundtrip):
+    steps = keras.Input((4, 1), batch_size=3)
+    model = keras.Model(steps, CountsItsCalls()(keras.layers.SimpleRNN(2, stateful=True)(steps)))
+
+    assert tf_roundtrip(model, FEATURES[..., None], formats=NATIVE, isolation="none")

@@ -86,3 +86,24 @@ def test_a_seed_that_starts_anew_fails_those_who_resume(tf_roundtrip, seed):
 
     assert ids(tf_roundtrip(model, FEATURES, formats=NATIVE)) == []
     assert tf_roundtrip.check(model, FEATURES, formats=NATIVE, targets=FEATURES).ok == (not seed)
+
+
+STEP = tf.Variable(0, trainable=False)
+
+
+@registered
+class WarmsUp(keras.layers.Layer):
+    def call(self, x, training=False):
+        step = tf.cast(STEP, tf.float32)
+        if not training:
+            return x + 0 * step
+        STEP.assign_add(1)
+        return x * (1 + 0.1 * step)
+
+
+@pytest.mark.tf_requires(tf=">=2.15")
+def test_the_further_step_does_not_change_what_training_mode_is_compared_on(tf_roundtrip):
+    model = around(keras.layers.Dense(4), WarmsUp())
+    model.compile("sgd", keras.losses.MeanSquaredError(), jit_compile=False)
+
+    assert tf_roundtrip(model, FEATURES, targets=FEATURES, formats=NATIVE, isolation="none")

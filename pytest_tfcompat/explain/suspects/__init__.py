@@ -1,7 +1,7 @@
 """The kinds of suspect, each with the causes that it can name. `../suspect.py` has their methods.
 
-To add one, write its class and its `Cause` in a new file, and list it below. `vocabulary.py` is a
-short `LoadSuspect` to copy, and `runtime.py` has short `SaveSuspect`s. A cause that one error text
+To add one, write its class and its `Cause` in a new file, and list it below. `trainable.py` is a
+`LoadSuspect` to copy, and `runtime.py` has short `SaveSuspect`s. A cause that one error text
 settles needs no class: it is a row in `known_errors.py`.
 """
 
@@ -78,3 +78,5 @@ def _load(name: str) -> type[Suspect]:
 
 
 SUSPECTS = [_load(name) for name in _LISTED]
+# A stored proof, and what was recorded of the original, go by the bare name of the class.
+assert len({suspect.__name__ for suspect in SUSPECTS}) == len(SUSPECTS)

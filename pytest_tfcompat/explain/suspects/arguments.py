@@ -122,7 +122,7 @@ class Argument(ChangedValue):
                 yield suspect
 
     def _is_equal(self) -> bool:
-        return self.saved.digest == self.loaded.digest
+        return self.saved.is_same(self.loaded)
 
     def _is_resolved_by_keras(self, object_class: type) -> bool:
         """Keras's own classes take an initialiser or a function by its name or its config."""
@@ -139,7 +139,7 @@ class Argument(ChangedValue):
                 if name in passed
                 else _default(object_class, name)
             )
-            if saved is not None and saved.digest != now.digest:
+            if saved is not None and not saved.is_same(now):
                 if saved.can_be_restored:
                     passed[name] = values.restore(saved)
                 elif name in passed:
@@ -171,7 +171,7 @@ class Argument(ChangedValue):
             return _keys_as_strings(self.owner, self.name)
         if re.search(r"\{'(module|class_name)'", loaded) and "'class_name'" not in saved:
             return self._left_as_stored_dict(failure)
-        if self.saved.type == self.loaded.type == "str" and self.is_far_fetched and saved == loaded:
+        if self.saved.type == "str" and self._is_equal():
             effect = "as `is` does, and loading gives it a copy"
             text = f"{self.owner} tells a string from an equal one, {effect}"
             return ARGUMENT_CHANGED.claim(text, "compare strings with ==")

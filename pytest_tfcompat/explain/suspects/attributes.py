@@ -80,7 +80,7 @@ class Attribute(HeldValue):
             if any((saved.layer, label) in replaced for label in outer):
                 continue
             now = paths.describe_at(twins[saved.layer], saved.path)
-            if now is not None and now.digest != saved.value.digest:
+            if now is not None and not now.is_same(saved.value):
                 replaced.add((saved.layer, saved.label))
                 yield cls.of_attribute(index, saved, now, is_far_fetched=saved.is_private)
 
@@ -91,7 +91,7 @@ class Attribute(HeldValue):
             twin = loaded.twins.get(saved.layer)
             # Another suspect may have mended it already, or taken its holder away.
             now = paths.describe_at(twin, saved.path)
-            if now is not None and now.digest != saved.value.digest:
+            if now is not None and not now.is_same(saved.value):
                 paths.write(twin, saved.path, values.restore(saved.value), trial)
 
         trial.after_loading(assign)
@@ -244,7 +244,7 @@ class EarlyAttribute(MissingAtOnce, _TriedOtherwise):
         # What a built-in layer lacks at this point, its own build() will add.
         if saved.is_weight or (now is values.MISSING and not part.is_projects):
             return None
-        return None if now.digest == saved.value.digest else now
+        return None if now.is_same(saved.value) else now
 
     def give(self, part: Any, saved: SavedAttribute) -> None:
         vars(part)[self.name] = values.restore(saved.value)

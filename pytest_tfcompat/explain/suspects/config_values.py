@@ -100,7 +100,7 @@ class ConfigValue(SaveSuspect):
             for key, value in config.items():
                 type_name = _first_type_that_is_not_json(value)
                 if type_name:
-                    yield source_class, replace(whole, name=key, type_name=type_name)
+                    yield source_class, replace(whole, name=str(key), type_name=type_name)
 
     def change(self) -> str:
         if self.name:
@@ -218,6 +218,6 @@ def _get_config_without(
         if "" in keys:
             return {"name": walk.name_of(source)}
         config = blame.call(get_config, source)
-        return {key: value for key, value in config.items() if key not in keys}
+        return {key: value for key, value in config.items() if str(key) not in keys}
 
     return smaller

@@ -107,7 +107,7 @@ class Global(ChangedValue):
             now = None
             with blame.ignoring_model_errors():
                 now = paths.describe_at(contents.resolve(saved.root), saved.path)
-            if now is not None and now.digest != saved.value.digest:
+            if now is not None and not now.is_same(saved.value):
                 yield cls(
                     saved.name,
                     saved.owner,

@@ -398,7 +398,7 @@ def _claim(row: Row, failure: Failure) -> Claim | None:
     layer = None
     if row.layer:
         # A layer that is known to fail alone is asked first.
-        layers = [*failure.layers_of("object"), *failure.layers]
+        layers = [*failure.layers_in_question(), *failure.layers]
         layer = next((layer for layer in layers if row.layer(layer, match)), None)
         if layer is None:
             return None

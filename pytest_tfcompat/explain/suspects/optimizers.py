@@ -245,7 +245,7 @@ def not_compiled(failure: Failure, class_name: str) -> Claim:
 
 def _way_to_keep_state(failure: Failure, class_name: str) -> str | None:
     """None where the general fix holds. That is no use to one who has saved the whole model."""
-    if failure.format in ("weights", "checkpoint"):
+    if failure.facts.only_weights:
         return "save the whole model, or compile it and build its optimizer before restoring"
     if failure.format not in ("keras", "h5", "keras_saved_model"):
         return None

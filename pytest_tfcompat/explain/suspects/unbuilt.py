@@ -35,7 +35,7 @@ NOT_BUILT_AS_BY_A_CALL = Cause(
 )
 
 #: Who builds the model before the call: the project, Keras from the stored shapes, or nobody.
-_PROJECT, _KERAS, _NOBODY = "model", "sublayers", "all"
+_PROJECT, _KERAS, _NOBODY = "project", "keras", "nobody"
 
 
 @dataclass(eq=False)

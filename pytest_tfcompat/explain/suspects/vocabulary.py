@@ -104,7 +104,7 @@ def why_words_differ(failure: Failure) -> Iterator[Claim]:
                 effect = "is not in the file, and the rebuilt layer has another"
                 yield VOCABULARY_NOT_SAVED.claim(f"the vocabulary of {layer} {effect}")
     is_empty = r"[Tt]able not initialized|vocabulary.*(must|has not) be"
-    if failure.says(is_empty, None, "weights", "checkpoint", "h5"):
+    if failure.says(is_empty) and (failure.facts.only_weights or failure.format == "h5"):
         for layer in failure.layers:
             if layer.vocabulary and layer.vocabulary.adapted:
                 text = f"the adapted vocabulary of {layer} is not in the file"

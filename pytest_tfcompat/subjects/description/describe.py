@@ -24,7 +24,7 @@ _KERAS_MODULES = (
 #: Names of Keras 2's own that Keras 3's modules do not list.
 _KERAS_2_NAMES = (
     *("DenseFeatures", "Functional", "SlicingOpLambda", "TFOpLambda", "TensorFlowOpLayer"),
-    *("mae", "mape", "mse", "msle"),
+    *("kld", "mae", "mape", "mse", "msle"),
 )
 
 

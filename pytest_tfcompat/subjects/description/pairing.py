@@ -11,20 +11,17 @@ from ...bundle.description import Layer
 from . import walk
 
 
-def pair_with_copy(
-    saved: list[Layer], loaded: list[Layer], only_certain: bool = False
-) -> list[tuple[Layer, Layer]]:
+def pair_with_copy(saved: list[Layer], loaded: list[Layer]) -> list[tuple[Layer, Layer]]:
     """For a model and its loaded copy, in the order of `saved`.
 
     Where the two are nested otherwise, a layer's twin is a guess from its name or its position.
-    `only_certain` leaves those layers out, for a comparison that can fail a model.
     """
     if not (saved and loaded):
         return []
     saved_by_key = {layer.key: layer for layer in saved}
     loaded_by_key = {layer.key: layer for layer in loaded}
-    twins = {} if only_certain else _twins_by_name(saved, loaded)
-    twins.setdefault("", _twin_of_root(saved[0], loaded_by_key, only_certain))
+    twins = _twins_by_name(saved, loaded)
+    twins.setdefault("", _twin_of_root(saved[0], loaded_by_key, only_certain=False))
 
     pairs = []
     for layer in saved:
@@ -34,10 +31,33 @@ def pair_with_copy(
         if twin.class_name == layer.class_name or not layer.key:
             pairs.append((layer, twin))
         sublayers, candidates = _sublayers(layer, saved_by_key), _sublayers(twin, loaded_by_key)
-        if only_certain and len(sublayers) != len(candidates):
-            continue
         for sublayer, candidate in zip(sublayers, _in_order_of(sublayers, candidates)):
             twins.setdefault(sublayer.key, candidate)
+    return pairs
+
+
+def certain_pairs(saved: list[Layer], loaded: list[Layer]) -> list[tuple[Layer, Layer]]:
+    """For a comparison that can fail a model: only the layers that are nested alike on both sides.
+
+    A shared layer that loads as several copies is paired with each. The roots' pair comes first.
+    """
+    if not (saved and loaded):
+        return []
+    saved_by_key = {layer.key: layer for layer in saved}
+    loaded_by_key = {layer.key: layer for layer in loaded}
+    pairs = []
+    seen = set()
+    pending = [(saved[0], _twin_of_root(saved[0], loaded_by_key, only_certain=True))]
+    while pending:
+        layer, twin = pending.pop()
+        if (layer.key, twin.key) in seen:
+            continue
+        seen.add((layer.key, twin.key))
+        if twin.class_name == layer.class_name or not layer.key:
+            pairs.append((layer, twin))
+        sublayers, candidates = _sublayers(layer, saved_by_key), _sublayers(twin, loaded_by_key)
+        if len(sublayers) == len(candidates):
+            pending += reversed(list(zip(sublayers, _in_order_of(sublayers, candidates))))
     return pairs
 
 

@@ -34,6 +34,8 @@ MISSING = Value(text="missing")
 _LONGEST_TEXT = 80
 #: A larger array is shown by its shape.
 _LARGEST_SHOWN = 6
+#: A value with more is shown by its type. One that is shared counts each time that it is reached.
+_MOST_CONTAINERS = 2**16
 #: Objects of these classes have a `repr` that tells all about them.
 _SELF_DESCRIBING = (type(re.compile("")), tf.TensorShape, range, slice, Path)
 
@@ -52,7 +54,7 @@ def describe_value(value: Any, public: Collection[str] | None = None) -> Value:
                 name = value.__name__
                 return Value("function", name, name, custom=is_project_code(value) or None)
         return _describe_by_outline(value, public)
-    except Exception:  # Such as a resource tensor, which has no values.
+    except Exception:  # Such as a resource tensor, which has no values, or a vast container.
         text = f"<{type(value).__name__}>"
         return Value(type(value).__name__, text, short_digest(text), opaque=True)
 
@@ -106,11 +108,11 @@ def _text_of_array(array: np.ndarray) -> str:
 
 def _describe_by_outline(value: Any, public: Collection[str] | None) -> Value:
     is_set = isinstance(value, (set, frozenset))
-    outline = _outline(_sorted_items(value) if is_set else value, frozenset())
+    outliner = _Outliner()
+    outline = outliner.outline(_sorted_items(value) if is_set else value)
     whole = repr(outline)
     text = secrets.without_digests(literal(outline, public))
     is_withheld = text != secrets.without_digests(whole)
-    is_opaque = any(isinstance(leaf, _Opaque) for _, leaf in tree.leaves(outline))
     if is_set:
         text = f"{{{text[1:-1]}}}"
     if len(text) > _LONGEST_TEXT:
@@ -119,7 +121,7 @@ def _describe_by_outline(value: Any, public: Collection[str] | None) -> Value:
         "set" if is_set else _type_name(value, outline),
         text,
         short_digest(whole),
-        opaque=is_opaque or None,
+        opaque=outliner.met_opaque or None,
         withheld=is_withheld or None,
     )
 
@@ -131,22 +133,40 @@ def _describe_by_outline(value: Any, public: Collection[str] | None) -> Value:
     return described
 
 
-def _outline(value: Any, enclosing: frozenset[int]) -> Any:
-    """Plain data as it is, and an `_Opaque` for all else. `enclosing` has the containers' ids."""
-    if tree.is_constant(value) or type(value) is bytes:
-        return value
-    if id(value) in enclosing:
-        return _Opaque("...")
-    if contents.is_container(value):
-        enclosing |= {id(value)}
+class _Outliner:
+    """Makes one outline: plain data as it is, and an `_Opaque` for all else."""
+
+    def __init__(self) -> None:
+        self.met_opaque = False
+        self._containers = 0
+
+    def outline(self, value: Any, enclosing: frozenset[int] = frozenset()) -> Any:
+        """`enclosing` has the ids of the containers around the value."""
+        if tree.is_constant(value) or type(value) is bytes:
+            return value
+        if id(value) in enclosing:
+            return self._opaque("...")
+        if contents.is_container(value):
+            return self._of_container(value, enclosing | {id(value)})
+        if isinstance(value, np.generic) and not isinstance(value.item(), np.generic):
+            return self.outline(value.item(), enclosing)
+        return self._opaque(_text_of_object(value))
+
+    def _of_container(self, value: Any, enclosing: frozenset[int]) -> Any:
+        self._containers += 1
+        if self._containers > _MOST_CONTAINERS:
+            raise OverflowError("too many containers to describe")
         if isinstance(value, (set, frozenset)):
-            texts = sorted(repr(_outline(item, enclosing)) for item in value)
-            return _Opaque(f"{{{', '.join(texts)}}}")
+            texts = sorted(repr(self.outline(item, enclosing)) for item in value)
+            return self._opaque(f"{{{', '.join(texts)}}}")
+        if isinstance(value, Mapping):  # `tree` would sort the keys, and enums have no order.
+            return {key: self.outline(item, enclosing) for key, item in value.items()}
         items = list(value) if isinstance(value, collections.deque) else value
-        return tree.map_children(lambda item: _outline(item, enclosing), items)
-    if isinstance(value, np.generic) and not isinstance(value.item(), np.generic):
-        return _outline(value.item(), enclosing)
-    return _Opaque(_text_of_object(value))
+        return tree.map_children(lambda item: self.outline(item, enclosing), items)
+
+    def _opaque(self, text: str) -> _Opaque:
+        self.met_opaque = True
+        return _Opaque(text)
 
 
 def _text_of_object(value: Any) -> str:
