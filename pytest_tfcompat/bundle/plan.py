@@ -50,6 +50,8 @@ class Recipe:
     route: Route
     #: Whether `build` calls the user's own builder.
     uses_builder: bool = False
+    #: The lines of `build` that change the model as the failure's cure suggests that it was.
+    edits: List[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

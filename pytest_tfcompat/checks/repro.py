@@ -138,6 +138,10 @@ class _Trial:
 
 
 def _shrunk(draft: Draft, trial: _Trial) -> Draft:
+    # An edit that the fault does not need would keep the script failing once that is mended.
+    unedited = _without_edits(draft)
+    if trial.fails(unedited):
+        draft = unedited
     for _ in range(_MOST_SHRINKS):
         for batches in _smaller_batches(draft):
             if trial.fails(replace(draft, batches=batches)):
@@ -146,6 +150,12 @@ def _shrunk(draft: Draft, trial: _Trial) -> Draft:
         else:
             break
     return draft
+
+
+def _without_edits(draft: Draft) -> Draft:
+    recipe = draft.recipe
+    build = [line for line in recipe.build if line not in recipe.edits]
+    return replace(draft, recipe=replace(recipe, build=build, edits=[]))
 
 
 def _smaller_batches(draft: Draft) -> Iterator[list[Tree]]:

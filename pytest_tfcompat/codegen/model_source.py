@@ -191,6 +191,11 @@ class ModelSource(Writer):
         else:
             given = constructors.given_arguments(source)
         given = {name: value for name, value in given.items() if name in parameters or is_noted}
+        if objects.is_a(source, "Optimizer", *internals.OPTIMIZER.names):
+            # An optimizer holds its learning rate as a variable, and refuses to be given one.
+            for name, value in given.items():
+                if is_variable(value):
+                    given[name] = tensors.to_array(value).tolist()
 
         policy = getattr(internals.POLICY.get(source), "name", "float32")
         if layers.is_layer(source) and takes_any and is_of_library and policy != "float32":

@@ -193,8 +193,10 @@ class _RecipeWriter:
         elif not (subject.is_keras or self._builder):
             self._trace_as_the_original()
         edits = Edits(code, self._planner.parts, load_failed=self._failure.stage == "load")
+        unedited = set(code.lines)
         for suspect in self._failure.proof.cure:
             suspect.edit_script(edits)
+        edited = [line for line in code.lines if line not in unedited]
         route = self._route(scripting)
 
         return Recipe(
@@ -209,6 +211,7 @@ class _RecipeWriter:
             shapes=[list(spec.shape or ()) for spec in self._specs],
             route=route,
             uses_builder=self._builder is not None,
+            edits=[self._without_secrets(line) for line in edited],
         )
 
     def _new_function(self) -> ModelSource:

@@ -172,3 +172,53 @@ def test_the_script_keeps_a_tolerance_that_is_given_beside_top1(tf_roundtrip):
 
     stored = Path(command_under(failure)[1], "scripts.json").read_text("utf-8")
     assert [plan["closeness"]["rtol"] for plan in json.loads(stored)] == [0.05]
+
+
+@keras.utils.register_keras_serializable("repro")
+class PicksColumns(keras.layers.Layer):
+    def __init__(self, names, **kwargs):
+        super().__init__(**kwargs)
+        self.names = list(names)
+        self.order = [self.names.index(name) for name in set(names)]
+
+    def call(self, x):
+        return tf.gather(x, list(self.order), axis=1)
+
+    def get_config(self):
+        return {**super().get_config(), "names": list(self.names)}
+
+
+def test_the_script_does_not_plant_what_the_constructor_makes(tf_roundtrip, tmp_path):
+    model = around(PicksColumns(list("abcdefghijkl")), shape=(12,))
+    (failure,) = tf_roundtrip.check(model, formats=NATIVE).failures
+    script = tmp_path / "script.py"
+
+    assert main([*command_under(failure), f"--output={script}"]) == 0
+
+    script.write_text(script.read_text("utf-8").replace("set(names)", "sorted(names)"), "utf-8")
+    assert run(script).returncode == 0
+
+
+@keras.utils.register_keras_serializable("repro")
+class HeavyBall(keras.optimizers.Optimizer):
+    def __init__(self, learning_rate=0.05, **kwargs):
+        super().__init__(learning_rate=learning_rate, **kwargs)
+
+    def build(self, variables):
+        super().build(variables)
+        with tf.init_scope():
+            self.velocity = [tf.Variable(tf.zeros(weight.shape)) for weight in variables]
+
+    def update_step(self, gradient, variable, learning_rate):
+        velocity = self.velocity[self._get_variable_index(variable)]
+        self.assign_sub(variable, learning_rate * velocity.assign(0.9 * velocity + gradient))
+
+
+@pytest.mark.tf_requires(keras=">=3")
+def test_the_script_makes_an_optimizer_of_the_projects_own(tf_roundtrip, capsys):
+    model = around(keras.layers.Dense(4))
+    model.compile(HeavyBall(0.25), "mse")
+    (failure,) = tf_roundtrip.check(model, FEATURES, targets=FEATURES, formats=NATIVE).failures
+
+    assert main(command_under(failure)) == 0
+    assert "HeavyBall(learning_rate=0.25)" in capsys.readouterr().out
