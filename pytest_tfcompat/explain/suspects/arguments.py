@@ -171,7 +171,7 @@ class Argument(ChangedValue):
             return _keys_as_strings(self.owner, self.name)
         if re.search(r"\{'(module|class_name)'", loaded) and "'class_name'" not in saved:
             return self._left_as_stored_dict(failure)
-        if self.saved.type == "str" and self._is_equal():
+        if self.saved.type == self.loaded.type == "str" and self.is_far_fetched and saved == loaded:
             effect = "as `is` does, and loading gives it a copy"
             text = f"{self.owner} tells a string from an equal one, {effect}"
             return ARGUMENT_CHANGED.claim(text, "compare strings with ==")
