@@ -1,5 +1,7 @@
 """The `repro` command: tries scripts in fresh processes, and keeps the smallest that fails."""
 
+from __future__ import annotations
+
 import contextlib
 import tempfile
 from dataclasses import replace

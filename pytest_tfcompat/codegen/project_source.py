@@ -1,5 +1,7 @@
 """Copies a project's classes and functions out of its modules, with the statements they need."""
 
+from __future__ import annotations
+
 import ast
 import dis
 import functools
