@@ -33,6 +33,10 @@ class Runtime:
     tensorflow: Optional[str] = None
     keras: Optional[str] = None
     python: Optional[str] = None
+    #: Keras's backend, where that is not TensorFlow.
+    backend: Optional[str] = None
+    #: What ran the file in TensorFlow's place, with its version, such as `LiteRT 2.4.1`.
+    engine: Optional[str] = None
 
     @property
     def keras_major(self) -> int | None:
@@ -41,9 +45,14 @@ class Runtime:
         return int(self.keras.partition(".")[0])
 
     def __str__(self) -> str:
+        text = f"TensorFlow {self.tensorflow}"
         if self.keras:
-            return f"TensorFlow {self.tensorflow}, Keras {self.keras}"
-        return f"TensorFlow {self.tensorflow}"
+            text += f", Keras {self.keras}"
+        if self.backend:
+            text += f" on {self.backend}"
+        if self.engine:
+            text += f", {self.engine}"
+        return text
 
 
 def _tensorflow() -> ModuleType:
@@ -176,8 +185,13 @@ def runtime(flavour: str | None, with_keras: bool) -> Runtime:
 
     That of Keras is optional: asking for it imports Keras, which hides a fault of TensorFlow 2.6.
     """
-    keras = keras_version(flavour) if with_keras else None
-    return Runtime(_tensorflow().__version__, keras, platform.python_version())
+    keras, backend = None, None
+    if with_keras:
+        keras = keras_version(flavour)
+        backend = keras_api(flavour).backend.backend()
+    if backend == "tensorflow":
+        backend = None
+    return Runtime(_tensorflow().__version__, keras, platform.python_version(), backend)
 
 
 def satisfies(version: str, specifier: object) -> bool:

@@ -110,9 +110,16 @@ def _run_timed(job: Job, announce: Callable[[Outcome], None], is_fresh: bool) ->
     start = time.perf_counter()
     with quiet():
         reply = _run(job, progress, is_fresh)
-    loaded_with = versions.runtime(job.keras_flavour, with_keras=bool(job.artifact.needs))
-    outcome = replace(reply.outcome, loaded_with=loaded_with)
+    outcome = replace(reply.outcome, loaded_with=_runtime_after(job))
     return replace(reply, outcome=outcome, seconds=time.perf_counter() - start)
+
+
+def _runtime_after(job: Job) -> versions.Runtime:
+    runtime = versions.runtime(job.keras_flavour, with_keras=bool(job.artifact.needs))
+    built_in = job.artifact.format.built_in
+    if built_in is None or job.task not in _LOADING_TASKS:
+        return runtime
+    return replace(runtime, engine=table.resolve(built_in)._engine())
 
 
 def _run(job: Job, progress: Progress, is_fresh: bool) -> Reply:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Iterable
 
@@ -161,8 +162,10 @@ def _versions(saved: Runtime | None, loaded: Runtime | None, of_two_models: bool
     if saved is None or loaded is None:
         return str(saved or loaded or "")
     pairs = (saved.tensorflow, loaded.tensorflow), (saved.keras, loaded.keras)
-    if not any(before and now and before != now for before, now in pairs):
-        return str(saved)
+    has_other_version = any(before and now and before != now for before, now in pairs)
+    has_other_backend = saved.keras and loaded.keras and saved.backend != loaded.backend
+    if not (has_other_version or has_other_backend):
+        return str(replace(saved, engine=loaded.engine))
     if of_two_models:
         return f"reference on {saved}; subject on {loaded}"
     return f"saved with {saved}; loaded with {loaded}"

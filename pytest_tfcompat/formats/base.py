@@ -166,6 +166,10 @@ class Format:
         """Says what to install, if the format needs a package that is missing."""
         return None
 
+    def _engine(self) -> str | None:
+        """Names what runs the file here, with its version, if that is not TensorFlow."""
+        return None
+
     def _too_large(self, original: Original) -> str | None:
         """Returns the reason if no file of this format can hold the model's weights."""
         return None

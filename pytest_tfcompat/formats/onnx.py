@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import json
+import sys
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Iterator
@@ -180,6 +181,10 @@ class ONNX(BuiltIn):
         if missing:
             return f"it needs {' and '.join(missing)}: {_INSTALL}"
         return None
+
+    def _engine(self) -> str | None:
+        runtime = sys.modules.get("onnxruntime")
+        return f"ONNX Runtime {runtime.__version__}" if runtime else None
 
     def _inapplicable(self, subject: Subject) -> str | None:
         if self.route:

@@ -12,6 +12,7 @@ import json
 import keyword
 import re
 import shutil
+import sys
 import tempfile
 import types
 from pathlib import Path
@@ -245,6 +246,10 @@ class TFLite(BuiltIn):
         if importlib.util.find_spec("ai_edge_litert") or hasattr(tf.lite, "Interpreter"):
             return None
         return f"this TensorFlow has no TFLite interpreter: {_INSTALL}"
+
+    def _engine(self) -> str | None:
+        litert_package = sys.modules.get("ai_edge_litert")
+        return f"LiteRT {litert_package.__version__}" if litert_package else None
 
     def _inapplicable(self, subject: Subject) -> str | None:
         if not versions.has_tflite_signatures():
