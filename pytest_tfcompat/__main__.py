@@ -1,10 +1,10 @@
-"""`python -m pytest_tfcompat`. The commands are in `cli/`."""
+"""`python -m pytest_tfcompat`, which is equal to the command `tfcompat`. See `cli/`."""
+
+from __future__ import annotations
 
 import sys
 
-from .cli import main
+from .cli import console
 
 if __name__ == "__main__":
-    # Escape the characters that the terminal's encoding lacks, so that printing never raises.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(main())
+    sys.exit(console())

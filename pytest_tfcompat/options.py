@@ -11,6 +11,7 @@ import os
 import re
 from typing import Any, Iterable, Mapping, Union
 
+from . import spelling
 from .results import UsageError
 
 # The types of the arguments of the public functions.
@@ -84,6 +85,13 @@ def budget(value: object, origin: str) -> float:
     return seconds(value, origin)
 
 
+def share(value: Any, origin: str) -> float:
+    """A number from 0 to 1."""
+    if not (_is_tolerance(value) and value <= 1):
+        raise UsageError(f"{origin}: expected a share of the rows, from 0 to 1; got {value!r}")
+    return float(value)
+
+
 def tolerance(value: object, origin: str) -> dict[str, float]:
     """Returns tolerances by output name. The empty name stands for every output."""
     if value is None:
@@ -115,7 +123,9 @@ def finding_ids(value: object, known: Iterable[str]) -> list[str]:
     for word in chosen:
         if word not in known:
             choices = ", ".join(sorted(known))
-            raise UsageError(f"allow: unknown id {word!r}; choose from {choices}")
+            raise UsageError(
+                f"{spelling.name('allow')}: unknown id {word!r}; choose from {choices}"
+            )
     return chosen
 
 

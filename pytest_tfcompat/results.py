@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import Iterable, Optional
 
 from .text import printable, printable_lines
+from .versions import Runtime
 
 #: The status of a result for something that was asked for, and could not be checked.
 UNCHECKED = "unchecked"
 #: The words for that status in messages and tables.
 NOT_CHECKED = "not checked"
+#: Where a result can fail.
+STAGES = ("save", "load", "call", "compare", "resume", "train", "evaluate")
 #: The `format` of an unchecked result that concerns the whole check, and not a single format.
 WHOLE_CHECK = "check"
 
@@ -100,6 +103,8 @@ class Result:
         device: The device on which the original model ran.
         load_device: The device on which the loaded model ran.
         load_in: The other TensorFlow in which the model was loaded, if there was one.
+        runtime: The versions that loaded the model: `.tensorflow`, `.keras` and `.python`, and
+            `.backend` or `.engine` if those were not TensorFlow. None if nothing was loaded.
     """
 
     format: str
@@ -110,6 +115,7 @@ class Result:
     device: str = "cpu"
     load_device: str = "cpu"
     load_in: Optional[str] = None
+    runtime: Optional[Runtime] = None
 
     def __post_init__(self) -> None:
         # A message holds users' names and error texts, and goes to a terminal.
@@ -156,6 +162,11 @@ class Report:
         self.warnings = list(warnings)
         #: Whether the model's code crashed or hung a fresh process.
         self._lost_a_process = False
+
+    @classmethod
+    def refused(cls, error: Exception) -> Report:
+        """The report of a check that an error has kept from being made."""
+        return cls([Result(WHOLE_CHECK, UNCHECKED, message=f"{NOT_CHECKED}: {error}")])
 
     @classmethod
     def merged(cls, reports: list[Report]) -> Report:

@@ -127,6 +127,21 @@ def can_lose_private_names() -> bool:
     return _since(2, 15)
 
 
+def load_model_reads_saved_models() -> bool:
+    """Whether the Keras behind `tf.keras` is Keras 2. Before TensorFlow 2.16 it is not imported."""
+    return not _since(2, 16) or keras_version().startswith("2.")
+
+
+def minor_release(version: str) -> str:
+    """Turns `2.15.1` into `2.15`."""
+    return ".".join(map(str, _release(version)))
+
+
+def is_older(version: str, other: str) -> bool:
+    """Whether the first is of an earlier minor release."""
+    return _release(version) < _release(other)
+
+
 def loses_layer_norm_epsilon(runtime: Runtime) -> bool:
     return (2, 9) <= _release(runtime.tensorflow or "0") < (2, 16)
 

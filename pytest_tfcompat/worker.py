@@ -17,7 +17,7 @@ from unittest import mock
 
 import tensorflow as tf
 
-from . import internals, versions
+from . import internals, spelling, versions
 from .bundle import records, references
 from .bundle.folder import Bundle, refuse_if_unwritable
 from .bundle.job import Job, Reply
@@ -28,8 +28,9 @@ from .explain import search
 from .formats import switches, table
 from .formats.base import Format
 from .formats.built_in import Loading
-from .pipeline import load, match, read_file, scout
+from .pipeline import load, match, read_file, scout, try_load
 from .pipeline.confinement import mocks, writes
+from .pipeline.request import INTERPRETER_STATE
 from .pipeline.surroundings import quiet
 from .probes import table as probes
 from .probes.sides import Progress
@@ -45,6 +46,7 @@ _SEEDS = {
     "scout": _COPY_SEED,
     "search": _COPY_SEED,
     "read_file": 1_276_509_843,
+    "try_load": 1,
     "convert": 1,
 }
 
@@ -108,7 +110,7 @@ def _run_timed(job: Job, announce: Callable[[Outcome], None], is_fresh: bool) ->
 
     progress(job.first_stage)
     start = time.perf_counter()
-    with quiet():
+    with quiet(), spelling.speaking(job.dialect):
         reply = _run(job, progress, is_fresh)
     outcome = replace(reply.outcome, loaded_with=_runtime_after(job))
     return replace(reply, outcome=outcome, seconds=time.perf_counter() - start)
@@ -157,13 +159,23 @@ def _run(job: Job, progress: Progress, is_fresh: bool) -> Reply:
 
 @contextlib.contextmanager
 def _conditions_for_loading(job: Job, is_fresh: bool) -> Iterator[None]:
-    """Runs the block on the job's device, with discovery's mocks and an experiment's switch."""
+    """Runs the block on the job's device, with discovery's mocks and the job's switches."""
     with contextlib.ExitStack() as stack:
         if is_fresh and job.confinement and job.artifact.needs == Needs.PROJECT_CODE:
             stack.enter_context(mocks.standing_in(job.confinement))
         stack.enter_context(devices.placed_on(job.device))
-        stack.enter_context(switches.turning_off(job.switched_off))
+        stack.enter_context(switches.turning_off(_switched_off(job)))
         yield
+
+
+def _switched_off(job: Job) -> list[str]:
+    """An experiment's switch, and those by which the user says how clients load the file."""
+    names = [job.switched_off] if job.switched_off else []
+    if INTERPRETER_STATE in job.allow:
+        names.append(switches.STATE)
+    if job.artifact.copied and "training" in job.allow:
+        names.append(switches.COMPILING)
+    return names
 
 
 def _verify(
@@ -196,6 +208,7 @@ _LOADING_TASKS = {
     "scout": _scout,
     "search": _search,
     "read_file": read_file.read,
+    "try_load": try_load.run,
 }
 
 

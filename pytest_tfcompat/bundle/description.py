@@ -185,6 +185,9 @@ class Description:
     #: Tracebacks of the plugin's own faults while it described or explained this.
     faults: List[str] = field(default_factory=list)
 
+    #: Whether it is a quantised file.
+    is_quantised: Optional[bool] = optional()
+
     # Only for the original:
     op_types: List[str] = field(default_factory=list)
     #: Variables that a call reads and no attribute leads to; and those that a call changes.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Dict, List, Optional, Tuple
 
 from ..findings.kinds import Finding
+from ..spelling import Dialect
 from .confinement import Confinement
 from .description import Description
 from .manifest import Artifact, StoredFormat
@@ -34,7 +35,7 @@ class FileRequest:
 class Job:
     """One task for a fresh process, on one artifact of a bundle."""
 
-    #: verify, scout, convert, read_file, search or script. `worker.py` runs each of them.
+    #: verify, scout, convert, read_file, try_load, search or script. `worker.py` runs them.
     task: str
     #: The path of the bundle's folder.
     bundle: str
@@ -58,6 +59,10 @@ class Job:
     endless: List[str] = field(default_factory=list)
     #: What the project's code may do, in a check that discovery has started.
     confinement: Optional[Confinement] = None
+    #: The modules that may define the ops of a user's file. See `formats/op_libraries.py`.
+    imports: List[str] = field(default_factory=list)
+    #: How the job's messages spell options.
+    dialect: Dialect = Dialect.ARGUMENTS
     #: For read_file: what to do with the user's file.
     file_request: Optional[FileRequest] = None
     #: For search: its time limit, and the failure that its experiments try to end.
@@ -65,6 +70,8 @@ class Job:
     failure: Optional[Outcome] = None
     #: For an experiment: what to switch off in the runtime. See `formats/switches.py`.
     switched_off: Optional[str] = None
+    #: For try_load: the name of what to change in a copy of the file. See `formats/repairs.py`.
+    repair: Optional[str] = None
     #: For script: the script's file, and the function in it to call with the folder `bundle`.
     script: Optional[Tuple[str, str]] = None
 

@@ -44,7 +44,7 @@ class Match:
 
     #: The method or signature that the user named.
     method: Optional[str] = optional()
-    #: If the reference is a SavedModel: its folder. The file must keep its interface.
+    #: If the reference is a graph of the same format: its folder. The file must keep its interface.
     replaces: Optional[str] = optional()
     #: Whether the reference is a file of the same format, and so has the same clients.
     has_same_clients: bool = False
@@ -94,6 +94,23 @@ class Resume:
 
 
 @dataclass(frozen=True)
+class Agreement:
+    """What a quantised or retrained model must keep of the reference's, in place of its values.
+
+    With neither field, that is only the interface.
+    """
+
+    #: The share of rows that must keep their top class.
+    top1: Optional[float] = optional()
+    #: The share of rows by which the accuracy may fall. The bundle then holds `LABELS`.
+    max_drop: Optional[float] = optional()
+
+
+#: The bundle's file with the true class of each given row, by the path of the output.
+LABELS = "labels"
+
+
+@dataclass(frozen=True)
 class Manifest:
     """What a bundle holds, and how the original ran when it was recorded."""
 
@@ -121,6 +138,9 @@ class Manifest:
     kind: Optional[str] = optional()
     is_flat: Optional[bool] = optional()
     is_quantised: Optional[bool] = optional()
+    #: Whether the original is a single layer, which is saved inside a model of the plugin's.
+    is_single_layer: Optional[bool] = optional()
+    agreement: Optional[Agreement] = optional()
     #: The names that the user gave to the outputs, which clients will ask for.
     named_outputs: Optional[List[str]] = optional()
     #: The paths of the outputs, by their other names.

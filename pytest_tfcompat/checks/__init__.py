@@ -10,6 +10,8 @@ give to `conclusion.py`, which makes the `Report`. To see a whole check, read `c
     match.py               two models, each with its own weights, must agree
     baseline.py            a bundle in git must still hold, for its old files and for today's code
     file_baseline.py       the same for a baseline that was made from a path
+    model_file.py          one file of `--tf-models` or the `check` command, with its baseline
+    upgrade.py             the `upgrade` command
     stored_bundle.py       the `verify` command
     repro.py               the `repro` command
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Callable, Mapping
 
-from .. import compare, versions
+from .. import compare, spelling, versions
 from ..bundle import storing
 from ..bundle.folder import Bundle, temporary
 from ..bundle.job import Job
@@ -46,7 +46,6 @@ if TYPE_CHECKING:
 __tracebackhide__ = True
 
 _HOW_TO_RECORD = "run pytest --tf-update-baselines, and commit the folder"
-_HOW_TO_REPLACE = "run this test with --tf-replace-baselines, and commit the folder"
 #: How many of the weights that do not fit a message lists.
 _MOST_MISFITS = 8
 
@@ -165,11 +164,15 @@ def check(
         is_of_a_file = any(artifact.copied for artifact in bundle.manifest.artifacts)
         if is_path(model) and not is_of_a_file:
             problem = "the baseline was made from a model, not from a file"
-            raise UsageError(f"{problem}: {_HOW_TO_REPLACE}")
-        artifacts = bundle.select(request.format_names, remedy=f": {_HOW_TO_REPLACE}")
+            raise UsageError(f"{problem}: {_how_to_replace()}")
+        artifacts = bundle.select(request.format_names, remedy=f": {_how_to_replace()}")
         if is_of_a_file:
             return file_baseline.check(bundle, model, request, parent, artifacts)
         return _check_live_model(bundle, model, request, parent, artifacts)
+
+
+def _how_to_replace() -> str:
+    return f"run this check with {spelling.run_flag('replace_baselines')}, and commit the folder"
 
 
 def _refuse_without_isolation(request: Request) -> None:

@@ -140,6 +140,7 @@ def _result_of_attempt(
         device=bundle.manifest.device,
         load_device=attempt.load_device,
         load_in=attempt.load_in,
+        runtime=outcome.loaded_with,
     )
 
 

@@ -10,14 +10,15 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
-from .. import versions
+from .. import spelling, versions
 from ..bundle.folder import Bundle, temporary
 from ..bundle.job import FileRequest, Job, Reply
 from ..bundle.manifest import Artifact, Match
 from ..bundle.outcome import Outcome
 from ..bundle.ports import Ports
 from ..bundle.tree import Tree
-from ..formats import table
+from ..explain import experiments
+from ..formats import registry, table
 from ..pipeline import match, placement, prepare, reference, save, user_files
 from ..pipeline.dispatch import Attempt, Dispatcher
 from ..pipeline.request import Batch, Request, UserPath, interpreters, is_builder, is_path
@@ -29,6 +30,7 @@ from ..subjects.description import describe
 from ..subjects.inputs.arrange import ports_of
 from ..subjects.kinds import adapt
 from . import conclusion, roundtrip
+from .gate import Gate
 
 __tracebackhide__ = True
 
@@ -45,8 +47,12 @@ def check(
     request: Request,
     reference_in: object,
     parent: Path | None,
+    gate: Gate | None = None,
 ) -> Report:
     """Runs `tf_roundtrip.matches`, which documents the arguments. `parent` gets the bundle."""
+    if gate:
+        given = inputs.replayable(given, request.batches)
+        request = gate.request_for(request, given)
     place = _interpreter_for_reference(reference_in, subject, reference_model, request)
     no_gpu_report = roundtrip.report_if_gpu_missing(replace(request, formats=[MATCH]))
     if no_gpu_report is not None:
@@ -81,6 +87,8 @@ def check(
         else:
             reply = _record_here(reference_model, live, given, request, bundle)
         bundle.description = reply.description
+        if gate:
+            gate.write(bundle, given, request)
 
         if is_path(subject):
             attempts = compare_file(
@@ -127,7 +135,7 @@ def compare_file(
     replaces, has_same_clients = None, False
     if reference_file is not None:
         has_same_clients = reference_file.name == file.name
-        if reference_file.name == "saved_model":
+        if has_same_clients and registry.facts_of(file.format).is_graph:
             replaces = reference_file.folder
     file = replace(file, match=Match(request.method, replaces, has_same_clients))
     dispatcher.submit(replace(file, name=name), _with_interpreters_keras)
@@ -139,6 +147,7 @@ def compare_file(
             attempt = replace(attempt, outcome=outcome)
         attempts.append(attempt)
     if any(attempt.outcome.failed for attempt in attempts):
+        experiments.explain(attempts, bundle, request)
         bundle.seal(dispatcher.artifacts)
     return attempts
 
@@ -155,7 +164,7 @@ def _interpreter_for_reference(
 
     It refuses `load_in` for a live subject too.
     """
-    places = interpreters(reference_in, "reference_in")
+    places = interpreters(reference_in, spelling.name("reference_in"))
     if len(places) > 1:
         raise UsageError("reference_in: expected one interpreter, not several")
     if places and not (is_path(reference_model) or is_builder(reference_model)):
@@ -254,8 +263,12 @@ def _report_broken_reference(
     if is_path(reference_model):
         outcome = user_files.with_users_path(reference_model, outcome, file, bundle)
     if outcome.failed and outcome.description and place is None:
-        outcome = outcome.with_remarks('if another TensorFlow wrote it, pass reference_in="2.15"')
+        outcome = outcome.with_remarks(
+            f"if another TensorFlow wrote it, {spelling.advice('reference_in', '2.15')}"
+        )
     attempt = Attempt(REFERENCE, outcome, request.device, place, replace(file, outcome=outcome))
+    if file.copied:
+        experiments.explain([attempt], bundle, request)
     (result,) = conclusion.report(bundle, [attempt], request).results
     if result.status == "failed":
         # Nothing is known of the subject, which is what the check is about.

@@ -1,4 +1,4 @@
-"""The commands of `python -m pytest_tfcompat`, one file each.
+"""The commands of `tfcompat`, one file each.
 
 To add one, write a module with `HELP`, `add_arguments(parser)` and `run(options)`, which returns
 the exit code, and list it in `_COMMANDS`. Import its check inside `run`, so that `--help` and the
@@ -8,14 +8,38 @@ other commands need no TensorFlow.
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 
+from .. import spelling
 from ..errors import blame
 from ..results import PluginError, UsageError
 from ..versions import __version__
-from . import compare, report, repro, verify
+from . import check, compare, report, repro, upgrade, verify
 
-_COMMANDS = {"verify": verify, "repro": repro, "compare": compare, "report": report}
+_COMMANDS = {
+    "check": check,
+    "upgrade": upgrade,
+    "compare": compare,
+    "verify": verify,
+    "repro": repro,
+    "report": report,
+}
+#: The exit code of a program that Ctrl-C has ended.
+_INTERRUPTED = 130
+
+
+def console() -> int:
+    """Runs `main` as the whole program."""
+    # Escape the characters that the terminal's encoding lacks, so that printing never raises.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # `python -m` finds a project's modules in the working folder, and a console script does not.
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        return main()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -26,7 +50,7 @@ def main(arguments: list[str] | None = None) -> int:
     """
     options = _make_parser().parse_args(arguments)
     try:
-        with blame.naming_own_faults():
+        with blame.naming_own_faults(), spelling.speaking(spelling.Dialect.FLAGS):
             return int(options.run(options))
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -37,7 +61,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m pytest_tfcompat")
+    parser = argparse.ArgumentParser(prog="tfcompat")
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(required=True, dest="command")
     for name, command in _COMMANDS.items():

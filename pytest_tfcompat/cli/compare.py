@@ -3,107 +3,76 @@
 from __future__ import annotations
 
 import argparse
-import importlib
 import os
-import zipfile
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from .. import versions
 from ..results import Report, UsageError
 from . import checking
 
-if TYPE_CHECKING:
-    import numpy as np
-
-    from ..bundle.tree import Tree
-
 HELP = "check that one saved model answers as another"
-#: The first bytes of a zip archive, which an .npz file is.
-_ZIP_PREFIX = b"PK"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("new", type=Path, metavar="NEW", help="a model's file or folder")
     parser.add_argument("old", type=Path, metavar="OLD", help="the one that it must match")
-    parser.add_argument("--reference-in", help=f"run OLD in {checking.INTERPRETER_HELP}")
-    parser.add_argument("--load-in", action="append", help="the same for NEW")
     parser.add_argument(
-        "--inputs",
-        type=Path,
-        help="a .npy file, or an .npz file of arrays by name; default: generated ones",
+        "--reference-in", metavar="WHERE", help=f"run OLD in {checking.INTERPRETER_HELP}"
     )
-    parser.add_argument("--targets", type=Path, help="the same; also compares loss and gradients")
+    parser.add_argument("--load-in", action="append", metavar="WHERE", help="the same for NEW")
     parser.add_argument(
-        "--import",
-        action="append",
-        dest="modules",
-        default=[],
-        help="a module that registers custom classes",
+        "--top1", type=float, metavar="SHARE", help="of the rows that must keep their top class"
     )
-    parser.add_argument("--method", help="the method or signature to call")
-    parser.add_argument("--rtol", type=float)
-    parser.add_argument("--atol", type=float)
-    parser.add_argument("--random-outputs", action="store_true", help="all are random by design")
-    parser.add_argument("--allow", action="append", help="ids of findings, or parts to leave out")
-    parser.add_argument("--strict", action="store_true", help="a warning fails")
-    parser.add_argument("--timeout", help="seconds for each load")
+    parser.add_argument("--labels", type=Path, metavar="FILE", help="the true class of each row")
+    parser.add_argument(
+        "--max-drop", type=float, metavar="SHARE", help="by which the accuracy may fall; default: 0"
+    )
+    parser.add_argument(
+        "--interface-only", action="store_true", help="compare only what a client relies on"
+    )
+    parser.add_argument(
+        "--targets", type=Path, metavar="FILE", help="also compare the loss and its gradients"
+    )
+    checking.add_flags(parser)
 
 
-def run(options: argparse.Namespace) -> int:
-    # TensorFlow reads this variable when it is imported, which the next line does.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    from ..checks import match
-    from ..pipeline.request import options_among, parse
-
-    _import_modules(options.modules)
-    arguments = options_among(vars(options))
-    arguments["targets"] = _read_arrays(options.targets)
-    request = parse(**arguments)
-    inputs = _read_arrays(options.inputs)
-
-    def check() -> Report:
-        return match.check(options.new, options.old, inputs, request, options.reference_in, None)
-
-    return checking.run_and_print(check)
-
-
-def _import_modules(names: list[str]) -> None:
-    for name in names:
-        try:
-            importlib.import_module(name)
-        except Exception as error:
-            raise UsageError(f"--import={name}: {type(error).__name__}: {error}") from None
-
-
-def _read_arrays(file: Path | None) -> Tree:
-    """Return the array in a .npy file, the arrays in an .npz file, or None without a file."""
-    import numpy as np
-
-    if file is None:
-        return None
+def run(flags: argparse.Namespace) -> int:
+    checking.refuse_unfit_report(flags.report)
+    checking.import_tensorflow_and(flags.modules)
     try:
-        with file.expanduser().open("rb") as stream:
-            # NumPy would take any other file for a pickle.
-            if not stream.read(8).startswith((np.lib.format.MAGIC_PREFIX, _ZIP_PREFIX)):
-                raise UsageError(f"{file} is no .npy or .npz file: write it with numpy.save")
-            stream.seek(0)
-            loaded = np.load(stream)
-            if isinstance(loaded, np.ndarray):
-                return loaded
-            arrays = dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise UsageError(f"cannot read {file} as NumPy arrays: {error}") from None
-    return _as_passed_to_savez(arrays)
+        report = checking.run_and_print(lambda: _compare(flags))
+    except UsageError as error:
+        # An older report must not stay in place, as if it were this run's.
+        _write_report(flags, Report.refused(error))
+        raise
+    _write_report(flags, report)
+    return checking.exit_code(report)
 
 
-def _as_passed_to_savez(arrays: dict[str, np.ndarray]) -> Tree:
-    """Return a list for `np.savez(file, a, b)`, and a dict for `np.savez(file, a=a, b=b)`.
+def _compare(flags: argparse.Namespace) -> Report:
+    from ..checks import array_files, match
+    from ..checks.gate import Gate
+    from ..formats.frozen import Frozen
 
-    A single positional array is returned by itself.
-    """
-    positional_names = [f"arr_{index}" for index in range(len(arrays))]
-    if list(arrays) != positional_names:
-        return arrays
-    if len(arrays) == 1:
-        return arrays["arr_0"]
-    return list(arrays.values())
+    request = checking.make_request(flags, targets=array_files.read(flags.targets))
+    if flags.outputs:
+        request = replace(request, formats=[Frozen(outputs=flags.outputs)])
+    labels = array_files.read(flags.labels)
+    gate = Gate.parse(flags.top1, labels, flags.max_drop, flags.interface_only)
+    inputs = array_files.read(flags.inputs)
+    return match.check(flags.new, flags.old, inputs, request, flags.reference_in, None, gate)
+
+
+def _write_report(flags: argparse.Namespace, report: Report) -> None:
+    if flags.report is None:
+        return
+    from ..checks import model_files
+    from ..report import runs
+    from . import entries
+
+    paths = [Path(os.path.abspath(path.expanduser())) for path in (flags.new, flags.old)]
+    new, old = (model_files.id_of(path, list(set(paths))) for path in paths)
+    entry = entries.from_report(f"{new}::matches {old}", paths[0].name, report, known=[])
+    runtime = versions.runtime(None, with_keras=True)
+    runs.write(flags.report.expanduser(), runtime, [entry], complete=True)

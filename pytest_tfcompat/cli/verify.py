@@ -27,4 +27,4 @@ def run(options: argparse.Namespace) -> int:
             options.bundle, options.formats, options.load_in, options.device, options.timeout
         )
 
-    return checking.run_and_print(check)
+    return checking.exit_code(checking.run_and_print(check))

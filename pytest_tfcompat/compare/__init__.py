@@ -6,9 +6,10 @@ before values. The side called `saved` is the original or the reference, and the
 
 - This file walks trees of outputs and sets of weights, and `values` compares each pair of arrays.
 - `tolerances` says how far a value may be off. `ties` and `randomness` find the values that may
-  differ by more, and `top_class` counts the classes that a classifier keeps.
+  differ by more. `top_class` counts the classes that a classifier keeps, and `accuracy` the
+  labels that it gets right.
 - `pairing` decides which tensors to compare where two models name or nest them differently, and
-  `interface` compares the signatures of two SavedModels.
+  `interface` compares the signatures of two files.
 
 To notice a new kind of difference, add its class to `findings/differences.py`, and yield it here.
 """

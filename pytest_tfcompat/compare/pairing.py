@@ -105,6 +105,8 @@ class Nesting:
     #: For each side, the further names of its outputs, each with the path that it stands for.
     expected_aliases: Mapping[str, str] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
+    #: Pairs that are known beforehand: for the path of each expected output, that of the model's.
+    counterparts: Mapping[str, str] = field(default_factory=dict)
     #: Both names of each pair that shares none. The first call sets it.
     renamed: list[tuple[str, str]] = field(default_factory=list)
     _pairs: dict[int, int] | None = None
@@ -125,7 +127,7 @@ class Nesting:
         if self._pairs is None:
             ours = _output_ports(expected, self.expected_aliases, self.expected_is_flat)
             theirs = _output_ports(outputs, self.aliases, self.is_flat)
-            self._pairs = pair(ours, theirs, misfit)
+            self._pairs = self._known_pairs(expected, outputs) or pair(ours, theirs, misfit)
             self.renamed = renamed(ours, theirs, self._pairs)
         counterparts = iter([tensors[index] for _, index in sorted(self._pairs.items())])
 
@@ -133,6 +135,14 @@ class Nesting:
             return leaf if tree.is_constant(leaf) else next(counterparts)
 
         return tree.map_leaves(counterpart, expected)
+
+    def _known_pairs(self, expected: Tree, outputs: Tree) -> dict[int, int]:
+        """Empty unless `counterparts` pairs every expected output."""
+        paths = tensor_paths(outputs)
+        wanted = [self.counterparts.get(path) for path in tensor_paths(expected)]
+        if not all(path in paths for path in wanted):
+            return {}
+        return {index: paths.index(str(path)) for index, path in enumerate(wanted)}
 
 
 def _output_ports(outputs: Tree, aliases: Mapping[str, str], is_flat: bool) -> Ports:

@@ -62,9 +62,13 @@ def _changes_class(saved: np.ndarray, loaded: np.ndarray, rounding: float) -> np
         loaded_class = loaded.argmax(-1)[..., None]
         score_of_loaded_class = np.take_along_axis(saved + margin, loaded_class, -1)[..., 0]
         return np.asarray(score_of_loaded_class < saved.max(-1))
-    # A single value in each row is a binary classifier's probability, or else its logit.
-    is_probability = ((saved >= 0) & (saved <= 1)).all()
-    threshold = 0.5 if is_probability else 0.0
+    threshold = threshold_of(saved)
     is_tied = np.abs(saved - threshold) <= rounding * scale
     has_crossed = (saved > threshold) != (loaded > threshold)
     return np.asarray(has_crossed & ~is_tied)
+
+
+def threshold_of(scores: np.ndarray) -> float:
+    """Where a binary classifier's class changes. Its scores are probabilities, or else logits."""
+    is_probability = ((scores >= 0) & (scores <= 1)).all()
+    return 0.5 if is_probability else 0.0

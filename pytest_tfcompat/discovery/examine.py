@@ -56,8 +56,10 @@ from .watch import Watcher
 
 #: These findings are about how a model is deployed, or about a test's inputs, and not its class.
 _ALLOWED_FINDINGS = [
+    "composite-tensor",
     "ignores-inputs",
     "mask-lost",
+    "needs-xla",
     "no-serving-signature",
     "one-batch-size",
     "endless-variant",

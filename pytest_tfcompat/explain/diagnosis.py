@@ -6,6 +6,7 @@ import functools
 import warnings
 from typing import Callable, Iterable, Iterator, TypeVar
 
+from .. import spelling
 from ..errors import blame
 from ..results import Diagnosis, PluginWarning
 from . import clues
@@ -59,7 +60,8 @@ def lines_of_proof(failure: Failure, diagnosis: Diagnosis | None) -> list[str]:
             lines.append(f"also:  {second.cause}; {second.fix}")
         lines.append(f"proof: this failure goes when {_listed_changes(cure)}")
     if budget:
-        lines.append(f"the search for the cause gave up after {budget:g} s: see --tf-explain")
+        flag = spelling.run_flag("explain")
+        lines.append(f"the search for the cause gave up after {budget:g} s: see {flag}")
     return lines
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+from pathlib import Path
 from typing import Iterator, Match, NamedTuple, TypeVar
 
 from ..bundle import records, references
@@ -66,6 +67,12 @@ class Failure:
         self.is_own_format = bool(artifact and artifact.format.class_)
         self.has_builder = bool(artifact and artifact.builder)
         self.custom_objects = list(artifact.custom_objects) if artifact else []
+
+        #: The bundle's copy of a user's own file. None for a file that the check has saved.
+        self.users_file: Path | None = None
+        if artifact and artifact.copied:
+            name = registry.facts_of(artifact.format).file
+            self.users_file = bundle.folder / artifact.folder / name
 
         self.saved_with = manifest.saved_with or Runtime()
         self.loaded_with = outcome.loaded_with or Runtime()

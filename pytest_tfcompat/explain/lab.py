@@ -6,6 +6,7 @@ import contextlib
 import shutil
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Iterator
 
 from ..bundle import records
@@ -69,6 +70,13 @@ class Lab:
         return self._format
 
     @property
+    def unloadable_file(self) -> Path | None:
+        """The bundle's copy of a user's own file, if the failure is that this does not load."""
+        if not self.artifact.copied or self.failure.stage != "load":
+            return None
+        return self.bundle.folder / self.artifact.folder / self.facts.file
+
+    @property
     def may_run_graphs(self) -> bool:
         """In this process: only after a fresh one has run the graph, and none has died of it."""
         for attempt in self._attempts:
@@ -103,6 +111,26 @@ class Lab:
         ) as dispatcher:
             dispatcher.submit(self.artifact, lambda job: replace(job, switched_off=switched_off))
             return self._in_time(dispatcher.attempts()[0].outcome)
+
+    def loads(
+        self,
+        switched_off: str | None = None,
+        repair: str | None = None,
+        keras_flavour: str | None = None,
+    ) -> bool:
+        """Whether a user's file loads with that change, where it did not. See `Job` for each."""
+        request = self._request_for_experiment()
+
+        def with_change(job: Job) -> Job:
+            return replace(
+                job, switched_off=switched_off, repair=repair, keras_flavour=keras_flavour
+            )
+
+        artifact = replace(self.artifact, outcome=None, needs=Needs.PROJECT_CODE)
+        target, device = self.attempt.load_in, self.attempt.load_device
+        with Dispatcher(self.bundle, request, is_confined=True) as dispatcher:
+            reply = dispatcher.start("try_load", artifact, target, device, with_change)()
+        return self._in_time(reply.outcome).passed
 
     def search(self) -> Proof:
         """Has a fresh process run `search.py`."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Iterable
 
+from .. import spelling
 from ..bundle.folder import Bundle
 from ..bundle.manifest import Manifest
 from ..bundle.outcome import Outcome
@@ -70,12 +71,12 @@ def symptom(outcome: Outcome, sides: Sides = sentences.ROUND_TRIP) -> list[str]:
 
 def not_checked(findings: list[Finding]) -> str:
     first, *others = dict.fromkeys(map(sentences.notice, findings))
-    way_out = f"to accept a check without that, pass allow={_ids(findings)!r}"
+    way_out = f"to accept a check without that, {spelling.to_allow(*_ids(findings))}"
     return "\n  ".join([f"{NOT_CHECKED}: {first}", *others, way_out])
 
 
 def way_to_allow(ids: list[str]) -> str:
-    return f"if that is intended, pass allow={ids!r}"
+    return f"if that is intended, {spelling.to_allow(*ids)}"
 
 
 def advice(cause: Diagnosis | None) -> list[str]:

@@ -131,8 +131,20 @@ class OtherTopClass(OtherValues):
 
 
 @dataclass(frozen=True)
+class LowerAccuracy(Difference):
+    """A classifier gets too few of the labelled rows right."""
+
+    #: How many rows each side gets right, and how many there are.
+    expected: int
+    seen: int
+    total: int
+    #: The share of rows that it was allowed to lose.
+    allowed: float
+
+
+@dataclass(frozen=True)
 class RandomOverflow(Difference):
-    """A random output was finite, and is not."""
+    """An output whose values are not compared was finite, and is not."""
 
 
 @dataclass(frozen=True)

@@ -223,6 +223,72 @@ class FurtherSignatureNotRun(SignatureNotRun):
     """The signature that was not run is not the one that stands for the model."""
 
 
+@dataclass(frozen=True)
+class NotTaggedServe(Finding):
+    """No graph of the SavedModel has the tag `serve` and no other, so a server loads none."""
+
+    #: The tags of each graph, separated by commas.
+    tag_sets: List[str]
+
+
+@dataclass(frozen=True)
+class NeedsXla(Finding):
+    """The signature `key` has a part that only XLA runs, which a stock server has switched off."""
+
+    key: str
+
+
+@dataclass(frozen=True)
+class JaxNeedsXla(NeedsXla):
+    """That part is an export from JAX, which has no other form."""
+
+
+@dataclass(frozen=True)
+class CompositeTensor(Finding):
+    """The signature `key` has a ragged or sparse tensor, which a server cannot feed or fetch."""
+
+    key: str
+    #: `input` or `output`.
+    role: str
+    name: str
+
+
+@dataclass(frozen=True)
+class WarmUpFails(Finding):
+    """A server replays the SavedModel's warm-up requests while it loads, and stops at this."""
+
+    problem: str
+
+
+# A user's own file.
+
+
+@dataclass(frozen=True)
+class OnlyWeights(Finding):
+    """The file is named as a model, and holds only weights."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class OnlyInSession(Finding):
+    """A session loads the SavedModel, and `tf.saved_model.load` raises this error."""
+
+    error: str
+
+
+@dataclass(frozen=True)
+class NotForLoadModel(Finding):
+    """Keras 2 wrote the SavedModel, and Keras 3's `load_model` reads none."""
+
+
+@dataclass(frozen=True)
+class NotComparedHere(Finding):
+    """The file runs in `load_in`, and not in the check's own interpreter."""
+
+    problem: str
+
+
 # Comparing two models.
 
 
@@ -234,6 +300,18 @@ class InterfaceChanged(Finding):
     whose: str
     #: The lines of a diff of the two files' signatures.
     diff: List[str]
+
+
+@dataclass(frozen=True)
+class FileInterfaceChanged(InterfaceChanged):
+    """The same for a TFLite file, an ONNX file or a frozen graph."""
+
+
+@dataclass(frozen=True)
+class ScalesChanged(Finding):
+    """The integers of these quantised inputs and outputs stand for other values than they did."""
+
+    lines: List[str]
 
 
 @dataclass(frozen=True)
@@ -261,7 +339,7 @@ class InputDtypeChanged(Finding):
 
 @dataclass(frozen=True)
 class SignatureNotCompared(SignatureNotRun):
-    """A signature that two SavedModels share could not be run, and so was not compared."""
+    """A signature that two files share could not be run, and so was not compared."""
 
 
 @dataclass(frozen=True)

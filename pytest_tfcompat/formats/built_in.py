@@ -11,12 +11,13 @@ out. The functions `save` and `load` in this module set them.
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import importlib.util
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from .. import versions
 from ..bundle.tree import Tree
@@ -26,7 +27,7 @@ from ..subjects import layer_adapter
 from ..subjects.base import Subject
 from ..subjects.kinds import adapt
 from ..subjects.original import Original
-from . import bytecode
+from . import bytecode, op_libraries
 from .base import Format, is_built_in
 
 
@@ -78,9 +79,13 @@ class Loading:
     resumes: bool = False
     #: The signature to call, if the file has several.
     method: str | None = None
-    #: Whether Keras may run the bytecode in a user's own file. It is None for a file that the
-    #: check has saved, which is loaded as Keras loads it by default.
-    runs_bytecode: bool | None = None
+    #: Whether the file is the user's own, and not one that the check has saved.
+    is_users_file: bool = False
+    #: Whether Keras may run the bytecode in a user's own file. A file that the check has saved is
+    #: loaded as Keras loads it by default.
+    runs_bytecode: bool = False
+    #: The user's modules that may define ops which TensorFlow lacks.
+    imports: Sequence[str] = ()
 
     @property
     def keras(self) -> ModuleType:
@@ -223,12 +228,26 @@ def load(format: Format, loading: Loading, folder: Path) -> Any:
     """Loads a model with any format, whether it is built in or a project's own."""
     token = _loading.set(loading)
     try:
-        if loading.runs_bytecode is False:
-            with bytecode.refused():
-                return blame.call(format.load, folder)
-        return blame.call(format.load, folder)
+        with contextlib.ExitStack() as stack:
+            if loading.is_users_file and not loading.runs_bytecode:
+                stack.enter_context(bytecode.refused())
+            return _load_with_op_libraries(format, loading, folder)
     finally:
         _loading.reset(token)
+
+
+def _load_with_op_libraries(format: Format, loading: Loading, folder: Path) -> Any:
+    """Loads again for as long as a load fails for an op that a further import may bring."""
+    while True:
+        try:
+            return blame.call(format.load, folder)
+        except Exception as error:
+            module = op_libraries.next_to_import(error, loading.imports)
+            if module is None:
+                raise
+        if module not in loading.imports and not importlib.util.find_spec(module):
+            raise CannotCheck(f"it has ops of {module}, which a server has too: install that")
+        blame.call(importlib.import_module, module)
 
 
 def needs_tensorflow_backend(backend: str) -> str:

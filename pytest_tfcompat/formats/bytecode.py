@@ -10,7 +10,7 @@ import contextlib
 from typing import Any, Iterator
 from unittest import mock
 
-from .. import internals
+from .. import internals, spelling
 from ..errors import blame
 
 #: The value of `allow=` with which such a file is loaded all the same.
@@ -42,5 +42,8 @@ def advice(error: str) -> list[str]:
     mentions_lambda = "ambda" in error
     mentions_safety = "safe_mode" in error or "unsafe" in error
     if mentions_lambda and mentions_safety:
-        return [f'if you trust the file, pass allow=["{ALLOWED}"], or --tf-allow-bytecode']
+        remedy = spelling.to_allow(ALLOWED)
+        if spelling.current() is not spelling.Dialect.FLAGS:
+            remedy += ", or --tf-allow-bytecode"
+        return [f"if you trust the file, {remedy}"]
     return []

@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Collection
+from typing import Collection, Mapping
 
 import numpy as np
 import tensorflow as tf
 
 from .. import options
 from ..bundle import records
-from ..subjects import devices
+from ..subjects import devices, graphs
 from ..subjects.flat import Interface
 from ..subjects.kinds.converted import FlatModel
-from . import switches
+from . import graph_ends, switches
 
 v1 = tf.compat.v1
 
@@ -72,9 +72,25 @@ def session_as_model(session: tf.compat.v1.Session, interface: Interface, device
     return model
 
 
-def new_session(graph: tf.Graph, device: str) -> tf.compat.v1.Session:
+def add_graph(
+    model: FlatModel,
+    graph_def: tf.compat.v1.GraphDef,
+    inputs: Mapping[str, tf.Tensor],
+    fetches: list[str],
+) -> None:
+    """For a user's own file: tells the model what its graph shows. `inputs` are in its order."""
+    feeds = [tensor.name for tensor in inputs.values()]
+    model.graph = graphs.part_that_computes(graph_def, fetches, feeds)
+    model.writes = graphs.written_file(model.graph)
+    for names, tensor in zip(model.input_ports().names, inputs.values()):
+        shape = graph_ends.likely_shape(tensor) if tensor.shape.rank is None else None
+        if shape:
+            model.likely_shapes[names[-1]] = shape
+
+
+def new_session(graph: tf.Graph, device: str, places_softly: bool = True) -> tf.compat.v1.Session:
     """Opens a session for running `graph` on `device`. It sees no GPU unless that is one."""
-    config = v1.ConfigProto(allow_soft_placement=True)
+    config = v1.ConfigProto(allow_soft_placement=places_softly)
     config.device_count["CPU"] = options.cpus_needed(device)
     if not options.is_gpu(device):
         config.device_count["GPU"] = 0

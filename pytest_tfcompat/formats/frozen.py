@@ -6,14 +6,18 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from .. import options
 from ..bundle.plan import Route
+from ..compare.interface import UNNAMED, Signature, Tensor
 from ..errors import blame
+from ..options import Names
 from ..subjects import devices, graphs
 from ..subjects.kinds.converted import FlatModel
 from ..subjects.objects import is_a
 from ..subjects.original import Original
+from ..subjects.tensors import Declared
 from ..subjects.variables import size_in_bytes
-from . import flat_files, scripting, switches
+from . import flat_files, graph_ends, scripting, switches
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 from .scripting import Scripting
@@ -25,10 +29,14 @@ _PROTOBUF_LIMIT = 2**31 - 1
 
 
 class Frozen(BuiltIn):
-    """A frozen graph: a `.pb` file, which is run alone in an empty graph. It takes no arguments.
+    """A frozen graph: a `.pb` file, which is run alone in an empty graph.
 
     A frozen graph cannot hold a lookup table, state, an asset file, or more than 2 GB. As a default
     format it is then skipped, with the reason. If you ask for it by name, it fails.
+
+    Args:
+        outputs: For a file that you pass as a path: the names of the ops or tensors to fetch.
+            Default: those that nothing else in the graph uses.
     """
 
     name = "frozen"
@@ -42,6 +50,9 @@ class Frozen(BuiltIn):
         without_optimiser=switches.WITHOUT_GRAPPLER,
         copies=14,
     )
+
+    def __init__(self, *, outputs: Names = None) -> None:
+        self.outputs = [str(name) for name in options.words(outputs)]
 
     def _save_with(self, saving: Saving, folder: Path) -> Saved:
         graph_def, interface = saving.original.flattened().frozen()
@@ -57,12 +68,18 @@ class Frozen(BuiltIn):
         graph = _import_onto_device(graph_def, loading.device)
 
         interface = flat_files.read_interface(folder)
-        if interface is None:
-            interface = flat_files.default_interface(_input_names(graph), _output_names(graph))
         session = flat_files.new_session(graph, loading.device)
+        if interface:
+            model = flat_files.session_as_model(session, interface, loading.device)
+            model.writes = graphs.written_file(graph_def, ignoring=graphs.SAVING_OPS)
+            return model
+
+        outputs = graph_ends.outputs(graph, self.outputs)
+        inputs = graph_ends.inputs(graph, outputs)
+        interface = flat_files.default_interface(list(inputs), list(outputs))
         model = flat_files.session_as_model(session, interface, loading.device)
-        # A TF1 graph keeps the ops of its saver. They do not count: no output depends on them.
-        model.writes = graphs.written_file(graph_def, ignoring=graphs.SAVING_OPS)
+        flat_files.add_graph(model, graph_def, inputs, interface.outputs)
+        model.interface = {UNNAMED: Signature(_describe(inputs), _describe(outputs))}
         return model
 
     def _script(self, script: Scripting) -> Route:
@@ -118,16 +135,7 @@ def _import_onto_device(graph_def: tf.compat.v1.GraphDef, device: str) -> tf.Gra
     return graph
 
 
-def _input_names(graph: tf.Graph) -> list[str]:
-    return [op.outputs[0].name for op in graph.get_operations() if op.type == "Placeholder"]
-
-
-def _output_names(graph: tf.Graph) -> list[str]:
-    """Guesses a graph's outputs: the first result of each computing op that no other op reads."""
-    names = []
-    for op in graph.get_operations():
-        if not op.outputs or op.type in ("Const", "Placeholder"):
-            continue
-        if not any(tensor.consumers() for tensor in op.outputs):
-            names.append(op.outputs[0].name)
-    return names
+def _describe(tensors: dict[str, tf.Tensor]) -> dict[str, Tensor]:
+    return {
+        name: Tensor(tensor.dtype.name, Declared(tensor).shape) for name, tensor in tensors.items()
+    }

@@ -17,7 +17,7 @@ from ..errors import blame
 from ..results import UsageError
 from ..subjects import objects
 from ..subjects.base import Subject
-from . import code, scripting
+from . import code, scripting, switches
 from .base import FormatFacts
 from .built_in import BuiltIn, Loading, Saved, Saving
 from .scripting import Scripting
@@ -44,6 +44,8 @@ class KerasFile(BuiltIn):
         keywords = {}
         if "safe_mode" in inspect.signature(load_model).parameters:
             keywords["safe_mode"] = not loading.runs_bytecode
+        if switches.is_off(switches.COMPILING):
+            keywords["compile"] = False
         file = folder / self.facts.file
         return load_model(str(file), custom_objects=loading.known_objects, **keywords)
 

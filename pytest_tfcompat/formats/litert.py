@@ -13,9 +13,10 @@ from typing import Any, Callable, Dict, Iterable, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ..results import UsageError
-from ..subjects.flat import Interface
-from ..subjects.kinds.converted import FlatModel
+from ..compare.interface import UNNAMED, Signature, Tensor
+from ..subjects import signature_keys
+from ..subjects.flat import Interface, numbered
+from ..subjects.kinds.converted import FlatModel, RuntimeState
 from . import flat_files, switches
 from .built_in import CannotCheck
 
@@ -33,6 +34,8 @@ class _EntryPoint(NamedTuple):
     outputs: dict[str, Detail]
     #: Takes and returns arrays by name. They have the file's own dtypes, and are not scaled.
     run: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]
+    #: Makes the next call the first of a new interpreter.
+    start_anew: Callable[[], None]
 
 
 def load(content: bytes, interface: Interface | None, key: str | None) -> FlatModel:
@@ -40,7 +43,7 @@ def load(content: bytes, interface: Interface | None, key: str | None) -> FlatMo
 
     Args:
         content: The bytes of the file.
-        interface: The interface that was stored with the file, or None for a user's own file.
+        interface: The interface that was stored with the file, or None if none was.
         key: The signature to call, if a user's own file has several.
 
     Raises:
@@ -52,25 +55,33 @@ def load(content: bytes, interface: Interface | None, key: str | None) -> FlatMo
     if not hasattr(interpreter, "get_signature_list"):
         raise CannotCheck(f"TensorFlow {tf.__version__} cannot call a TFLite model by signature")
 
-    signature_keys = list(interpreter.get_signature_list())
-    if signature_keys:
-        key = _choose_signature(signature_keys, None if interface else key)
+    keys = list(interpreter.get_signature_list())
+    if keys:
+        key = signature_keys.choose(keys, None if interface else key)
         entry_point = _signature_entry_point(content, interpreter, key)
     else:
-        entry_point = _main_graph_entry_point(interpreter)
+        entry_point = _main_graph_entry_point(content, interpreter)
 
-    names = _interface_to_call(entry_point, interface, has_signatures=bool(signature_keys))
-    model = _scaling_model(entry_point, names)
-    model.signature_keys = signature_keys
-    model.is_quantised = interface is None and _is_quantised(interpreter)
-    if len(signature_keys) <= 1:
-        model.by_position = _inputs_by_position(interpreter, entry_point)
+    model = _scaling_model(entry_point, _interface_to_call(entry_point, interface, bool(keys)))
+    if len(keys) <= 1:
+        model.by_position = _by_position(entry_point.inputs, interpreter.get_input_details())
+    if interface is None:
+        model.method = key if keys else None
+        model.is_quantised = _is_quantised(interpreter)
+        model.interface = _describe(content, interpreter)
+        model.open_signature = functools.partial(load, content, None)
+        if _has_state(content):
+            model.state = RuntimeState(entry_point.start_anew)
     return model
+
+
+def _has_litert() -> bool:
+    return importlib.util.find_spec("ai_edge_litert") is not None
 
 
 def _interpreter(content: bytes) -> tf.lite.Interpreter:
     """Makes a new interpreter. It has the default delegates, unless an experiment has them off."""
-    has_litert = importlib.util.find_spec("ai_edge_litert")
+    has_litert = _has_litert()
     module = importlib.import_module("ai_edge_litert.interpreter") if has_litert else tf.lite
     if not switches.is_off(switches.OPTIMISATION):
         return module.Interpreter(model_content=content)
@@ -91,17 +102,6 @@ def _lacks_select_ops(content: bytes) -> bool:
     return False
 
 
-def _choose_signature(keys: list[str], wanted: str | None) -> str:
-    """Returns the key of the signature to call. A file's only signature is called in any case."""
-    if wanted in keys:
-        return str(wanted)
-    if wanted is not None and len(keys) > 1:
-        raise UsageError(f"method={wanted!r}: the file's signatures are {', '.join(keys)}")
-    if "serving_default" in keys:
-        return "serving_default"
-    return keys[0]
-
-
 def _signature_entry_point(
     content: bytes, interpreter: tf.lite.Interpreter, key: str
 ) -> _EntryPoint:
@@ -115,10 +115,12 @@ def _signature_entry_point(
     outputs = _details_by_name(describing_runner, "get_output_details", signatures[key]["outputs"])
     runner: SignatureRunner | None = None
 
+    def start_anew() -> None:
+        nonlocal runner
+        runner = None
+
     def run(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         nonlocal runner
-        if switches.is_off(switches.STATE):
-            runner = None
         if runner is None:
             shapes_by_index = {}
             if len(signatures) == 1:
@@ -126,7 +128,7 @@ def _signature_entry_point(
             runner = _new_runner(content, key, shapes_by_index)
         return runner(**arrays)
 
-    return _EntryPoint(inputs, outputs, run)
+    return _EntryPoint(inputs, outputs, run, start_anew)
 
 
 def _details_by_name(
@@ -167,21 +169,39 @@ def _new_runner(
     return interpreter.get_signature_runner(key)
 
 
-def _main_graph_entry_point(interpreter: tf.lite.Interpreter) -> _EntryPoint:
+def _main_graph_entry_point(content: bytes, interpreter: tf.lite.Interpreter) -> _EntryPoint:
     """Calls a user's own file that has no signature, by the indices of its tensors."""
-    inputs = {detail["name"]: detail for detail in interpreter.get_input_details()}
-    outputs = {detail["name"]: detail for detail in interpreter.get_output_details()}
+    inputs = _named(interpreter.get_input_details(), "input")
+    outputs = _named(interpreter.get_output_details(), "output")
+    allocated_shapes: list[tuple[int, ...]] | None = None
+
+    def start_anew() -> None:
+        nonlocal interpreter, allocated_shapes
+        interpreter, allocated_shapes = _interpreter(content), None
 
     def run(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        for name, array in arrays.items():
-            interpreter.resize_tensor_input(inputs[name]["index"], array.shape)
-        interpreter.allocate_tensors()
+        nonlocal allocated_shapes
+        shapes = [array.shape for array in arrays.values()]
+        if shapes != allocated_shapes:
+            allocated_shapes = None
+            for name, array in arrays.items():
+                interpreter.resize_tensor_input(inputs[name]["index"], array.shape)
+            interpreter.allocate_tensors()
+            allocated_shapes = shapes
         for name, array in arrays.items():
             interpreter.set_tensor(inputs[name]["index"], array)
         interpreter.invoke()
         return {name: interpreter.get_tensor(detail["index"]) for name, detail in outputs.items()}
 
-    return _EntryPoint(inputs, outputs, run)
+    return _EntryPoint(inputs, outputs, run, start_anew)
+
+
+def _named(details: list[Detail], stem: str) -> dict[str, Detail]:
+    """Files tensors under their names, or numbers them all if a name is blank or repeated."""
+    by_name = {detail["name"]: detail for detail in details if detail["name"]}
+    if len(by_name) == len(details):
+        return by_name
+    return numbered(stem, details)
 
 
 def _interface_to_call(
@@ -205,6 +225,8 @@ def _scaling_model(entry_point: _EntryPoint, interface: Interface) -> FlatModel:
         for name, array in zip(interface.inputs, arrays):
             if name in inputs:
                 feeds[name] = _to_file_dtype(inputs[name], array)
+        if switches.is_off(switches.STATE):
+            entry_point.start_anew()
         results = entry_point.run(feeds)
         return [_dequantise(outputs[name], results[name]) for name in interface.outputs]
 
@@ -213,20 +235,78 @@ def _scaling_model(entry_point: _EntryPoint, interface: Interface) -> FlatModel:
     model.keeps_order = False
     for name, detail in inputs.items():
         model.to_floats[name] = functools.partial(_dequantise, detail)
+        scale, zero_point = _scale_and_zero_point(detail)
+        if scale:
+            limits = np.iinfo(detail["dtype"])
+            lowest, highest = int(limits.min) - zero_point, int(limits.max) - zero_point
+            model.ranges[name] = (lowest * scale, highest * scale)
     return model
 
 
-def _inputs_by_position(
-    interpreter: tf.lite.Interpreter, entry_point: _EntryPoint
-) -> list[str] | None:
-    """Returns the inputs' names in the interpreter's order, or None if one cannot be named."""
-    names_by_index = {detail.get("index"): name for name, detail in entry_point.inputs.items()}
+def _by_position(by_name: dict[str, Detail], listed: list[Detail]) -> list[str] | None:
+    """Returns the names in the interpreter's order, or None if a listed tensor has none."""
+    unlisted = dict(by_name)
     names = []
-    for detail in interpreter.get_input_details():
-        if detail["index"] not in names_by_index:
+    for detail in listed:
+        of_index = [name for name in unlisted if unlisted[name].get("index") == detail["index"]]
+        if not of_index:
             return None
-        names.append(str(names_by_index[detail["index"]]))
+        names.append(of_index[0])
+        del unlisted[of_index[0]]
     return names
+
+
+def _describe(content: bytes, interpreter: tf.lite.Interpreter) -> dict[str, Signature]:
+    """Returns what the file declares: for each signature, and to clients that go by index."""
+    main_graph = _main_graph_entry_point(content, interpreter)
+    described = {UNNAMED: _as_signature(main_graph.inputs, main_graph.outputs, is_ordered=True)}
+    keys = list(interpreter.get_signature_list())
+    for key in keys:
+        inputs, outputs, _, _ = _signature_entry_point(content, interpreter, key)
+        input_order = _by_position(inputs, interpreter.get_input_details())
+        output_order = _by_position(outputs, interpreter.get_output_details())
+        # Only a file's sole signature is its main graph, which clients also reach by index.
+        if len(keys) == 1 and input_order and output_order:
+            inputs = {name: inputs[name] for name in input_order}
+            outputs = {name: outputs[name] for name in output_order}
+            described[key] = _as_signature(inputs, outputs, is_ordered=True)
+        else:
+            described[key] = _as_signature(inputs, outputs, is_ordered=False)
+    return described
+
+
+def _as_signature(
+    inputs: dict[str, Detail], outputs: dict[str, Detail], is_ordered: bool
+) -> Signature:
+    return Signature(
+        {name: _as_tensor(detail) for name, detail in inputs.items()},
+        {name: _as_tensor(detail) for name, detail in outputs.items()},
+        is_ordered=is_ordered,
+    )
+
+
+def _as_tensor(detail: Detail) -> Tensor:
+    if not detail:
+        return Tensor("unknown", None)
+    dtype = np.dtype(detail["dtype"]).name
+    return Tensor(dtype, tuple(_declared_shape(detail)), *_scale_and_zero_point(detail))
+
+
+def _declared_shape(detail: Detail) -> list[int | None]:
+    return [None if size < 0 else int(size) for size in detail["shape_signature"]]
+
+
+def _has_state(content: bytes) -> bool:
+    """Whether a call leaves something behind: in a fused recurrent op, or in a variable."""
+    package = "ai_edge_litert" if _has_litert() else "tensorflow.lite.python"
+    schema = importlib.import_module(f"{package}.schema_py_generated")
+    model = schema.Model.GetRootAsModel(content, 0)
+    for number in range(model.SubgraphsLength()):
+        graph = model.Subgraphs(number)
+        if any(graph.Tensors(index).IsVariable() for index in range(graph.TensorsLength())):
+            return True
+    codes = [model.OperatorCodes(index) for index in range(model.OperatorCodesLength())]
+    return any(code.BuiltinCode() == schema.BuiltinOperator.ASSIGN_VARIABLE for code in codes)
 
 
 def _is_quantised(interpreter: tf.lite.Interpreter) -> bool:
@@ -269,7 +349,7 @@ def _input_spec(detail: Detail | None) -> tf.TensorSpec:
     """Returns what a caller must pass for an input, which is float32 if the input is quantised."""
     if not detail:
         return tf.TensorSpec(None)
-    shape = [None if size < 0 else size for size in detail["shape_signature"]]
+    shape = _declared_shape(detail)
     scale, _ = _scale_and_zero_point(detail)
     if scale:
         return tf.TensorSpec(shape, tf.float32)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
 from pathlib import Path
 from typing import Iterator
@@ -23,6 +24,13 @@ def _formats_by_suffix() -> dict[str, str]:
 _FORMATS_BY_SUFFIX = _formats_by_suffix()
 #: The graph of a SavedModel that was written as text, which a check cannot load.
 _TEXT_GRAPH = "saved_model.pbtxt"
+_PARTS_OF_SAVED_MODEL = (
+    "assets",
+    "assets.extra",
+    "fingerprint.pb",
+    "keras_metadata.pb",
+    "variables",
+)
 _EXPECTED = f"a SavedModel or Keras folder, or a file ending in {', '.join(_FORMATS_BY_SUFFIX)}"
 
 
@@ -40,6 +48,39 @@ def format_of(path: Path) -> str:
     if name is None:
         raise UsageError(f"{path} is no whole model: expected {_EXPECTED}")
     return name
+
+
+def holds_model(path: Path) -> bool:
+    """Whether `path` is a model, or a folder with one in it."""
+    with contextlib.suppress(OSError):
+        return any(_find_models(path))
+    return False
+
+
+def whole_model(path: Path) -> Path:
+    """A `saved_model.pb` stands for its whole folder."""
+    return path.parent if path.name == "saved_model.pb" else path
+
+
+def as_served(path: Path) -> Path:
+    """Returns the newest version in a server's folder of numbered ones. Any other path stays."""
+    versions = _numbered_versions(path)
+    return versions[-1] if versions else path
+
+
+def _numbered_versions(folder: Path) -> list[Path]:
+    """Returns the versions, oldest first, if each is a SavedModel or the start of one."""
+    if not folder.is_dir() or _recognise(folder):
+        return []
+    versions = [entry for entry in folder.iterdir() if entry.name.isdecimal() and entry.is_dir()]
+    whole = [version for version in versions if _recognise(version) == "saved_model"]
+    if not whole or not all(version in whole or _is_unfinished(version) for version in versions):
+        return []
+    return sorted(versions, key=lambda version: int(version.name))
+
+
+def _is_unfinished(version: Path) -> bool:
+    return all(entry.name in _PARTS_OF_SAVED_MODEL for entry in _entries_to_search(version))
 
 
 def models_under(root: Path, origin: str) -> list[Path]:
@@ -116,7 +157,13 @@ def _find_models(root: Path) -> Iterator[Path]:
 
         # A Keras folder has no marker of its own, so other models may lie in it too.
         if path.is_dir() and (not is_model or format_name == "keras"):
+            versions = _numbered_versions(path)
+            if versions and os.path.realpath(versions[-1]) not in visited:
+                visited.add(os.path.realpath(versions[-1]))
+                yield versions[-1]
             for entry in _entries_to_search(path):
+                if entry in versions:
+                    continue
                 if entry.is_symlink():
                     pending_links.append(entry)
                 else:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import json
+import re
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +22,7 @@ from google.protobuf.message import DecodeError
 
 from .. import internals
 from ..bundle.plan import Route
+from ..compare.interface import UNNAMED, Signature, Tensor
 from ..errors import blame
 from ..results import SetupError
 from ..subjects.base import Subject
@@ -30,7 +32,7 @@ from ..subjects.kinds.keras_model import KerasModel
 from ..subjects.original import Original
 from . import flat_files, scripting, switches
 from .base import FormatFacts, OtherOption
-from .built_in import BuiltIn, Loading, Saved, Saving, parse_route, why_not_exportable
+from .built_in import BuiltIn, CannotCheck, Loading, Saved, Saving, parse_route, why_not_exportable
 from .scripting import Scripting
 
 if TYPE_CHECKING:
@@ -151,10 +153,14 @@ class ONNX(BuiltIn):
             for name, array in zip(interface.inputs, arrays):
                 if name in input_specs:
                     feeds[name] = _decode_strings(array)
-            return session.run(interface.outputs, feeds)
+            return [_as_array(output) for output in session.run(interface.outputs, feeds)]
 
         specs = {name: input_specs.get(name, tf.TensorSpec(None)) for name in interface.inputs}
-        return FlatModel(run, specs, interface)
+        model = FlatModel(run, specs, interface)
+        inputs, outputs = _describe(session.get_inputs()), _describe(session.get_outputs())
+        model.interface = {UNNAMED: Signature(inputs, outputs, is_ordered=True)}
+        model.likely_shapes = dict.fromkeys(_scalar_inputs(folder / self.facts.file, inputs), ())
+        return model
 
     def _script(self, script: Scripting) -> Route:
         file = scripting.path(self.facts.file)
@@ -263,6 +269,13 @@ def _import_extra(module: str) -> ModuleType:
         raise SetupError(f"cannot import {module} ({error}): {_INSTALL}") from None
 
 
+def _as_array(output: Any) -> Any:
+    """A classifier may give a dict of scores by class for each row. Those become its columns."""
+    if isinstance(output, list) and output and isinstance(output[0], dict):
+        return np.array([[row[key] for key in sorted(row)] for row in output], np.float32)
+    return output
+
+
 def _decode_strings(array: np.ndarray) -> np.ndarray:
     """Turns an array of bytes into one of `str`, since ONNX Runtime would use their `repr`."""
     if array.dtype != object:
@@ -271,8 +284,30 @@ def _decode_strings(array: np.ndarray) -> np.ndarray:
     return blame.call(decode, array)
 
 
-def _input_spec(argument: NodeArg) -> tf.TensorSpec:
+def _scalar_inputs(file: Path, inputs: dict[str, Tensor]) -> list[str]:
+    """Tells which of the inputs without axes are scalars, and not of an unknown rank."""
+    if all(tensor.shape for tensor in inputs.values()):
+        return []
+    if not importlib.util.find_spec("onnx"):
+        return list(inputs)
+    graph = _import_extra("onnx").load(str(file), load_external_data=False).graph
+    return [value.name for value in graph.input if value.type.tensor_type.HasField("shape")]
+
+
+def _describe(arguments: list[NodeArg]) -> dict[str, Tensor]:
+    return {argument.name: _as_tensor(argument) for argument in arguments}
+
+
+def _as_tensor(argument: NodeArg) -> Tensor:
     # ONNX Runtime gives a type as in "tensor(float)", and a free axis as something that is no int.
-    dtype = argument.type[len("tensor(") : -1]
-    shape = [size if isinstance(size, int) else None for size in argument.shape]
-    return tf.TensorSpec(shape, _TENSORFLOW_DTYPES.get(dtype, dtype))
+    dtype = re.sub(r"^tensor\((\w+)\)$", r"\1", argument.type)
+    shape = tuple(size if isinstance(size, int) else None for size in argument.shape)
+    # It gives an unknown rank as it gives a scalar's, without axes.
+    return Tensor(_TENSORFLOW_DTYPES.get(dtype, dtype), shape or None)
+
+
+def _input_spec(argument: NodeArg) -> tf.TensorSpec:
+    tensor = _as_tensor(argument)
+    if not argument.type.startswith("tensor("):
+        raise CannotCheck(f"its input {argument.name} is a {tensor.dtype}, and no tensor")
+    return tf.TensorSpec(tensor.shape, tensor.dtype)

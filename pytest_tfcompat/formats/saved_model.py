@@ -10,15 +10,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple
 
-import tensorflow as tf
-
 from .. import versions
 from ..bundle import arrays, references
 from ..bundle.observation import FIRST, NamedCall
 from ..bundle.plan import Route
 from ..bundle.tree import Tree
 from ..compare import randomness
-from ..errors import blame
+from ..errors import blame, messages
 from ..results import UsageError
 from ..subjects import graphs, limits
 from ..subjects.base import Subject
@@ -26,7 +24,7 @@ from ..subjects.flat import Interface
 from ..subjects.inputs.arrange import Arrangement, ports_of
 from ..subjects.kinds.own_signature import OwnSignature
 from ..subjects.original import Original
-from . import flat_files, saved_model_script, signatures, switches
+from . import flat_files, saved_model_script, session_only, signatures, switches
 from .base import FormatFacts, OtherOption
 from .built_in import BuiltIn, Loading, Saved, Saving
 from .scripting import Scripting
@@ -111,7 +109,7 @@ class SavedModel(BuiltIn):
         source = folder / self.facts.file
         interface = flat_files.read_interface(folder)
         if interface is None:
-            return tf.compat.v2.saved_model.load(str(source))
+            return _load_in_python_or_session(source, loading)
 
         # Only a flat SavedModel has an interface: that of a session, or of a layer that Keras 3
         # cannot export.
@@ -164,6 +162,19 @@ class SavedModel(BuiltIn):
         if not isinstance(functions, Mapping):
             functions = {signatures.DEFAULT: functions}
         return {key: function for key, function in functions.items() if callable(function)}
+
+
+def _load_in_python_or_session(folder: Path, loading: Loading) -> object:
+    try:
+        return signatures.load_in_python(folder)
+    except Exception as error:
+        blame.raise_unless_model_fault(error)
+        if not (loading.is_users_file and session_only.may_load(folder)):
+            raise
+        python_error = messages.one_line(error)
+    model = session_only.load(folder, loading.device, loading.method)
+    model.python_error = python_error
+    return model
 
 
 def _is_lost(option: object) -> bool:

@@ -1,4 +1,4 @@
-"""The features of a runtime that an experiment can switch off while it loads and runs a file.
+"""The features of a runtime that can be switched off while it loads and runs a file.
 
 `worker.py` runs such a job inside `turning_off`, and each format asks `is_off`.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-from typing import Iterator
+from typing import Collection, Iterator
 
 import tensorflow as tf
 
@@ -15,23 +15,25 @@ import tensorflow as tf
 OPTIMISATION = "optimisation"
 #: The state that a TFLite interpreter keeps from one call to the next.
 STATE = "state"
+#: Restoring what a Keras model was compiled with.
+COMPILING = "compiling"
 
 #: The `FormatFacts.without_optimiser` of the formats that TensorFlow itself runs.
 WITHOUT_GRAPPLER = "run it with Grappler's option disable_meta_optimizer"
 
-_switched_off: contextvars.ContextVar[str | None] = contextvars.ContextVar("off", default=None)
+_switched_off: contextvars.ContextVar[Collection[str]] = contextvars.ContextVar("off", default=())
 
 
 def is_off(switch: str) -> bool:
-    return _switched_off.get() == switch
+    return switch in _switched_off.get()
 
 
 @contextlib.contextmanager
-def turning_off(switch: str | None) -> Iterator[None]:
-    """Switches `OPTIMISATION` or `STATE` off for the block. With None, everything is on."""
-    token = _switched_off.set(switch)
+def turning_off(switches: Collection[str]) -> Iterator[None]:
+    """Switches these features off for the block, and all others on."""
+    token = _switched_off.set(switches)
     try:
-        if switch == OPTIMISATION:
+        if OPTIMISATION in switches:
             with _grappler_disabled():
                 yield
         else:

@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass, replace
 from typing import Callable, NamedTuple
 
-from .. import options
+from .. import options, spelling
 from ..bundle.folder import Bundle
 from ..bundle.job import Job, Reply
 from ..bundle.manifest import Artifact
@@ -100,9 +100,12 @@ class Dispatcher(contextlib.ExitStack):
         #: The failures of the formats that this interpreter must not load again, by position.
         self._settled: dict[int, Outcome] = {}
 
-        self._interpreters = {name: interpreter.find(name) for name in request.load_in}
+        self._interpreters: dict[str, Interpreter] = {}
+        for name in filter(None, request.load_in):
+            self._interpreters[name] = interpreter.find(name, spelling.name("load_in"))
         if reference_in:
-            self._interpreters[reference_in] = interpreter.find(reference_in, "reference_in")
+            option = spelling.name("reference_in")
+            self._interpreters[reference_in] = interpreter.find(reference_in, option)
             self._runner(reference_in, request.device, is_confined)
         if request.isolation == "process":
             for target in request.load_targets:
@@ -115,20 +118,32 @@ class Dispatcher(contextlib.ExitStack):
             return False
         return all(runner.interpreter.can_fork for runner in self._runners.values())
 
-    def submit(self, artifact: Artifact, adjust: Adjust = _unchanged) -> None:
-        """Starts loading the artifact in each interpreter, after converting it if need be."""
+    def submit(
+        self,
+        artifact: Artifact,
+        adjust: Adjust = _unchanged,
+        targets: list[str | None] | None = None,
+    ) -> None:
+        """Starts loading the artifact, after converting it if need be.
+
+        It goes to those `targets`, and by default to all that the request names.
+        """
         if artifact.converts and artifact.outcome is None:
             artifact = self._convert(artifact)
         self.artifacts.append(artifact)
 
-        device = "cpu" if artifact.cpu_only else self._request.load_device
-        for target in self._request.load_targets:
+        device = self.device_for(artifact)
+        for target in self._request.load_targets if targets is None else targets:
             known_outcome = artifact.outcome
             if known_outcome is None and target is None:
                 known_outcome = self._settled.get(artifact.position)
             to_verify = replace(artifact, outcome=known_outcome)
             wait = self.start("verify", to_verify, target, device, adjust)
             self._pending.append(_PendingLoad(artifact, target, device, wait))
+
+    def device_for(self, artifact: Artifact) -> str:
+        """The device on which the artifact is loaded."""
+        return "cpu" if artifact.cpu_only else self._request.load_device
 
     def scout(self, artifact: Artifact) -> Reply:
         """Has a loaded copy try the variants of the inputs. See `scouting.py`.
@@ -207,7 +222,14 @@ class Dispatcher(contextlib.ExitStack):
         cpus = options.cpus_needed(device)
         if manifest.resume and manifest.resume.replicas:
             cpus = max(cpus, manifest.resume.replicas)
-        job = replace(job, allow=request.allow, cpus=cpus, confinement=request.confinement)
+        job = replace(
+            job,
+            allow=request.allow,
+            cpus=cpus,
+            confinement=request.confinement,
+            imports=request.imports,
+            dialect=spelling.current(),
+        )
         if target:
             # Another interpreter stands for a deployment, so it loads with whichever Keras it has.
             job = replace(job, keras_flavour=None)

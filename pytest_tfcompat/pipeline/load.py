@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Callable, Iterable
 
+from .. import spelling
 from ..bundle import references
 from ..bundle.folder import Bundle
 from ..bundle.job import Job
@@ -24,6 +25,7 @@ from ..subjects.base import Subject
 from ..subjects.description import describe, methods
 from ..subjects.inputs.arrange import Arrangement
 from ..subjects.kinds import adapt
+from ..subjects.kinds.converted import FlatModel
 from ..subjects.kinds.module import Restored, ServedSignature
 from ..subjects.state import as_fit
 from .verify import verify
@@ -41,7 +43,10 @@ def import_code(job: Job, base: Path) -> tuple[Format, Loading]:
     format = registry.restore(artifact.format, base)
     loading = Loading(job.keras_flavour, job.device, custom_objects, builder)
     if artifact.copied:
-        loading = replace(loading, runs_bytecode=bytecode.ALLOWED in job.allow)
+        runs_bytecode = bytecode.ALLOWED in job.allow
+        loading = replace(
+            loading, is_users_file=True, runs_bytecode=runs_bytecode, imports=job.imports
+        )
     return format, loading
 
 
@@ -78,6 +83,8 @@ class Loader:
         with as_fit.mirrored(self._replicas(), self.job.device):
             loaded = built_in.load(self.format, self.loading, folder or self.folder)
         subject = adapt.adapt_loaded(loaded, manifest.method, manifest.spreads)
+        if isinstance(subject, FlatModel) and self.job.artifact.copied:
+            subject.take_any_rows()
         if manifest.signature and isinstance(subject, Restored):
             return ServedSignature(loaded, manifest.signature)
         return subject
@@ -150,7 +157,7 @@ def refuse_if_it_writes(subject: Subject, job: Job) -> None:
     """For a user's own file, whose call would write wherever its graph or a made-up input says."""
     written = None if "writes-file" in job.allow else subject.written_file()
     if written:
-        remedy = 'to run it all the same, pass allow=["writes-file"]'
+        remedy = f"to run it all the same, {spelling.to_allow('writes-file')}"
         raise UsageError(f"a call of the {subject.kind} writes {written}: {remedy}")
 
 

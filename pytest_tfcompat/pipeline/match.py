@@ -7,14 +7,17 @@ from typing import Collection, Mapping
 
 from ..bundle.folder import Bundle
 from ..bundle.job import Job
+from ..bundle.manifest import Agreement
 from ..bundle.observation import FIRST, NamedCall, Observation
 from ..bundle.outcome import Outcome
 from ..compare.pairing import Nesting
 from ..compare.tolerances import coarsest
+from ..errors import blame, messages
 from ..formats import built_in
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
 from ..probes import successor, terms
+from ..probes.file_interface import InterfaceChange
 from ..probes.sides import Candidate, LoadedFile, Progress
 from ..probes.terms import Role
 from ..subjects import output_names
@@ -30,11 +33,12 @@ def verify_file(
     bundle: Bundle, job: Job, format: Format, loading: Loading, progress: Progress
 ) -> Outcome:
     """In the fresh process."""
-    assert job.artifact.match is not None
-    method = job.artifact.match.method
+    match = job.artifact.match
+    assert match is not None
     file = LoadedFile(job, format, bundle.folder / job.artifact.folder)
+    loading = replace(loading, method=match.method)
     try:
-        loaded = built_in.load(format, replace(loading, method=method), file.folder)
+        loaded = built_in.load(format, loading, file.folder)
     except CannotCheck as reason:
         return Outcome.not_run(reason)
     except Exception as error:
@@ -44,12 +48,33 @@ def verify_file(
     both = None if "serving" in job.allow else successor.to_reference(file, bundle)
     if both and both.compare_interface().failed:
         return both.compare_interface()
+    counterparts: Mapping[str, str] = {}
+    if isinstance(loaded, FlatModel) and match.has_same_clients:
+        loaded = _with_references_signature(loaded, bundle.manifest.method)
+        if match.replaces and not both and "serving" not in job.allow:
+            try:
+                old = built_in.load(format, loading, bundle.folder / match.replaces)
+            except Exception as error:
+                blame.raise_unless_model_fault(error)
+                problem = messages.one_line(error)
+                return Outcome.not_run(f"the reference's interface cannot be read here: {problem}")
+            change = InterfaceChange(old, loaded)
+            if change.outcome(job.allow).failed:
+                return change.outcome(job.allow)
+            counterparts = change.counterparts()
 
     first = Observation.read(bundle).inputs_of(FIRST)
-    subject = adapt.adapt_to_match(loaded, method, first, bundle.manifest.input_ports)
+    subject = adapt.adapt_to_match(loaded, match.method, first, bundle.manifest.input_ports)
     load.refuse_if_it_writes(subject, job)
     progress("call")
-    return verify_model(subject, bundle, job.allow, job.rtol, job.atol, file)
+    return verify_model(subject, bundle, job.allow, job.rtol, job.atol, file, counterparts)
+
+
+def _with_references_signature(model: FlatModel, key: str | None) -> FlatModel:
+    """A file that has gained a signature may have chosen another one than the reference."""
+    if model.open_signature and key in model.signature_keys and key != model.method:
+        return model.open_signature(str(key))
+    return model
 
 
 def verify_model(
@@ -59,7 +84,9 @@ def verify_model(
     rtol: Mapping[str, float] | None = None,
     atol: Mapping[str, float] | None = None,
     file: LoadedFile | None = None,
+    counterparts: Mapping[str, str] | None = None,
 ) -> Outcome:
+    """For `counterparts`, see `Nesting`."""
     manifest, recorded = bundle.manifest, Observation.read(bundle)
     if isinstance(subject, FlatModel):
         subject.take_any_rows()
@@ -71,18 +98,24 @@ def verify_model(
     first = expected.inputs_of(FIRST)
     when = "from the reference's"
     held_to = terms.for_live_model(Role.OTHER_MODEL, manifest, subject, when, allow, rtol, atol)
+    held_to = terms.with_agreement(held_to, manifest.agreement)
+    if manifest.agreement == Agreement() and _has_declared_interface(file):
+        held_to = replace(held_to, compares_sizes=False)
 
     try:
         with prepare.prepared(subject, first, nudged=False) as ready:
             aliases = output_names.aliases(subject, ready.call(first))
             dtype = coarsest([manifest.compute_dtype, subject.compute_dtype(ready.read, [])])
             tolerances = replace(held_to.tolerances, compute_dtype=dtype)
+            nesting = Nesting(
+                is_of_a_file, subject.is_flat, manifest.output_names, aliases, counterparts or {}
+            )
             candidate = Candidate(
                 subject,
                 bundle,
                 expected,
                 replace(held_to, tolerances=tolerances, call_failed="calling the subject failed"),
-                nest=Nesting(is_of_a_file, subject.is_flat, manifest.output_names, aliases),
+                nest=nesting,
                 file=file,
                 start=ready.start,
                 arrangement=arrangement,
@@ -91,6 +124,14 @@ def verify_model(
     except prepare.ProvesNothing as error:
         outcome = prepare.failure_to_run("the subject fails on the reference's inputs", error)
     return outcome.with_remarks(*arrangement.guesses()) if outcome.failed else outcome
+
+
+def _has_declared_interface(file: LoadedFile | None) -> bool:
+    """Whether `verify_file` has held what the file declares to what the reference does."""
+    match = file.job.artifact.match if file else None
+    if file is None or match is None or "serving" in file.job.allow:
+        return False
+    return bool(match.replaces and match.has_same_clients)
 
 
 def _arranged_calls(

@@ -13,6 +13,7 @@ from typing import Callable, Iterable, Iterator
 
 import numpy as np
 
+from .. import spelling
 from ..bundle import tree
 from ..bundle.observation import OTHER_BATCH, NamedCall
 from ..bundle.outcome import Outcome
@@ -206,7 +207,9 @@ def _first_call(original: Original, given: Tree, before: Values) -> Tree:
         except limits.Endless as error:
             if not is_generated:
                 raise
-            first_problem = first_problem or f"on generated inputs (pass some), {error}"
+            first_problem = (
+                first_problem or f"on generated inputs, {error}; {spelling.to_give_inputs()}"
+            )
             continue
         except Exception as error:
             blame.raise_unless_model_fault(error)

@@ -17,6 +17,7 @@ from ..subjects import inputs
 from ..subjects.base import Subject
 from ..subjects.description import describe
 from ..subjects.kinds import adapt
+from ..subjects.kinds.converted import FlatModel
 from ..subjects.original import Original
 from . import load, prepare, record, reference, save, wrong_inputs
 from .request import Request, parse
@@ -48,6 +49,8 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
 
     subject = _adapt(loaded, given, asked)
     load.refuse_if_it_writes(subject, job)
+    if isinstance(subject, FlatModel):
+        subject.take_any_rows()
     formats = [registry.restore(stored, bundle.folder) for stored in asked.formats]
     request = _make_request(job, asked, targets, formats, loading)
     formats = _applicable(formats, subject, request)
@@ -66,7 +69,7 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
                 original.dataset_labels = labels
                 record.record(original, request, bundle)
         except Exception as error:
-            if isinstance(error, prepare.ProvesNothing) and given is not None:
+            if isinstance(error, prepare.ProvesNothing):
                 wrong_inputs.refuse_if_at_fault(subject, given, error)
             return Reply(prepare.failure_to_run("calling the loaded model failed", error))
 

@@ -10,7 +10,7 @@ from ..formats.base import Format
 from ..probes import output_paths, table
 from ..probes.sides import Recording
 from ..report import activity
-from ..subjects import devices
+from ..subjects import devices, layers
 from ..subjects.inputs.arrange import ports_of
 from ..subjects.original import Original
 from . import noise, scouting, variant_calls, weaknesses
@@ -108,5 +108,6 @@ def _new_manifest(original: Original, request: Request) -> Manifest:
         kind=subject.kind,
         is_flat=subject.is_flat or None,
         is_quantised=subject.is_quantised or None,
+        is_single_layer=(subject.is_keras and not layers.is_model(subject.model)) or None,
         allow=request.allow or None,
     )

@@ -11,10 +11,10 @@ import inspect
 import numbers
 import os
 import threading
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Callable, Mapping, Tuple, TypeVar, Union, cast
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence, Tuple, TypeVar, Union, cast
 
-from .. import options
+from .. import options, spelling
 from ..bundle.confinement import Confinement
 from ..bundle.tree import Tree
 from ..findings import verdicts
@@ -34,6 +34,8 @@ DEFAULT_EXPLAIN = 120.0
 CHECK_LOCK = threading.RLock()
 #: What a user's own file may do only if `allow=` names it.
 RISKS = ("bytecode", "writes-file")
+#: With this in `allow=`, a TFLite interpreter is reset before each call, as the user's client does.
+INTERPRETER_STATE = "interpreter-state"
 
 #: A user's function or class that makes a model, and may return inputs along with it.
 Builder = Callable[[], object]
@@ -66,7 +68,8 @@ class Request:
     #: The device that the user named. If it is None, the work may run anywhere.
     named_device: str | None
     load_device: str
-    load_in: list[str]
+    #: The other interpreters to load in. `upgrade` also lists None, which stands for this one.
+    load_in: Sequence[str | None]
     isolation: str
     timeout: float
     allow: list[str]
@@ -80,6 +83,8 @@ class Request:
     explain: float = DEFAULT_EXPLAIN
     #: What the project's code may do, in a check that discovery has started.
     confinement: Confinement | None = None
+    #: The modules that a command was told to import.
+    imports: list[str] = field(default_factory=list)
     #: The names of the options that the call itself gave, and not a flag, a marker or a default.
     given: frozenset[str] = frozenset()
 
@@ -151,11 +156,11 @@ def parse(
         timeout = DEFAULT_TIMEOUT
 
     request = Request(
-        formats=None if formats is None else table.parse(formats),
+        formats=None if formats is None else table.parse(formats, spelling.name("formats")),
         method=method,
         targets=targets,
-        rtol=options.tolerance(rtol, "rtol"),
-        atol=options.tolerance(atol, "atol"),
+        rtol=options.tolerance(rtol, spelling.name("rtol")),
+        atol=options.tolerance(atol, spelling.name("atol")),
         random_outputs=_output_names(random_outputs),
         nudge=bool(nudge),
         custom_objects=dict(custom_objects or {}),
@@ -165,8 +170,8 @@ def parse(
         load_device=options.device(load_device, "load_device"),
         load_in=interpreters(load_in),
         isolation=options.isolation(isolation),
-        timeout=options.seconds(timeout),
-        allow=options.finding_ids(allow, (*verdicts.IDS, *WORDS, *RISKS)),
+        timeout=options.seconds(timeout, spelling.name("timeout")),
+        allow=options.finding_ids(allow, (*verdicts.IDS, *WORDS, *RISKS, INTERPRETER_STATE)),
         batches=batch_count,
         strict=bool(strict),
     )

@@ -10,7 +10,8 @@ from ..bundle.folder import Bundle, writing_to
 from ..bundle.job import FileRequest, Job, Reply
 from ..bundle.manifest import Artifact, Needs
 from ..bundle.outcome import Outcome
-from ..formats import code, damage, on_disk, registry, table
+from ..findings import kinds
+from ..formats import code, contents, damage, on_disk, registry, table
 from ..formats.base import Format
 from ..formats.keras_files import KerasArchive
 from ..results import UsageError
@@ -33,6 +34,9 @@ def copy_in(given: UserPath, request: Request, bundle: Bundle) -> Artifact:
         problem = damage.visible(path, companions)
     if problem:
         return replace(artifact, outcome=Outcome("failed", "load", problem))
+    if format.facts.holds_config and contents.has_only_weights(path):
+        outcome = Outcome.from_findings([kinds.OnlyWeights(str(path))], stage="load")
+        return replace(artifact, outcome=outcome)
 
     folder = bundle.folder / artifact.folder
     with writing_to(bundle.folder):
@@ -99,10 +103,10 @@ def with_users_path(given: UserPath, outcome: Outcome, file: Artifact, bundle: B
 
 
 def _model_path(given: UserPath) -> Path:
-    """Returns the model's file or folder. A `saved_model.pb` stands for its whole folder."""
-    path = Path(given).expanduser()
+    """Returns the model's file or folder."""
+    path = on_disk.as_served(Path(given).expanduser())
     on_disk.format_of(path)  # This raises `UsageError` if there is no model at the path.
-    return path.parent if path.name == "saved_model.pb" else path
+    return on_disk.whole_model(path)
 
 
 def _format_of(path: Path, request: Request) -> Format:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .. import spelling
 from ..bundle.folder import Bundle
 from ..bundle.manifest import Manifest
 from ..bundle.observation import FIRST, NamedCall
@@ -81,6 +82,6 @@ def _finite_answers(original: Original, calls: list[NamedCall]) -> dict[str, Tre
         except limits.Endless:
             original.findings.append(kinds.EndlessVariant(name))
         except limits.Stopped as error:
-            remedy = 'if it never gets such inputs, pass allow=["variants"]'
+            remedy = f"if it never gets such inputs, {spelling.to_allow('variants')}"
             raise limits.Stopped(f"{error}{sentences.on_call(name)}; {remedy}") from None
     return answers

@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import re
 
 import numpy as np
+import tensorflow as tf
 
+from .. import spelling
 from ..bundle.ports import tensors_of
 from ..bundle.tree import Tree
-from ..errors import messages
+from ..errors import blame, messages
+from ..probes.outputs import BAD_INDEX
 from ..results import UsageError
 from ..subjects import inputs
 from ..subjects.base import Subject
 from ..subjects.inputs.arrange import Arrangement
+from ..subjects.tensors import Declared
 from . import prepare
+
+#: No choice of inputs brings back a variable, a table, a kernel or a name that is missing.
+_LACKS_SOMETHING = (
+    ImportError,
+    NameError,
+    tf.errors.FailedPreconditionError,
+    tf.errors.NotFoundError,
+)
+_LACKS_A_KERNEL = re.compile(r"No OpKernel was registered|unresolved custom op|pyfunc_\d|PyFunc")
 
 
 def refuse_other_sizes(subject: Subject, given: Tree) -> None:
@@ -38,13 +52,41 @@ def refuse_other_sizes(subject: Subject, given: Tree) -> None:
 def refuse_if_at_fault(subject: Subject, given: Tree, rejection: prepare.ProvesNothing) -> None:
     """Raises `UsageError` if the inputs are to blame for the file's rejecting them.
 
-    They are if they contradict what the file declares, or if it runs on generated ones.
+    The user's are if they contradict what the file declares, or if it runs on generated ones.
+    Generated ones are, unless no other inputs could fare better.
     """
-    if not (_contradict_declared(subject, given) or _runs_on_generated_inputs(subject)):
-        return
     cause = rejection.__cause__
     problem = messages.one_line(cause) if cause else str(rejection)
-    raise UsageError(_refusal(subject, problem)) from None
+    if given is None and not _fails_on_any_inputs(subject, cause):
+        tried = f"the file does not run on generated inputs for {inputs.describe_inputs(subject)}"
+        raise UsageError(f"{tried}: {spelling.to_give_inputs()}\n  {problem}") from None
+    if given is None:
+        return
+    if _contradict_declared(subject, given) or _runs_on_generated_inputs(subject):
+        raise UsageError(_refusal(subject, problem)) from None
+
+
+def _fails_on_any_inputs(subject: Subject, error: BaseException | None) -> bool:
+    """`error` is None if the call gave no values, only NaN, or no answer in time."""
+    if error is None:
+        weights = [variable for variable in subject.variables(subject.parts()) if variable.is_float]
+        return any(prepare.count_non_finite(variable.read()) for variable in weights)
+    chain = blame.chain(error)
+    if any(isinstance(link, _LACKS_SOMETHING) for link in chain):
+        return True
+    if _LACKS_A_KERNEL.search(messages.all_texts(error)):
+        return True
+    # An op may refuse some values: floats that stand for ids or bytes, or that an Assert checks.
+    if any(isinstance(link, tf.errors.InvalidArgumentError) for link in chain):
+        return False
+    if BAD_INDEX.search(str(error)):
+        return False
+    specs = tensors_of(subject.example())
+    return all(spec.dtype.is_floating and _has_fixed_shape(spec) for spec in specs)
+
+
+def _has_fixed_shape(spec: Declared) -> bool:
+    return spec.shape is not None and None not in spec.shape[1:]
 
 
 def _contradict_declared(subject: Subject, given: Tree) -> bool:
@@ -65,9 +107,5 @@ def _refusal(subject: Subject, problem: str) -> str:
     """Returns the message for wrong inputs, with those that the file takes if it declares them."""
     if subject.declared() is None:
         return f"the inputs do not suit the file: {problem}"
-    ports = subject.input_ports()
-    descriptions = []
-    for index, spec in enumerate(tensors_of(subject.declared())):
-        shape = "of any shape" if spec.shape is None else list(spec.shape)
-        descriptions.append(f"{ports.title(index)} ({spec.dtype.name} {shape})")
-    return f"the inputs do not suit the file, which takes {', '.join(descriptions)}: {problem}"
+    takes = inputs.describe_inputs(subject)
+    return f"the inputs do not suit the file, which takes {takes}: {problem}"

@@ -200,11 +200,8 @@ def tf_roundtrip(
 ) -> RoundTrip:
     """Check that a model survives being saved, loaded in a fresh process, and frozen."""
     from .checkers import RoundTrip
-    from .saved_models import is_saved_model_test
 
-    # The models of --tf-models are of different kinds, so a format that does not apply is skipped.
-    lenient = is_saved_model_test(request.node)
-    return RoundTrip(request.node, tmp_path_factory, _tf_format, _tf_device, lenient=lenient)
+    return RoundTrip(request.node, tmp_path_factory, _tf_format, _tf_device)
 
 
 @pytest.fixture

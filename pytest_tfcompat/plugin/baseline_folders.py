@@ -5,7 +5,6 @@ In this module, `test` is a test's id within its file, such as `TestModel::test_
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from pathlib import Path
@@ -13,13 +12,12 @@ from typing import TYPE_CHECKING, Iterable, Mapping
 
 import pytest
 
+from ..bundle.baseline_names import OF_FILES, ROOT, folder_name, safe_name
 from ..results import UsageError
 
 if TYPE_CHECKING:
     import execnet
 
-ROOT = "__tfcompat__"
-_LONGEST_NAME = 80
 _MOST_ORPHANS_LISTED = 3
 
 
@@ -31,7 +29,7 @@ def claim(item: pytest.Item, name: object, claimed: list[Path]) -> tuple[Path, s
     if name is not None and (not isinstance(name, str) or not name):
         raise UsageError(f"name: expected some text, got {name!r}")
     test = _id_within_file(item)
-    folder = item.path.parent / ROOT / item.path.stem / _folder_name(test, name)
+    folder = item.path.parent / ROOT / item.path.stem / folder_name(test, name)
     if folder in claimed:
         raise UsageError("this test already has a baseline of that name: give each its own name=")
     claimed.append(folder)
@@ -120,7 +118,9 @@ def _id_within_file(item: pytest.Item) -> str:
 
 
 def _baselines_under(root: Path) -> list[Path]:
-    return [folder for folder in sorted(root.glob("[!.]*/[!.]*")) if folder.is_dir()]
+    """Those of tests. The baselines of `--tf-models` belong to no test file."""
+    folders = sorted(root.glob("[!.]*/[!.]*"))
+    return [folder for folder in folders if folder.is_dir() and folder.parent.name != OF_FILES]
 
 
 def _test_file(folder: Path) -> Path:
@@ -133,9 +133,9 @@ def _is_named_after(folder: Path, test: str) -> bool:
 
     The manifest cannot tell: after a baseline is moved, it still names the first test.
     """
-    if folder.name == _folder_name(test, None):
+    if folder.name == folder_name(test, None):
         return True
-    return folder.name.startswith(f"{_safe_name(test)}.")
+    return folder.name.startswith(f"{safe_name(test)}.")
 
 
 def _is_orphan(folder: Path, collected: list[tuple[Path, str]]) -> bool:
@@ -152,21 +152,6 @@ def _is_orphan(folder: Path, collected: list[tuple[Path, str]]) -> bool:
     if match is None:
         return True
     return not words_in_source.issuperset(match[0].split("-"))
-
-
-def _safe_name(text: str) -> str:
-    """Return the text cut down to a name that any file system takes."""
-    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-.")[:_LONGEST_NAME]
-
-
-def _folder_name(test: str, name: str | None) -> str:
-    full_name = test if name is None else f"{test}.{name}"
-    safe_name = _safe_name(full_name)
-    if safe_name == full_name.lower() and "." not in test:
-        return safe_name
-    # Without a hash, ids that differ only in case or punctuation would share a folder.
-    digest = hashlib.sha256(json.dumps([test, name]).encode()).hexdigest()
-    return f"{safe_name}-{digest[:8]}"
 
 
 def _test_in_manifest(folder: Path) -> str:

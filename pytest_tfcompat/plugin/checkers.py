@@ -10,7 +10,7 @@ import functools
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
 import pytest
 
@@ -32,15 +32,14 @@ from ..pipeline.request import (
     refusing_unknown,
 )
 from ..results import (
-    NOT_CHECKED,
-    UNCHECKED,
-    WHOLE_CHECK,
     Report,
-    Result,
     RoundTripError,
     UsageError,
 )
 from . import baseline_folders, known_failures, ledger, markers, progress, settings
+
+if TYPE_CHECKING:
+    from ..checks.model_files import ModelFile
 
 __tracebackhide__ = True
 
@@ -81,7 +80,7 @@ class _Checker:
             ) as activity:
                 reports = list(run())
         except UsageError as error:
-            refusal = Report([Result(WHOLE_CHECK, UNCHECKED, message=f"{NOT_CHECKED}: {error}")])
+            refusal = Report.refused(error)
             ledger.for_test(self._item).add(_display_name(subject), refusal, [False], {})
             # A new exception drops the plugin's frames, which tell the user nothing.
             raise UsageError(str(error)) from None
@@ -115,8 +114,7 @@ class _Checker:
 class RoundTrip(_Checker):
     """The type of the `tf_roundtrip` fixture. Its `__call__` documents the options.
 
-    The fixture makes it, with the format and device in the test's id. If it is `lenient`, a named
-    format that does not apply to the model is skipped, and is no `UsageError`.
+    The fixture makes it, with the format and device in the test's id.
     """
 
     def __init__(
@@ -125,12 +123,10 @@ class RoundTrip(_Checker):
         folders: pytest.TempPathFactory,
         format: str | Format | None,
         device: str | None,
-        lenient: bool = False,
     ) -> None:
         super().__init__(item, device)
         self._temp_folders = folders
         self._format_in_id = format
-        self._lenient = lenient
         environments.show_progress = functools.partial(progress.capture_suspended, item.config)
 
     @refusing_unknown
@@ -321,6 +317,10 @@ class RoundTrip(_Checker):
         inputs: Tree = None,
         *,
         reference_in: str | os.PathLike[str] | None = None,
+        top1: float | None = None,
+        labels: Tree = None,
+        max_drop: float | None = None,
+        interface_only: bool = False,
         method: str | None = None,
         targets: Tree = None,
         rtol: Tolerance = None,
@@ -346,16 +346,23 @@ class RoundTrip(_Checker):
             inputs: The inputs for both. Default: generated ones.
             reference_in: Another Python, environment or TensorFlow version to run the reference
                 in, which must then be a path or a builder.
+            top1: For a quantised model: the share of the rows that must keep their top class.
+            labels: For a retrained model: the true class of each row, or a dict of those by
+                output name. `True` takes them from the dataset.
+            max_drop: The share of the labelled rows by which the accuracy may fall. Default: 0.
+            interface_only: `True` compares only what a client relies on, and no values.
             targets: Labels with which to compare the loss and gradients of compiled Keras models.
             load_in: Like `reference_in`, for a subject that is a path.
         """
         from ..checks import match
+        from ..checks.gate import Gate
 
         arguments = options_among(locals())
         if reference_in is not None:
             arguments["isolation"] = isolation or "process"
 
         def run() -> Iterator[Report]:
+            gate = Gate.parse(top1, labels, max_drop, interface_only)
             requests = self._make_requests(arguments, has_formats=False)
             shared_inputs = _shared_between(requests, inputs)
             for request in requests:
@@ -363,9 +370,27 @@ class RoundTrip(_Checker):
                     # --tf-load-in applies to files, and this subject is a live model.
                     request = replace(request, load_in=[])
                 root = self._bundle_root()
-                yield match.check(subject, reference, shared_inputs, request, reference_in, root)
+                yield match.check(
+                    subject, reference, shared_inputs, request, reference_in, root, gate
+                )
 
         return self._require_success(self._run_and_record(subject, run))
+
+    def _check_model_file(self, file: ModelFile) -> Report:
+        """The whole of a test that `--tf-models` has made."""
+        from ..checks import model_file
+
+        def run() -> Iterator[Report]:
+            arguments, inputs = model_file.arguments_for(file, self._settings.formats)
+            baselines = model_file.Baselines.from_flags(
+                self._settings.update_baselines, self._settings.replace_baselines
+            )
+            root, replaced = self._bundle_root(), ledger.for_test(self._item).replaced
+            for request in self._make_requests(arguments):
+                yield model_file.check(file, inputs, request, root, baselines, replaced)
+                baselines = model_file.Baselines.CHECK  # Other devices check what is written.
+
+        return self._require_success(self._run_and_record(file.path, run))
 
     def _make_requests(self, arguments: dict[str, Any], has_formats: bool = True) -> list[Request]:
         """Return a request for each device, from a call's options and the markers and flags."""
@@ -378,7 +403,7 @@ class RoundTrip(_Checker):
         requests = []
         for device in self._choose_devices(given.get("device")):
             request = parse(**{**merged, "device": device})
-            request = replace(request, lenient=self._lenient, given=given_among(given))
+            request = replace(request, given=given_among(given))
             requests.append(self._with_run_settings(request))
         return requests
 

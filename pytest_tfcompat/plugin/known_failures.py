@@ -3,45 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 import pytest
 
 from .. import options
+from ..checks.known import KnownFailure
 from ..formats import table
 from ..results import Result, UsageError
 from . import ledger, markers, settings
-
-
-class KnownFailure(NamedTuple):
-    """The arguments of one marker. A field that is None matches anything."""
-
-    format: str | None
-    reason: str
-    stage: str | None
-    diagnosis: str | None
-    match: re.Pattern[str] | None
-
-    def concerns(self, result: Result) -> bool:
-        """Whether the marker is about the result's format."""
-        return self.format in (None, result.format)
-
-    def mismatch(self, result: Result) -> str | None:
-        """Say how the failure differs from what the marker states, if it does."""
-        diagnosis = result.diagnosis.id if result.diagnosis else None
-        if result.stage is None:
-            return "nothing was checked"
-        if self.stage not in (None, result.stage):
-            return f"it failed at the stage {result.stage!r}, not {self.stage!r}"
-        if self.diagnosis not in (None, diagnosis):
-            return f"the diagnosis is {diagnosis!r}, not {self.diagnosis!r}"
-        if self.match and not self.match.search(result.message):
-            return f"the message does not match {self.match.pattern!r}"
-        return None
-
-    def explains(self, result: Result) -> bool:
-        """Whether the result is the very failure that the marker states."""
-        return result.status == "failed" and self.concerns(result) and self.mismatch(result) is None
 
 
 def read_markers(item: pytest.Item) -> list[KnownFailure]:
@@ -84,22 +53,15 @@ def decide_outcome(item: pytest.Item) -> None:
             remark = mismatch_remark(item, result) or "tf_known_failure: another format failed"
             markers.fail(f"{remark}\n{result.message}")
     for known in known_failures:
-        _require_failure(known, results)
+        instead = known.what_happened_instead(results)
+        if instead == "passed":
+            instead += "; remove the marker, or narrow it with tf= or keras="
+        if instead:
+            name = known.format or "the check"
+            markers.fail(f"tf_known_failure ({known.reason}): {name} was to fail, but {instead}")
 
     distinct_reasons = dict.fromkeys(known.reason for known in known_failures)
     pytest.xfail("; ".join(distinct_reasons))
-
-
-def _require_failure(known: KnownFailure, results: list[Result]) -> None:
-    """Fail the test unless one of its results is the failure that the marker states."""
-    if any(known.explains(result) for result in results):
-        return
-    if any(known.concerns(result) and result.status == "passed" for result in results):
-        instead = "passed; remove the marker, or narrow it with tf= or keras="
-    else:
-        instead = "never ran"
-    name = known.format or "the check"
-    markers.fail(f"tf_known_failure ({known.reason}): {name} was to fail, but {instead}")
 
 
 def _formats_of_sibling_tests(item: pytest.Item) -> set[str]:

@@ -18,7 +18,7 @@ import pytest
 from .. import versions
 from ..bundle import records
 from ..formats import table
-from ..report.runs import CheckEntry, ResultEntry, WarningEntry
+from ..report.runs import CheckEntry
 from ..results import Report
 from . import markers
 
@@ -45,11 +45,7 @@ class Ledger:
         """Note a check. `known` says for each result whether a `tf_known_failure` expects it."""
         self.unsent_seconds.append(seconds)
         self.reports.append(report)
-        results = []
-        for result, is_known in zip(report.results, known):
-            results.append(ResultEntry(**vars(result), known=is_known))
-        warnings = [WarningEntry(warning.id, warning.message) for warning in report.warnings]
-        self.unsent_checks.append(CheckEntry(model, results, warnings))
+        self.unsent_checks.append(CheckEntry.from_report(model, report, known))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Callable, Iterator
 
 import pytest
 
-from ..formats import on_disk
+from .. import spelling
+from ..checks import model_files
+from ..checks.model_files import ModelFile
 from ..results import RoundTripError, UsageError
-from ..text import printable
 from . import markers, settings
 
 if TYPE_CHECKING:
@@ -21,16 +20,25 @@ class SavedModels(pytest.Collector):
     """Collects the models under one path that `--tf-models` names."""
 
     def collect(self) -> Iterator[pytest.Item]:
-        extra_formats = self.config.stash[settings.KEY].formats or []
-        for path in on_disk.models_under(self.path, "--tf-models"):
-            name = path.name if path == self.path else path.relative_to(self.path).as_posix()
-            test = _make_test(path, extra_formats)
-            yield pytest.Function.from_parent(self, name=printable(name), callobj=test)
+        run_settings = self.config.stash[settings.KEY]
+        assert run_settings.overrides is not None
+        roots, overrides = run_settings.models, run_settings.overrides
+        for file in model_files.under(self.path, roots, overrides, "--tf-models"):
+            test = pytest.Function.from_parent(self, name=file.name, callobj=_make_test(file))
+            if file.override.skip:
+                test.add_marker(pytest.mark.skip(reason=file.override.skip))
+            for known in file.override.known:
+                marker = pytest.mark.tf_known_failure(
+                    known.format, reason=known.reason, stage=known.stage, diagnosis=known.diagnosis
+                )
+                test.add_marker(marker)
+            yield test
 
 
 def make_collectors(session: pytest.Session) -> Iterator[SavedModels]:
-    for root in session.config.stash[settings.KEY].models:
-        nodeid = _node_id(root, session.config.rootpath)
+    roots = session.config.stash[settings.KEY].models
+    for root in roots:
+        nodeid = model_files.id_of(root, roots)
         yield SavedModels.from_parent(session, name=root.name, path=root, nodeid=nodeid)
 
 
@@ -39,19 +47,11 @@ def is_saved_model_test(item: pytest.Item) -> bool:
     return isinstance(item.parent, SavedModels)
 
 
-def _node_id(path: Path, project_root: Path) -> str:
-    # On Windows no relative path leads to another drive.
-    if path.anchor != project_root.anchor:
-        return path.as_posix()
-    return Path(os.path.relpath(path, project_root)).as_posix()
-
-
-def _make_test(path: Path, extra_formats: list[str]) -> Callable[[RoundTrip], None]:
-    """Return a test function that checks the file in its own format, and in the extra ones."""
-
+def _make_test(file: ModelFile) -> Callable[[RoundTrip], None]:
     def saved_model(tf_roundtrip: RoundTrip) -> None:
         try:
-            tf_roundtrip(path, formats=[on_disk.format_of(path), *extra_formats])
+            with spelling.speaking(spelling.Dialect.OVERRIDES):
+                tf_roundtrip._check_model_file(file)
         except (RoundTripError, UsageError) as error:
             # Show no traceback, since this test has no code of the user's.
             markers.fail(f"{type(error).__name__}: {error}")

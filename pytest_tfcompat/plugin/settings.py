@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import Any, Callable, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple, TypeVar
 
 import pytest
 
@@ -17,6 +17,9 @@ if sys.version_info >= (3, 8):
     from importlib import metadata
 else:
     import importlib_metadata as metadata
+
+if TYPE_CHECKING:
+    from ..checks.overrides import Overrides
 
 _Parsed = TypeVar("_Parsed")
 
@@ -100,6 +103,8 @@ class Settings(NamedTuple):
     explain: float | None
     load_in: list[str]
     models: list[Path]
+    #: The project's `[[tool.tfcompat.overrides]]`. They are read only if there are `models`.
+    overrides: Overrides | None
     discover: list[str]
     discover_known: list[str]
     update_baselines: bool
@@ -153,6 +158,7 @@ def read(config: pytest.Config) -> Settings:
     """Resolve every setting. A wrong one raises pytest's `UsageError`, which says where it is."""
     _refuse_detached_paths(config)
     reader = _Reader(config)
+    models = reader.parse("tf_models", _parse_model_roots) or []
     settings = Settings(
         formats=reader.parse("tf_formats", _parse_formats),
         devices=reader.parse("tf_devices", _parse_devices),
@@ -162,7 +168,8 @@ def read(config: pytest.Config) -> Settings:
         timeout=reader.parse("tf_timeout", _parse_timeout),
         explain=reader.parse("tf_explain", _parse_budget),
         load_in=reader.parse("tf_load_in", _parse_interpreters) or [],
-        models=reader.parse("tf_models", _parse_model_roots) or [],
+        models=models,
+        overrides=_read_overrides(config) if models else None,
         discover=reader.parse("tf_discover", _parse_packages) or [],
         discover_known=reader.parse("tf_discover_known", _parse_class_names) or [],
         update_baselines=bool(config.getoption("tf_update_baselines")),
@@ -177,6 +184,18 @@ def read(config: pytest.Config) -> Settings:
             "--tf-load-in needs another process, so it cannot go with --tf-isolation=none"
         )
     return settings
+
+
+def _read_overrides(config: pytest.Config) -> Overrides:
+    from ..checks import overrides
+    from ..results import UsageError
+
+    # Without an ini file, pytest derives its root from the arguments, which may lie anywhere.
+    start = config.rootpath if config.inipath else config.invocation_params.dir
+    try:
+        return overrides.read(start)
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
 
 
 class _RawSetting(NamedTuple):

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 import textwrap
 from dataclasses import replace
-from typing import Iterable, Mapping
+from typing import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from .. import compare
 from ..bundle import observation, tree
 from ..bundle.folder import Bundle
+from ..bundle.manifest import LABELS
 from ..bundle.observation import (
     FAR_OUT,
     FIRST,
@@ -23,10 +24,10 @@ from ..bundle.observation import (
 )
 from ..bundle.outcome import Outcome
 from ..bundle.tree import Tree
-from ..compare import top_class
+from ..compare import accuracy, top_class
 from ..compare.tolerances import Tolerances
 from ..findings import kinds, verdicts
-from ..findings.differences import BeyondTolerance, Difference, RandomOverflow
+from ..findings.differences import BeyondTolerance, Difference, OtherShape, RandomOverflow
 from ..report import sentences
 from ..subjects import devices, output_names
 from ..subjects.base import Subject
@@ -96,6 +97,9 @@ class _Comparison:
         #: By output: how far off it was in the first call, which passed.
         self._first_gaps: dict[str, float] = {}
         self._classes = top_class.Tally()
+        #: For `labels`: the outputs of the original and of the candidate, for each given batch.
+        self._expected_answers: list[Tree] = []
+        self._answers: list[Tree] = []
         self._overflow: kinds.OverflowsFarOut | None = None
 
     def of_calls(self, calls: Iterable[NamedCall]) -> Outcome:
@@ -116,11 +120,19 @@ class _Comparison:
                 outcome = outcome.with_remarks(line_showing(call.inputs))
             return replace(outcome, call=call.name)
 
-        top1 = self._terms.tolerances.top1
-        shortfalls = list(self._classes.shortfalls(top1)) if top1 else []
+        shortfalls = list(self._shortfalls())
         if shortfalls:
             return replace(self._candidate.outcome_of(shortfalls), call=FIRST)
         return self._candidate.outcome_of([self._overflow] if self._overflow else [])
+
+    def _shortfalls(self) -> Iterator[Difference]:
+        """What shows only over all of the user's rows."""
+        top1, max_drop = self._terms.tolerances.top1, self._terms.max_drop
+        if top1:
+            yield from self._classes.shortfalls(top1)
+        if max_drop is not None:
+            labels = self._candidate.bundle.read(LABELS)
+            yield from accuracy.drops(self._expected_answers, self._answers, labels, max_drop)
 
     def _of_call(self, call: NamedCall) -> Outcome:
         subject, terms = self._candidate.subject, self._terms
@@ -146,13 +158,19 @@ class _Comparison:
         expected, random = self._candidate.expected.outputs[call], self._candidate.random_outputs
         outputs = self._candidate.nest(expected, outputs)
         tolerances = self._tolerances(call)
-        differences = list(compare.outputs(expected, outputs, tolerances, random))
+        unjudged = random if self._terms.compares_values else [""]
+        differences = list(compare.outputs(expected, outputs, tolerances, unjudged))
+        if not self._terms.compares_sizes:
+            return [found for found in differences if not _is_only_other_size(found)]
         if call in FAR_OUT:
             return [found for found in differences if not self._excuses_overflow(call, found)]
         if call == FIRST and not differences:
             self._first_gaps = compare.gaps(expected, outputs)
         if tolerances.top1 and observation.is_given(call) and not differences:
             self._classes.add(expected, outputs, tolerances, random)
+        if self._terms.max_drop is not None and observation.is_given(call):
+            self._expected_answers.append(expected)
+            self._answers.append(outputs)
         return differences
 
     def _tolerances(self, call: str) -> Tolerances:
@@ -181,3 +199,7 @@ class _Comparison:
             values = difference.expected, difference.seen
             self._overflow = kinds.OverflowsFarOut(call, difference.place.name, *values)
         return bool(difference.is_overflow)
+
+
+def _is_only_other_size(difference: Difference) -> bool:
+    return isinstance(difference, OtherShape) and len(difference.expected) == len(difference.seen)

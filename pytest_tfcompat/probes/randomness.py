@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+from .. import spelling
 from ..bundle.folder import Bundle
 from ..bundle.observation import FIRST, SECOND, Observation
 from ..bundle.outcome import Outcome
@@ -26,7 +27,10 @@ class UndeclaredRandomness(UsageError):
         #: The value for `random_outputs=` that would declare them.
         self.outputs: bool | list[str] = True if paths == [""] else sorted(paths)
         problem = "the original model answers differently each time it is called"
-        super().__init__(f"{problem}; if that is by design, pass random_outputs={self.outputs!r}")
+        # The commands' flag takes no names.
+        value = True if spelling.current() is spelling.Dialect.FLAGS else self.outputs
+        remedy = spelling.advice("random_outputs", value)
+        super().__init__(f"{problem}; if that is by design, {remedy}")
 
 
 class Randomness(Probe):

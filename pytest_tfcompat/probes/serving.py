@@ -13,6 +13,7 @@ from typing import Any, Mapping
 
 import tensorflow as tf
 
+from .. import spelling
 from ..bundle.folder import Bundle
 from ..bundle.observation import FIRST, VARIANTS, NamedCall, Observation
 from ..bundle.outcome import Outcome
@@ -27,32 +28,59 @@ from ..formats.saved_model import SavedModel, SignatureAnswers, read_signature_a
 from ..report import sentences
 from ..results import UsageError
 from ..subjects import graphs, limits
+from ..subjects.base import Subject
 from ..subjects.inputs import generate
 from ..subjects.inputs.arrange import Arrangement
 from ..subjects.kinds.keras_model import KerasModel
 from ..subjects.kinds.module import Restored, ServedSignature, TracedFunction
-from . import outputs
+from . import outputs, stock_server
 from .base import BundledProbe
 from .outputs import BAD_INDEX
-from .sides import Candidate
+from .sides import Candidate, LoadedFile
 from .terms import Terms
 
-#: The remark that ends each failure which only a server's clients would meet.
-ONLY_PYTHON = 'if only Python will load this file, pass allow=["serving"]'
 _AS_SERVER = "as a server runs it"
+_LOADING_FAILED = "loading as a server does failed"
+
+
+def only_python() -> str:
+    """The remark that ends each failure which only a server's clients would meet."""
+    return f"if only Python will load this file, {spelling.to_allow('serving')}"
 
 
 class Serving(BundledProbe):
     """Checks that each signature of a loaded SavedModel also works in a session."""
 
     def can_check(self, candidate: Candidate) -> bool:
-        return _is_loaded_saved_model(candidate)
+        return candidate.file is not None and _is_saved_model(candidate.file)
 
     def check(self, candidate: Candidate) -> Outcome:
+        file = candidate.file
+        assert file is not None
         server = server_for(candidate, Observation.read(candidate.bundle))
-        if server is None:
+        if server:
+            return server.check_signatures()
+        if not file.job.artifact.copied:
             return Outcome("passed")
-        return server.check_signatures()
+
+        # Only a session loads the user's file. That one has moved the graph to its own device.
+        folder, device = file.folder / file.format.facts.file, file.job.device
+        try:
+            session, _ = signatures.open_session(folder, device, as_server=True)
+        except Exception as error:
+            return _as_served(Outcome.raised("load", _LOADING_FAILED, error))
+        session.close()
+        manifest, allow = candidate.bundle.manifest, candidate.terms.allow
+        return _as_served(stock_server.check(folder, device, manifest, allow))
+
+
+def _as_served(outcome: Outcome) -> Outcome:
+    """Marks a failure as one that only a server has."""
+    if not outcome.failed:
+        return outcome
+    marked = replace(outcome, served=True)
+    # A finding with an id of its own comes with that way to allow it.
+    return marked if outcome.states_its_cause else marked.with_remarks(only_python())
 
 
 @dataclass
@@ -101,12 +129,15 @@ class Server:
 
     def check_signatures(self) -> Outcome:
         """Checks the model's signature and then the further ones, until one does not pass."""
+        outcome = self._check_as_stock_server()
+        if not outcome.passed:
+            return outcome
         keys = list(signatures.read(self.folder))
         if self.key in keys:
-            outcome = self._check_signature()
+            outcome = outcome.then(self._check_signature())
         else:
             missing = kinds.NoServingSignature(self.key, list(self.loaded.signatures))
-            outcome = Outcome.from_findings([missing])
+            outcome = outcome.with_findings([missing])
 
         checked_keys = {self.key}
         if "serve" not in self.saved_answers:
@@ -133,6 +164,12 @@ class Server:
                 calls.append(NamedCall(name, arrangement.nested(inputs)))
         return signature, calls
 
+    def _check_as_stock_server(self) -> Outcome:
+        if "serving" in self.terms.allow:
+            return Outcome("passed")  # The file has only signatures, so those are still run.
+        manifest, allow = self.bundle.manifest, self.terms.allow
+        return _as_served(stock_server.check(self.folder, self.device, manifest, allow))
+
     def _for_further_signature(self, key: str) -> Server:
         return replace(self, key=key, is_models_call=False, is_further=True, may_write_file=False)
 
@@ -140,8 +177,7 @@ class Server:
         """Checks the signature `key` alone, and adds remarks or warnings to the outcome."""
         outcome = self._compare()
         if outcome.failed:
-            hints = self._hints(outcome)
-            return replace(outcome, served=True).with_remarks(*hints, ONLY_PYTHON)
+            return _as_served(outcome.with_remarks(*self._hints(outcome)))
         return outcome.with_findings(self._lost_output_names())
 
     def _compare(self) -> Outcome:
@@ -231,10 +267,11 @@ class Server:
         If the expected outputs are a signature's, `random` lists the paths of its random ones. If
         they are the original model's, `random` is None.
         """
+        as_server = "serving" not in self.terms.allow
         try:
-            session, signature_defs = signatures.open_session(self.folder, self.device)
+            session, signature_defs = signatures.open_session(self.folder, self.device, as_server)
         except Exception as error:
-            return Outcome.raised("load", "loading as a server does failed", error)
+            return Outcome.raised("load", _LOADING_FAILED, error)
         manifest = self.bundle.manifest
         terms = replace(
             self.terms,
@@ -277,13 +314,9 @@ class Server:
         return []
 
 
-def _is_loaded_saved_model(candidate: Candidate) -> bool:
-    """Whether the candidate is a SavedModel that the plugin loaded, and not a project's format."""
-    if candidate.file is None:
-        return False
-    format = candidate.file.format
-    is_built_in = isinstance(format, SavedModel) and format._is_built_in
-    return is_built_in and isinstance(candidate.subject, Restored)
+def _is_saved_model(file: LoadedFile) -> bool:
+    """Whether it is a SavedModel that the plugin loaded, and not a project's format."""
+    return isinstance(file.format, SavedModel) and file.format._is_built_in
 
 
 def server_for(candidate: Candidate, expected: Observation) -> Server | None:
@@ -291,11 +324,9 @@ def server_for(candidate: Candidate, expected: Observation) -> Server | None:
 
     `expected` has the calls as the original got them, not as the candidate takes them.
     """
-    if not _is_loaded_saved_model(candidate):
-        return None
     subject, file = candidate.subject, candidate.file
-    assert file is not None
-    assert isinstance(subject, Restored)
+    if file is None or not _is_saved_model(file) or not isinstance(subject, Restored):
+        return None
     assert isinstance(file.format, SavedModel)
     manifest = candidate.bundle.manifest
     loaded = subject.model
@@ -336,12 +367,13 @@ def server_for(candidate: Candidate, expected: Observation) -> Server | None:
     )
 
 
-def generated_calls(signature: ServedSignature) -> list[NamedCall]:
+def generated_calls(signature: Subject) -> list[NamedCall]:
     """Makes up one call for a signature that takes other inputs than the model.
 
     The list is empty if the signature reads or writes files, or if no inputs can be generated.
     """
-    if graphs.touches_files(signature.graph):
+    graph_def = signature.graph_def()
+    if graph_def is not None and graphs.touches_files(graph_def):
         return []
     with contextlib.suppress(UsageError):
         inputs = next(generate.candidates(signature, []))
@@ -351,7 +383,7 @@ def generated_calls(signature: ServedSignature) -> list[NamedCall]:
 
 def load_signature(folder: Path, key: str) -> ServedSignature:
     """Loads a new copy of the SavedModel in Python, and returns one of its signatures."""
-    return ServedSignature(tf.compat.v2.saved_model.load(str(folder)), key)
+    return ServedSignature(signatures.load_in_python(folder), key)
 
 
 def random_outputs(signature: ServedSignature, folder: Path, calls: list[NamedCall]) -> list[str]:

@@ -107,11 +107,13 @@ class Candidate:
 
     @property
     def terms_of_files(self) -> Terms:
-        """For a file's signatures. Another model's coarser dtype excuses no difference there."""
-        tolerances = replace(
-            self.terms.tolerances, compute_dtype=self.bundle.manifest.compute_dtype
-        )
-        return replace(self.terms, tolerances=tolerances)
+        """For a file's signatures. Another model's coarser dtype excuses no difference there.
+
+        Classes and labels are those of the model's own call, so they do not apply.
+        """
+        dtype = self.bundle.manifest.compute_dtype
+        tolerances = replace(self.terms.tolerances, compute_dtype=dtype, top1=None)
+        return replace(self.terms, tolerances=tolerances, max_drop=None)
 
     def postpone(self, outcome: Outcome) -> Outcome:
         """Leaves a failure to `Resuming`, if that runs: a step shows the harm that it does."""

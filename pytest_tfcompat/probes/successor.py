@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 import numpy as np
-import tensorflow as tf
 
 from ..bundle.folder import Bundle
 from ..bundle.observation import FIRST, VARIANTS, NamedCall, Observation
@@ -24,16 +23,15 @@ from ..findings import kinds
 from ..formats import signatures
 from ..subjects import graphs, limits
 from ..subjects.inputs.arrange import Arrangement
+from ..subjects.kinds.converted import FlatModel
 from ..subjects.kinds.module import ServedSignature
 from ..subjects.variables import Variable, by_name
-from . import serving, weight_values
+from . import further_signatures, serving, weight_values
 from .base import BundledProbe
 from .outputs import compare_calls
 from .randomness import still_varies
 from .sides import Candidate, LoadedFile
 from .terms import Terms
-
-_ONLY_THE_CALL = 'to compare no further signatures, pass allow=["serving"]'
 
 
 class SameSignatures(BundledProbe):
@@ -43,7 +41,10 @@ class SameSignatures(BundledProbe):
     """
 
     def can_check(self, candidate: Candidate) -> bool:
-        return candidate.file is not None and _reference_folder(candidate.file) is not None
+        # `FurtherSignatures` compares those of a file that only a session loads.
+        if candidate.file is None or isinstance(candidate.subject, FlatModel):
+            return False
+        return _reference_folder(candidate.file) is not None
 
     def check(self, candidate: Candidate) -> Outcome:
         candidate = replace(candidate, terms=candidate.terms_of_files)
@@ -106,7 +107,7 @@ class Successor:
         """Compares the keys of the signatures, and their tensors' names, dtypes and shapes."""
         if self._changes.breaking:
             changed = kinds.InterfaceChanged(self._whose, self._changes.breaking)
-            return Outcome.from_findings([changed]).with_remarks(serving.ONLY_PYTHON)
+            return Outcome.from_findings([changed]).with_remarks(serving.only_python())
         # Several signatures may report the same renaming.
         renamed = list(dict.fromkeys(self._changes.renamed))
         if renamed:
@@ -134,7 +135,7 @@ class Successor:
             if not outcome.passed:
                 break
         if outcome.failed:
-            return outcome.with_remarks(_ONLY_THE_CALL)
+            return outcome.with_remarks(further_signatures.only_the_call())
         return outcome
 
     def compare_weights(self, candidate: Candidate) -> Outcome:
@@ -153,8 +154,8 @@ class Successor:
 
     def _load_both(self) -> tuple[Any, Any]:
         """Loads new copies of the old and the new SavedModel, in Python."""
-        old = tf.compat.v2.saved_model.load(str(self._old_folder))
-        new = tf.compat.v2.saved_model.load(str(self._new_folder))
+        old = signatures.load_in_python(self._old_folder)
+        new = signatures.load_in_python(self._new_folder)
         return old, new
 
     def _read_weights(self, loaded: Any) -> dict[str, np.ndarray]:

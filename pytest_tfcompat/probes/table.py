@@ -37,6 +37,8 @@ PROBES = [
     Row("input_order", "InputOrder", "serving"),
     Row("serving", "Serving", "serving"),
     Row("successor", "SameSignatures", "serving"),
+    Row("further_signatures", "FurtherSignatures", "serving"),
+    Row("python_loaders", "PythonLoaders"),
 ]
 
 #: The parts of the comparison that `allow=` can leave out. The variants are some of the calls.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Collection, Mapping
 
 from .. import options, versions
 from ..bundle.job import Job
-from ..bundle.manifest import Manifest
+from ..bundle.manifest import Agreement, Manifest
 from ..bundle.observation import OTHER_LENGTHS, VARIANTS
 from ..compare.tolerances import Tolerances, by_path
 from ..formats import table
@@ -51,6 +51,12 @@ class Terms:
     call_failed: str = "calling the loaded model failed"
     #: The paths of the random outputs, if they are not the manifest's.
     random: list[str] | None = None
+    #: False for a retrained model, whose outputs need only keep their dtypes and shapes.
+    compares_values: bool = True
+    #: False where the files' declared shapes are compared, and the others may depend on the data.
+    compares_sizes: bool = True
+    #: The share of the labelled rows that it may lose.
+    max_drop: float | None = None
 
     @property
     def will_train(self) -> bool:
@@ -107,6 +113,17 @@ def for_live_model(
         variants=list(manifest.variant_noise or ()) if has_variants else [],
         may_reject_variants=bool(manifest.had_gpu or manifest.backend),
         when=when,
+    )
+
+
+def with_agreement(terms: Terms, agreement: Agreement | None) -> Terms:
+    """An agreement replaces the default tolerance, but not one that the user has given."""
+    if agreement is None:
+        return terms
+    tolerances = replace(terms.tolerances, top1=agreement.top1)
+    has_tolerance = bool(tolerances.rtol or tolerances.atol)
+    return replace(
+        terms, tolerances=tolerances, compares_values=has_tolerance, max_drop=agreement.max_drop
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import compare, internals
+from .. import compare, internals, spelling
 from ..bundle import tree
 from ..bundle.outcome import Outcome
 from ..bundle.tree import Tree
@@ -26,7 +26,6 @@ _SEED = 1
 #: Two loaded copies must agree under this many seeds before a difference counts.
 _SEEDS_TO_AGREE_ON = 8
 _QUANTITIES = {"outputs": Quantity.OUTPUT, "masks": Quantity.MASK, "loss": Quantity.PENALTY}
-_ONLY_PREDICTS = 'if the loaded model will only predict, pass allow=["training"]'
 
 
 class TrainingMode(ConfigProbe):
@@ -59,7 +58,9 @@ def as_of_training(outcome: Outcome) -> Outcome:
     if not outcome.failed:
         return outcome
     marked = replace(outcome, in_training=True, when=f"{outcome.when}, in training")
-    return marked.with_remarks(_ONLY_PREDICTS)
+    return marked.with_remarks(
+        f"if the loaded model will only predict, {spelling.to_allow('training')}"
+    )
 
 
 def _differences(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Iterable
 
-from .. import compare
+from .. import compare, spelling
 from ..bundle.outcome import Outcome
 from ..findings import kinds
 from ..findings.differences import Difference, MissingVariable, OtherValues, SurplusVariables
@@ -13,8 +13,6 @@ from ..subjects.variables import Variable, by_name
 from .base import BundledProbe
 from .sides import Candidate
 from .terms import Role
-
-_ONLY_OUTPUTS = 'the outputs agree; to compare no weights, pass allow=["weights"]'
 
 
 class Weights(BundledProbe):
@@ -31,7 +29,8 @@ class Weights(BundledProbe):
         candidate.lora_is_gone = any(isinstance(found, MissingVariable) for found in merged)
 
         if others:
-            outcome = candidate.outcome_of(others).with_remarks(_ONLY_OUTPUTS)
+            remark = f"the outputs agree; to compare no weights, {spelling.to_allow('weights')}"
+            outcome = candidate.outcome_of(others).with_remarks(remark)
         elif merged and candidate.resumes:
             outcome = candidate.outcome_of(
                 [kinds.WeightsMergedWhenResuming(candidate.lora_is_gone)]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from html import escape
 
-from .matrix import Cell, Column, Matrix
+from .cells import Cell, Column
+from .matrix import Matrix
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -20,6 +21,7 @@ th, td { border: 1px solid #8884; padding: .3rem .6rem; text-align: left; vertic
 thead th { position: sticky; top: 0; background: Canvas }
 tbody th { font: 13px ui-monospace, monospace; overflow-wrap: anywhere; min-width: 22rem }
 small { display: block; font-weight: normal; opacity: .75 }
+mark { display: block; background: none; color: #d33; font: bold 12px system-ui, sans-serif }
 summary { cursor: pointer; white-space: nowrap }
 pre { width: min(46rem, 70vw); margin: .4rem 0; white-space: pre-wrap; overflow-wrap: anywhere }
 .passed { background: #2a52 }
@@ -37,8 +39,8 @@ body:has(#only-red:checked) tbody tr:not(:has(.failed, .error, .unchecked)) { di
 def render(matrix: Matrix) -> str:
     heads = "".join(_head(column, matrix) for column in matrix.columns)
     rows = "".join(_row(test_id, matrix) for test_id in matrix.rows)
-    return f"""{_HEAD}<p>{len(matrix.rows)} tests, {len(matrix.red_cells())} red cells.
-Click a cell for its message.
+    return f"""{_HEAD}<p>{len(matrix.rows)} tests, {len(matrix.newly_broken)} newly broken,
+{len(matrix.red_cells())} red cells. Click a cell for its message.
 <label><input type="checkbox" id="only-red"> Only tests that failed or were not checked</label></p>
 <table>
 <thead><tr><th scope="col">Test</th>{heads}</tr></thead>
@@ -55,7 +57,10 @@ def _head(column: Column, matrix: Matrix) -> str:
 
 def _row(test_id: str, matrix: Matrix) -> str:
     cells = "".join(_cell(matrix.rows[test_id].get(column)) for column in matrix.columns)
-    return f'<tr><th scope="row">{escape(test_id)}</th>{cells}</tr>\n'
+    title = escape(test_id)
+    if test_id in matrix.newly_broken:
+        title += f"<mark>newly broken on {escape(matrix.newly_broken[test_id].title)}</mark>"
+    return f'<tr><th scope="row">{title}</th>{cells}</tr>\n'
 
 
 def _cell(cell: Cell | None) -> str:

@@ -6,7 +6,8 @@ import html
 import re
 
 from ..text import printable
-from .matrix import Cell, Matrix
+from .cells import Cell
+from .matrix import Matrix
 
 #: The characters that Markdown gives a meaning. An underscore inside a word is no emphasis, and
 #: test names are full of those, so they are not escaped.
@@ -14,7 +15,12 @@ _MARKUP = re.compile(r"[\\`*\[\]|~#!$@]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def render(matrix: Matrix) -> str:
-    lines = [*_table(matrix), ""]
+    lines = []
+    for test_id, column in matrix.newly_broken.items():
+        lines.append(f"- **Newly broken** on {escape(column.title)}: {escape(test_id)}")
+    if lines:
+        lines.append("")
+    lines += [*_table(matrix), ""]
     for column in matrix.columns:
         lines.append(f"- {escape(column.title)}: {matrix.totals(column)}")
     for test_id, column, cell in matrix.red_cells():

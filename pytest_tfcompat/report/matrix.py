@@ -1,82 +1,70 @@
-"""Merges runs into a table: a row for each test, and a column for each TensorFlow and Keras."""
+"""Merges runs into a table: a row for each test, and a column for each runtime."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from typing import Iterator, NamedTuple
+from typing import Iterator
 
-from ..results import UNCHECKED
-from .runs import Entry, Run
-
-#: The word for each outcome of a test, in the order in which the totals list them.
-WORDS = {
-    "passed": "ok",
-    "failed": "FAILED",
-    "error": "ERROR",
-    UNCHECKED: "NOT CHECKED",
-    "skipped": "skipped",
-    "xfailed": "known",
-}
-_WORST_LAST = ("skipped", "passed", "xfailed", UNCHECKED, "failed", "error")
-
-
-class Column(NamedTuple):
-    """The versions of a run. `keras` is empty if the run never imported Keras."""
-
-    tensorflow: str
-    keras: str
-
-    @property
-    def title(self) -> str:
-        if self.keras:
-            return f"TF {self.tensorflow} / Keras {self.keras}"
-        return f"TF {self.tensorflow}"
-
-
-class Cell(NamedTuple):
-    """What one test did on one pair of versions. `outcome` is a key of `WORDS`."""
-
-    outcome: str
-    message: str
-    warnings: list[str]
-
-    @property
-    def word(self) -> str:
-        if self.warnings:
-            return f"{WORDS[self.outcome]}, warned"
-        return WORDS[self.outcome]
-
-    @property
-    def is_red(self) -> bool:
-        return self.outcome in ("failed", "error", UNCHECKED)
+from .cells import WORDS, Cell, Column, by_column
+from .runs import Run
 
 
 class Matrix:
-    """The outcome of each test on each pair of versions.
+    """The outcome of each test on each runtime.
 
-    Runs on the same versions, such as shards, share a column, which shows their worst outcome.
+    Runs on the same one, such as shards, share a column, which shows their worst outcome.
     """
 
     def __init__(self, runs: list[Run]) -> None:
-        rows: dict[str, dict[Column, Cell]] = {}
+        filed: list[tuple[str, Column, Cell]] = []
         columns = set()
-        #: The columns that have a run which stopped early.
-        self.incomplete: list[Column] = []
+        incomplete = set()
         for run in runs:
-            column = Column(run.runtime.tensorflow or "unknown", run.runtime.keras or "")
-            columns.add(column)
-            if not run.complete:
-                self.incomplete.append(column)
+            home = Column.from_runtime(run.runtime)
+            of_run = set()
             for test in run.tests:
-                cells = rows.setdefault(test.id, {})
-                cell = _cell_of(test)
-                if column in cells:
-                    cell = _merged(cells[column], cell)
-                cells[column] = cell
-        #: The cells of each test, by its id. A test has no cell for a column in which it never ran.
-        self.rows = dict(sorted(rows.items()))
-        self.columns = sorted(columns, key=_version_numbers)
+                for column, cell in by_column(test, home).items():
+                    filed.append((test.id, column, cell))
+                    of_run.add(column)
+            columns |= of_run or {home}
+            if not run.complete:
+                incomplete |= of_run or {home}
+
+        shown_in = {column: _with_keras(column, columns) for column in columns}
+        rows: dict[str, dict[Column, Cell]] = {}
+        for test_id, column, cell in filed:
+            cells, column = rows.setdefault(test_id, {}), shown_in[column]
+            cells[column] = cells[column].merged_with(cell) if column in cells else cell
+
+        self.columns = sorted(set(shown_in.values()), key=Column.sort_key)
+        #: The columns that have a run which stopped early.
+        self.incomplete = {shown_in[column] for column in incomplete}
+        #: For each test that fails on a runtime, and passes on an earlier one: the first such.
+        self.newly_broken: dict[str, Column] = {}
+        for test_id in sorted(rows):
+            broken_in = self._first_to_break(rows[test_id])
+            if broken_in:
+                self.newly_broken[test_id] = broken_in
+
+        def urgency(test_id: str) -> tuple[bool, bool, str]:
+            is_red = any(cell.is_red for cell in rows[test_id].values())
+            return test_id not in self.newly_broken, not is_red, test_id
+
+        #: The cells of each test, by its id: the newly broken first, and then the other red ones. A
+        #: test has no cell for a column in which it never ran.
+        self.rows = {test_id: rows[test_id] for test_id in sorted(rows, key=urgency)}
+
+    def _first_to_break(self, cells: dict[Column, Cell]) -> Column | None:
+        """An engine is a later runtime only than its own earlier versions."""
+        passed_on = set()
+        for column in self.columns:
+            outcome = cells[column].outcome if column in cells else None
+            family = column.engine.rpartition(" ")[0]
+            if outcome == "passed":
+                passed_on.add(family)
+            elif outcome in ("failed", "error") and family in passed_on:
+                return column
+        return None
 
     def totals(self, column: Column) -> str:
         """Sums up a column, as in "12 ok, 1 FAILED, 2 warned"."""
@@ -109,29 +97,9 @@ class Matrix:
                     yield test_id, column, cells[column]
 
 
-def _version_numbers(column: Column) -> list[list[int]]:
-    """A sort key that puts 2.6 before 2.15."""
-    return [list(map(int, re.findall(r"\d+", version))) for version in column]
-
-
-def _cell_of(test: Entry) -> Cell:
-    warnings: list[str] = []
-    for check in test.checks:
-        warnings.extend(map(str, check.warnings))
-    outcome = UNCHECKED if test.unchecked else test.outcome
-    return Cell(outcome, _message(test), list(dict.fromkeys(warnings)))
-
-
-def _message(test: Entry) -> str:
-    """The test's own message. That of a known failure is followed by what failed."""
-    lines = [test.message]
-    if test.outcome == "xfailed":
-        for check in test.checks:
-            lines.extend(result.message for result in check.results if result.known)
-    return "\n".join(lines).strip()
-
-
-def _merged(first: Cell, second: Cell) -> Cell:
-    """The worse of two cells, with the warnings of both."""
-    worse = max(first, second, key=lambda cell: _WORST_LAST.index(cell.outcome))
-    return worse._replace(warnings=list(dict.fromkeys([*first.warnings, *second.warnings])))
+def _with_keras(column: Column, columns: set[Column]) -> Column:
+    """A graph is loaded without Keras, so it joins a column of its TensorFlow that names one."""
+    if column.keras or column.engine:
+        return column
+    namesakes = [other for other in columns if other.keras and other.tensorflow == column.tensorflow]
+    return min(namesakes, key=Column.sort_key, default=column)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Iterable, List
 
 from ..bundle import records
-from ..results import Notice, Result, UsageError
+from ..results import Notice, Report, Result, UsageError
 from ..versions import Runtime, __version__
 
 #: The version of the file format.
@@ -43,6 +43,15 @@ class CheckEntry:
     model: str
     results: List[ResultEntry]
     warnings: List[WarningEntry]
+
+    @classmethod
+    def from_report(cls, model: str, report: Report, known: list[bool]) -> CheckEntry:
+        """`known` says for each result whether the user expects it to fail so."""
+        results = []
+        for result, is_known in zip(report.results, known):
+            results.append(ResultEntry(**vars(result), known=is_known))
+        warnings = [WarningEntry(warning.id, warning.message) for warning in report.warnings]
+        return cls(model, results, warnings)
 
 
 @dataclass

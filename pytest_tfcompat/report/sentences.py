@@ -10,6 +10,7 @@ import functools
 import math
 from typing import NamedTuple
 
+from .. import spelling
 from ..bundle import observation
 from ..findings import differences, kinds, verdicts
 from ..findings.differences import Difference, Place, Quantity, SmallestTolerance
@@ -89,8 +90,8 @@ def notice(finding: Finding) -> Notice:
 
 
 def smallest_tolerance(passing: SmallestTolerance) -> str:
-    line = f"smallest tolerance that passes: rtol={_round_up(passing.rtol)}"
-    line += f" or atol={_round_up(passing.atol)}"
+    line = f"smallest tolerance that passes: {spelling.name('rtol')}={_round_up(passing.rtol)}"
+    line += f" or {spelling.name('atol')}={_round_up(passing.atol)}"
     if passing.is_usual:
         line += " (the default allows this much rounding)"
     return line
@@ -146,12 +147,19 @@ def _beyond_tolerance(difference: differences.BeyondTolerance, sides: Sides) -> 
 @how_it_differs.register(differences.OtherTopClass)
 def _other_top_class(difference: differences.OtherTopClass, sides: Sides) -> str:
     agreeing = f"{difference.total - difference.wrong} of {difference.total} rows"
-    return f"the top class agrees in {agreeing} (top1={difference.needed:g})"
+    return f"the top class agrees in {agreeing} ({spelling.given('top1', difference.needed)})"
+
+
+@how_it_differs.register(differences.LowerAccuracy)
+def _lower_accuracy(difference: differences.LowerAccuracy, sides: Sides) -> str:
+    shares = [f"{right / difference.total:.2%}" for right in (difference.expected, difference.seen)]
+    allowed = spelling.given("max_drop", difference.allowed)
+    return f"accuracy on {difference.total} rows: {sides.both(*shares)} ({allowed})"
 
 
 @how_it_differs.register(differences.RandomOverflow)
 def _random_overflow(difference: differences.RandomOverflow, sides: Sides) -> str:
-    return "random and finite before, now NaN or infinite"
+    return "finite before, now NaN or infinite"
 
 
 @how_it_differs.register(differences.NoLongerRandom)
@@ -192,15 +200,18 @@ def _absent(difference: differences.Absent, sides: Sides) -> str:
     return "the loaded model has none"
 
 
-#: The findings whose sentence only fills in their fields. A list is shown as its items.
+#: The findings whose sentence only fills in their fields, and the advice that `sentence` spells. A
+#: list is shown as its items.
 _TEMPLATES: dict[type[Finding], str] = {
-    kinds.NanOutput: "output {path!r} is only NaN, so it proves nothing: pass inputs that suit it",
+    kinds.NanOutput: (
+        "output {path!r} is only NaN, so it proves nothing: {give_inputs} that suit it"
+    ),
     kinds.IgnoresInputs: (
         "every row of inputs gives the same outputs, so a lost weight could go unseen"
     ),
     kinds.ReferenceIgnoresInputs: (
         "the reference gives the same outputs for every row, so a match proves nothing:"
-        " pass inputs that it tells apart"
+        " {give_inputs} that it tells apart"
     ),
     kinds.OneBatchSize: "the model takes no other batch size, so only one was tried",
     kinds.NotNudged: (
@@ -240,16 +251,46 @@ _TEMPLATES: dict[type[Finding], str] = {
         " Return a dict, with its layers named as its keys"
     ),
     kinds.SignatureRaises: "the inputs fit what {key} declares",
+    kinds.NeedsXla: (
+        "{key} needs XLA, which a stock server has switched off\n"
+        "jit_compile=True does that, and Keras does it unasked for a convolution with groups\n"
+        "start the server with --xla_cpu_compilation_enabled, or export without those"
+    ),
+    kinds.JaxNeedsXla: (
+        "an export from JAX needs XLA: start the server with --xla_cpu_compilation_enabled"
+    ),
+    kinds.CompositeTensor: (
+        "the {role} {name!r} of {key} is ragged or sparse, and a server handles only dense"
+        " tensors\n"
+        "serve it padded, or as its values and row lengths"
+    ),
+    kinds.WarmUpFails: (
+        "a server does not load it, since its warm-up fails\n"
+        "{problem}\n"
+        "write assets.extra/tf_serving_warmup_requests anew for these signatures, or remove it"
+    ),
+    kinds.OnlyWeights: "{path} holds only weights, and no model",
+    kinds.OnlyInSession: (
+        "a server or a session loads this SavedModel, and tf.saved_model.load does not: {error}"
+    ),
+    kinds.NotForLoadModel: (
+        "Keras 2 wrote this SavedModel, and Keras 3's load_model no longer reads it: use"
+        " tf.saved_model.load, keras.layers.TFSMLayer or tf-keras"
+    ),
+    kinds.NotComparedHere: (
+        "the file does not run in this interpreter, so its answers were compared with no other"
+        " version's: {problem}"
+    ),
     kinds.InputDtypeChanged: (
         "a client of the reference must send {name} as {seen} in place of {expected}"
     ),
     kinds.WeakInputs: (
         "the reference does not show its vocabulary, so few of its ids or words were tried:"
-        " pass inputs"
+        " {give_inputs}"
     ),
     kinds.OtherKeras: (
         "Keras {wrote} wrote the reference, and Keras {ran}, which ran it, computes {layers}"
-        ' differently: pass reference_in="2.15", or record its baseline on Keras 2'
+        " differently: {use_keras_2}, or record its baseline on Keras 2"
     ),
     kinds.FormatNotRun: "{reason}",
     kinds.NothingTrains: (
@@ -281,6 +322,8 @@ _TEMPLATES: dict[type[Finding], str] = {
 def sentence(finding: Finding) -> str:
     """Words a finding that is no `Difference`. The first line can stand alone as a headline."""
     fields = {name: _shown(value) for name, value in vars(finding).items()}
+    fields["give_inputs"] = spelling.to_give_inputs()
+    fields["use_keras_2"] = spelling.advice("reference_in", "2.15")
     for kind in type(finding).__mro__:
         if kind in _TEMPLATES:
             return _TEMPLATES[kind].format(**fields)
@@ -311,7 +354,7 @@ def _endless_variant(finding: kinds.EndlessVariant) -> str:
 
 @sentence.register(kinds.VariantEndsProcess)
 def _variant_ends_process(finding: kinds.VariantEndsProcess) -> str:
-    remedy = 'if the model need not take such inputs, pass allow=["variants"]'
+    remedy = f"if the model need not take such inputs, {spelling.to_allow('variants')}"
     return "\n  ".join([f"{finding.headline}{on_call(finding.call)}", *finding.lines, remedy])
 
 
@@ -332,7 +375,7 @@ def _weights_merged(finding: kinds.WeightsMerged) -> str:
 @sentence.register(kinds.SignatureNotRun)
 def _signature_not_run(finding: kinds.SignatureNotRun) -> str:
     why = finding.error or "the plugin cannot make inputs for it"
-    remedy = f"to give it inputs of its own, pass method={finding.key!r}"
+    remedy = f"to give it inputs of its own, {spelling.advice('method', finding.key)}"
     return f"{finding.key} was not run ({why}); {remedy}"
 
 
@@ -343,6 +386,18 @@ def _interface_changed(finding: kinds.InterfaceChanged) -> str:
     if len(finding.diff) > _MOST_DIFF_LINES:
         lines.append(f"and {len(finding.diff) - _MOST_DIFF_LINES} more lines")
     return "\n".join(lines)
+
+
+@sentence.register(kinds.NotTaggedServe)
+def _not_tagged_serve(finding: kinds.NotTaggedServe) -> str:
+    tags = " and ".join(f"[{tag_set}]" for tag_set in finding.tag_sets)
+    return f"a server loads only a graph tagged [serve], and the file has {tags}"
+
+
+@sentence.register(kinds.ScalesChanged)
+def _scales_changed(finding: kinds.ScalesChanged) -> str:
+    headline = "the quantisation has changed, which breaks a client that has the old one built in"
+    return "\n".join([headline, *finding.lines[:_MOST_DIFF_LINES]])
 
 
 @sentence.register(kinds.NamesChanged)

@@ -8,7 +8,12 @@ from .text import table
 
 
 def render(matrix: Matrix) -> str:
-    lines = [*_table(matrix), ""]
+    lines = []
+    for test_id, column in matrix.newly_broken.items():
+        lines.append(printable(f"newly broken on {column.title}: {test_id}"))
+    if lines:
+        lines.append("")
+    lines += [*_table(matrix), ""]
     for column in matrix.columns:
         lines.append(printable(f"{column.title}: {matrix.totals(column)}"))
     for test_id, column, cell in matrix.red_cells():
@@ -23,11 +28,10 @@ def render(matrix: Matrix) -> str:
 
 
 def _table(matrix: Matrix) -> list[str]:
-    tensorflow_heads, keras_heads = ["test"], [""]
-    for column in matrix.columns:
-        tensorflow_heads.append(f"TF {column.tensorflow}")
-        keras_heads.append(f"Keras {column.keras}" if column.keras else "")
-    rows = [tensorflow_heads, keras_heads]
+    rows = [
+        ["test", *(column.heads[0] for column in matrix.columns)],
+        ["", *(column.heads[1] for column in matrix.columns)],
+    ]
     for test_id, cells in matrix.rows.items():
         words = {column: cell.word for column, cell in cells.items()}
         rows.append([test_id, *(words.get(column, "-") for column in matrix.columns)])

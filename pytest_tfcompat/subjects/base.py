@@ -73,6 +73,14 @@ class Subject:
         """Returns the declared inputs, or failing that, the specs of the model's first call."""
         return self.declared()
 
+    def to_generate(self) -> Tree:
+        """Returns `example`, with whatever else the model shows of the inputs that suit it."""
+        return self.example()
+
+    def graph_def(self) -> tf.compat.v1.GraphDef | None:
+        """Returns the graph that a call runs, if the model is a loaded one."""
+        return None
+
     def cast_to(self) -> Tree:
         """Returns the dtypes and ranks that a call casts inputs to, in the form of `declared`."""
         return self.declared()

@@ -96,7 +96,7 @@ def touches_files(graph_def: tf.compat.v1.GraphDef) -> bool:
 
 def written_file(graph_def: tf.compat.v1.GraphDef, ignoring: Collection[str] = ()) -> str | None:
     """Describes a file that the graph writes, if any. Op types in `ignoring` do not count."""
-    for node in _nodes(graph_def):
+    for node in nodes(graph_def):
         if node.op == "PrintV2" and "output_stream" in node.attr:
             stream = node.attr["output_stream"].s.decode(errors="replace")
             if stream.startswith(PRINTS_TO_FILE):
@@ -108,10 +108,41 @@ def written_file(graph_def: tf.compat.v1.GraphDef, ignoring: Collection[str] = (
 
 def op_types(graph_def: tf.compat.v1.GraphDef) -> set[str]:
     """Returns the types of the ops in the graph and in the functions that it calls."""
-    return {node.op for node in _nodes(graph_def)}
+    return {node.op for node in nodes(graph_def)}
 
 
-def _nodes(graph_def: tf.compat.v1.GraphDef) -> Iterator[tf.compat.v1.NodeDef]:
+def part_that_computes(
+    graph_def: tf.compat.v1.GraphDef, fetches: Iterable[str], feeds: Iterable[str] = ()
+) -> tf.compat.v1.GraphDef:
+    """Returns the nodes that a session runs to get these tensors, with the graph's functions."""
+    unvisited = {node.name: node for node in graph_def.node}
+    for feed in feeds:
+        unvisited.pop(op_name(feed), None)
+    part = type(graph_def)(library=graph_def.library)
+    pending = list(fetches)
+    while pending:
+        node = unvisited.pop(op_name(pending.pop()), None)
+        if node is not None:
+            part.node.append(node)
+            pending += node.input
+    return part
+
+
+def op_name(reference: str) -> str:
+    """Turns a tensor's name, `dense/Relu:0`, or a control input, `^init`, into the op's name."""
+    return reference.lstrip("^").partition(":")[0]
+
+
+def xla_op(graph_def: tf.compat.v1.GraphDef) -> str | None:
+    """Returns the type of an op that only XLA can run, if the graph has one."""
+    for node in nodes(graph_def):
+        must_compile = "_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b
+        if must_compile or node.op.startswith("Xla"):
+            return str(node.op)
+    return None
+
+
+def nodes(graph_def: tf.compat.v1.GraphDef) -> Iterator[tf.compat.v1.NodeDef]:
     """Yields the nodes of the graph, and of those functions in its library that it calls."""
     unvisited = {function.signature.name: function for function in graph_def.library.function}
     pending = list(graph_def.node)

@@ -20,7 +20,7 @@ from unittest import mock
 
 import tensorflow as tf
 
-from .. import internals
+from .. import internals, spelling
 from ..bundle.observation import FIRST, VARIANTS
 from ..bundle.tree import Tree
 from ..errors import blame, messages
@@ -247,7 +247,8 @@ def within(seconds: float, what: str) -> Iterator[None]:
             limit.end()
             _this_thread.limits.remove(limit)
     if limit.has_expired:
-        raise Endless(f"{what} took over {seconds:g} s; --tf-timeout gives it more time")
+        flag = spelling.run_flag("timeout")
+        raise Endless(f"{what} took over {seconds:g} s; {flag} gives it more time")
 
 
 def milliseconds_left() -> int:

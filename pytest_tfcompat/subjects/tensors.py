@@ -35,6 +35,8 @@ class Declared:
         self.ragged_rank = internals.RAGGED_RANK.get(spec) or 0
         if not self.ragged_rank and getattr(spec, "ragged", False):
             self.ragged_rank = 1
+        #: The lowest and the highest value, if a quantised input can hold no others.
+        self.range: tuple[float, float] | None = None
 
 
 def to_declared(specs: Tree) -> Tree:

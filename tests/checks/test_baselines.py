@@ -7,7 +7,7 @@ import pytest
 
 from cases.support import KERAS_3
 from pytest_tfcompat import RoundTripError, UsageError
-from pytest_tfcompat.__main__ import main
+from pytest_tfcompat.cli import main
 from tests.models import keras
 
 STORED = Path(__file__).parents[1] / "stored"

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 from cases.support import KERAS_3, NATIVE, keras
-from pytest_tfcompat.__main__ import main
+from pytest_tfcompat.cli import main
 from pytest_tfcompat.formats import ONNX, KerasArchive, SavedModel, TFLite, Weights
 from tests.models import FEATURES, Scale, around, mlp
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from cases.support import KERAS_3, NATIVE, NATIVE_FILE, registered
 from pytest_tfcompat import UsageError
-from pytest_tfcompat.__main__ import main
+from pytest_tfcompat.cli import main
 from tests.models import FEATURES, around, keras, scaled_model
 
 

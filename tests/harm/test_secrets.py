@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 from cases.support import NATIVE, registered
-from pytest_tfcompat.__main__ import main
+from pytest_tfcompat.cli import main
 from pytest_tfcompat.bundle.description import Description, Layer, Value
 from pytest_tfcompat.checks import baseline
 from pytest_tfcompat.formats import SavedModel

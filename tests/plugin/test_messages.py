@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from cases.support import NATIVE
 from pytest_tfcompat import RoundTripError
-from pytest_tfcompat.__main__ import main
+from pytest_tfcompat.cli import main
 from pytest_tfcompat.explain.failure import Failure
 from pytest_tfcompat.results import PluginWarning
 from pytest_tfcompat.subjects.description import describe, facts

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pytest_tfcompat import Format, UsageError
-from pytest_tfcompat.__main__ import main
+from pytest_tfcompat.cli import main
 
 BACKEND = os.environ.get("KERAS_BACKEND", "tensorflow")
 if BACKEND == "tensorflow":

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_tfcompat.__main__ import main
+from pytest_tfcompat.cli import main
 from pytest_tfcompat.report import runs
 from pytest_tfcompat.versions import Runtime
 

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from pytest_tfcompat import RoundTripWarning, assert_roundtrip
-from pytest_tfcompat.__main__ import main
+from pytest_tfcompat.cli import main
 from tests.models import around, keras
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")

@@ -16,6 +16,14 @@ from ..suspect import Suspect
 _LISTED = [
     "keras_3.Keras3Difference",
     "outside_file.OutsideFile",
+    # A user's own file.
+    "keras_file.WrongContents",
+    "keras_file.WindowsGroups",
+    "compiling.Compiling",
+    "keras_file.KerasThatWrote",
+    "graph_file.UnknownOp",
+    "graph_file.OldOpset",
+    "graph_file.QuantisedFile",
     # How loading makes each object.
     "custom_objects.UnknownName",
     "config_keys.MisnamedKey",

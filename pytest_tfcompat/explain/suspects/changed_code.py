@@ -40,7 +40,9 @@ class OtherKerasFile(Suspect):
         is_upgrade = (saved.keras_major, loaded.keras_major) == (2, 3)
         is_of_keras = failure.at("load", "keras", "h5", "weights", "keras_saved_model")
         raised_in_keras = failure.error and not failure.outcome.raised_in
-        if is_upgrade and is_of_keras and raised_in_keras and not failure.is_cleared("version"):
+        # A user's own file says itself which Keras wrote it: see `keras_file.py`.
+        is_keras_2_file = is_upgrade and is_of_keras and not failure.users_file
+        if is_keras_2_file and raised_in_keras and not failure.is_cleared("version"):
             text = f"Keras {loaded.keras} cannot read what Keras {saved.keras} wrote"
             yield KERAS_2_FILE.claim(text, proved=bool(failure.proof.passes_at_home))
 

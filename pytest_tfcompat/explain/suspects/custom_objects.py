@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Dict, Iterable, Iterator, List
 from unittest import mock
 
-from ... import versions
+from ... import spelling, versions
 from ...bundle import references
 from ...errors import blame
 from ...subjects.description import contents
@@ -16,6 +16,7 @@ from ..reload.first_load import FirstLoad, Loaded
 from ..reload.originals import LiveModel
 from ..reload.trial import Trial, Turn
 from ..suspect import LoadSuspect
+from .compiling import Compiling, without_compiling
 
 UNREGISTERED_OBJECT = Cause(
     "unregistered-object",
@@ -256,6 +257,19 @@ def _unregistered(name: str) -> Claim:
     return UNREGISTERED_OBJECT.claim(f"{name} is neither registered nor in custom_objects")
 
 
+def _way_to_make_known(failure: Failure) -> str:
+    """A user's own file comes without its classes, which the check may simply not have met."""
+    if not failure.users_file:
+        return UNREGISTERED_OBJECT.fix
+    if failure.is_cured_by(Compiling.kind):
+        return f"only training needs it, so {without_compiling()}"
+    if spelling.current() is spelling.Dialect.FLAGS:
+        return "pass --import=MODULE, for a module that registers it with Keras"
+    if spelling.current() is spelling.Dialect.OVERRIDES:
+        return "in conftest.py, import a module that registers it with Keras"
+    return UNREGISTERED_OBJECT.fix
+
+
 def _is_among(name: str, registered: list[str] | None) -> bool:
     return any(name == with_package.rpartition(">")[2] for with_package in registered or ())
 
@@ -276,7 +290,7 @@ def _why_not_found(failure: Failure) -> Iterator[Claim]:
     may_be_keras = not loaded.keras_names or name in loaded.keras_names or failure.layers_of(name)
     is_projects = not may_be_keras or any(layer.custom for layer in of_that_class)
     if is_projects and not is_registered and name not in failure.custom_objects:
-        yield _unregistered(name)
+        yield replace(_unregistered(name), fix=_way_to_make_known(failure))
     if failure.same_keras and any(not layer.custom for layer in of_that_class):
         text = f"{name} is a layer of Keras's own, which load_model() does not know"
         yield BUILTIN_NOT_FOUND.claim(text)

@@ -8,6 +8,7 @@ from ...bundle.description import Layer
 from ..cause import Cause, Claim
 from ..failure import Failure
 from ..suspect import Suspect
+from .compiling import Compiling, without_compiling
 from .signature import NO_MATCHING_TRACE
 from .traces import DIFFERS_IN_GRAPH, UNKNOWN_SIZE_IN_CALL
 
@@ -57,6 +58,14 @@ VARIABLES_ONLY_IN_PYTHON = Cause(
         " op. Python's loader finds them, and a server does not."
     ),
     fix="export with keras.export.ExportArchive, or let the module hold the model's tf.Variables",
+)
+PINNED_DEVICE = Cause(
+    "pinned-device",
+    summary=(
+        "The graph names a device. Python's loader moves its ops to one that exists, and a server"
+        " does not."
+    ),
+    fix="export it without tf.device scopes, or with clear_devices=True",
 )
 MISSING_TRACE = Cause(
     "missing-trace",
@@ -244,6 +253,12 @@ _ROWS = [
         served=True,
     ),
     Row(
+        PINNED_DEVICE,
+        r"Cannot assign a device for operation (\S+?):? .*?explicitly assigned to (\S+) but",
+        "the op {match[1]} is pinned to {match[2]}, which this machine lacks",
+        served=True,
+    ),
+    Row(
         MISSING_TRACE,
         "forward pass.* is not defined",
         "{layer.class_name} has no call(), which saving traces",
@@ -403,7 +418,8 @@ def _claim(row: Row, failure: Failure) -> Claim | None:
         if layer is None:
             return None
     text = row.sentence.format(match=match, layer=layer, found=found, place=_place(failure))
-    return row.cause.claim(text, row.fix, bool(row.proved(failure)))
+    fix = without_compiling() if failure.cured_by(Compiling) else row.fix
+    return row.cause.claim(text, fix, bool(row.proved(failure)))
 
 
 def _place(failure: Failure) -> str:

@@ -14,6 +14,7 @@ from ..reload.first_load import FirstLoad
 from ..reload.trial import Trial
 from ..suspect import LoadSuspect
 from . import arguments
+from .compiling import COMPILE_CONFIG_NOT_LOADED, Compiling
 
 LAMBDA_IN_CONFIG = Cause(
     "lambda-in-config",
@@ -23,21 +24,13 @@ LAMBDA_IN_CONFIG = Cause(
     ),
     fix="replace the Lambda with a built-in layer or a registered Layer subclass",
 )
-COMPILE_CONFIG_NOT_LOADED = Cause(
-    "compile-config-not-loaded",
-    summary="The layers load, and what the model was compiled with does not.",
-    fix=(
-        "load with compile=False and compile again; or give the loss, metric or optimizer a"
-        " config that rebuilds it"
-    ),
-)
 
 
 @dataclass(eq=False)
 class LoadOption(LoadSuspect):
     """`owner` is the class of the loss, metric or optimizer that the error is about, if any."""
 
-    kind = "load-option"
+    kind = Compiling.kind
     replaces_the_load = True
 
     #: See `Instance`.

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Iterator
 
-from ... import versions
+from ... import spelling, versions
 from ...bundle.observation import SECOND
 from ...findings.differences import OtherValues
 from ...formats import switches
+from ...pipeline.request import INTERPRETER_STATE
 from ..cause import Cause, Claim
 from ..failure import Failure
 from ..lab import Lab
@@ -49,7 +50,9 @@ class InterpreterState(SaveSuspect):
 
     @classmethod
     def find(cls, lab: Lab) -> Iterator[SaveSuspect]:
-        if lab.artifact.format.built_in == "tflite" and lab.failure.call == SECOND:
+        # A file for one row gets a batch row by row, so its state can show in the first call.
+        may_be_state = lab.failure.call == SECOND or (lab.artifact.match and lab.failure.call)
+        if lab.artifact.format.built_in == "tflite" and may_be_state:
             yield cls()
 
     def ends_failure(self, lab: Lab) -> bool:
@@ -59,12 +62,18 @@ class InterpreterState(SaveSuspect):
         return "each call gets a new interpreter"
 
     def explain(self, failure: Failure) -> Claim:
-        return _keeps_state(failure.place)
+        if not failure.of_two_models:
+            return _keeps_state(failure.place)
+        text = "the file keeps state from one call to the next, and the reference does not"
+        check = spelling.to_allow(INTERPRETER_STATE)
+        fix = f"call reset_all_variables() before each invoke; if your client does, {check}"
+        return TFLITE_KEEPS_STATE.claim(text, fix)
 
     @classmethod
     def reasons(cls, failure: Failure) -> Iterator[Claim]:
         if (
             failure.at("compare", "tflite")
+            and not failure.of_two_models
             and failure.call == SECOND
             and not failure.original.state
         ):

@@ -24,13 +24,16 @@ _KERAS_MODULES = (
 #: Names of Keras 2's own that Keras 3's modules do not list.
 _KERAS_2_NAMES = (
     *("DenseFeatures", "Functional", "SlicingOpLambda", "TFOpLambda", "TensorFlowOpLayer"),
+    *("AlphaDropout", "CuDNNGRU", "CuDNNLSTM", "LocallyConnected1D", "LocallyConnected2D"),
+    *("Model", "RandomHeight", "RandomWidth", "Sequential", "SyncBatchNormalization"),
+    *("ClassMethod", "InstanceMethod", "InstanceProperty", "ThresholdedReLU"),
     *("kld", "mae", "mape", "mse", "msle"),
 )
 
 
 def describe(subject: Subject, replayed: list[NamedCall]) -> Description:
     """The model's layers, each with what it does in the `replayed` calls."""
-    description = Description(kind=subject.kind)
+    description = Description(kind=subject.kind, is_quantised=subject.is_quantised or None)
     with noting_faults(description):
         public = privacy.public_strings(subject.model)
         parts = walk.parts_by_key(subject.model)

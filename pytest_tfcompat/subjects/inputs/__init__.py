@@ -4,7 +4,8 @@ This module turns the user's inputs into such a tree, in the dtypes and ranks th
 declares. To accept another type of input, extend `_to_plain`; for another type of dataset, extend
 `_is_dataset` and `_first_batches`. The other modules derive more inputs:
 
-- `generate.py` makes inputs when the user gives none, with the help of `id_readers.py`.
+- `generate.py` makes inputs when the user gives none, with the help of `id_readers.py` and
+  `encoded.py`.
 - `batches.py` changes the number of rows.
 - `variants.py` changes the values and lengths. Add a new variant there.
 - `arrange.py` fits one model's inputs to another model.
@@ -219,6 +220,16 @@ def _fit_to_spec(leaf: Tree, spec: Declared) -> Tree:
         if leaf.ndim == len(spec.shape) + 1 and leaf.shape[-1] == 1:
             return leaf[..., 0]
     return leaf
+
+
+def describe_inputs(subject: Subject) -> str:
+    """Lists the name, dtype and shape of each input, for a message. The model must declare them."""
+    ports = subject.input_ports()
+    descriptions = []
+    for index, spec in enumerate(tensors_of(subject.example())):
+        shape = "of any shape" if spec.shape is None else list(spec.shape)
+        descriptions.append(f"{ports.title(index)} ({spec.dtype.name} {shape})")
+    return ", ".join(descriptions) or "no inputs"
 
 
 def with_values(leaf: Tree, change: Callable[[np.ndarray], np.ndarray]) -> Tree:

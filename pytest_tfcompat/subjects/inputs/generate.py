@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import functools
 import operator
+import time
 from typing import TYPE_CHECKING, Any, Container, Iterator
 
 import numpy as np
 import tensorflow as tf
 
+from ... import spelling
 from ...bundle import tree
+from ...bundle.ports import tensors_of
 from ...bundle.tree import Tree
 from ...results import UsageError
 from .. import tensors
@@ -17,7 +20,7 @@ from ..base import Subject
 from ..objects import is_a
 from ..tensors import Declared
 from ..variables import Variable
-from . import batches, id_readers
+from . import batches, describe_inputs, encoded, id_readers
 from .id_readers import LOOKUPS
 
 if TYPE_CHECKING:
@@ -29,6 +32,11 @@ _ROWS = 4
 #: garbage for an input that is shorter than its kernel.
 _FREE_LENGTHS = (64, 16, 6, 128, 256)
 _MOST_VALUES = 2**28
+#: If none of those will do, these are tried, as for sound. Each can cost 16 times the one before,
+#: so they stop at that many values, or once a try has taken that many seconds.
+_LONG_LENGTHS = (512, 2048, 8192, 32768, 131072)
+_MOST_LONG_VALUES = 2**22
+_SLOW_SECONDS = 1.0
 #: The strings for an input that reaches no lookup.
 _WORDS = ("alpha", "bravo charlie", "delta", "echo foxtrot golf", "hotel")
 
@@ -41,20 +49,41 @@ _WORDS_IN_LONG_TEXT = 512
 
 def candidates(subject: Subject, variables: list[Variable], asked: Tree = None) -> Iterator[Tree]:
     """Yields inputs to try in turn, until the model accepts one. `asked` are the user's specs."""
-    example = subject.example() if asked is None else asked
+    example = subject.to_generate() if asked is None else asked
     specs = [spec for _, spec in tree.leaves(example)]
-    if example is None or any(getattr(spec, "shape", ()) is None for spec in specs):
-        raise UsageError(f"this {subject.kind} does not say what inputs it takes: pass some")
+    strings = [spec for spec in tensors_of(example) if spec.dtype == tf.string]
+    parsed = encoded.strings_for(subject.graph_def()) if strings else None
+    if parsed:
+        for spec in strings:
+            spec.shape = parsed.shape if spec.shape is None else spec.shape
+    _refuse_without_shapes(subject, example)
+
     id_limits = _id_limits(variables)
+    start = time.monotonic()
     for length in _lengths_to_try(specs):
+        if length in _LONG_LENGTHS and time.monotonic() - start > _SLOW_SECONDS:
+            return
+        start = time.monotonic()
         readers_by_input = _id_readers(subject, example, length)
-        for id_limit in id_limits:
-            rng = np.random.default_rng(0)
-            leaves = []
-            for spec, readers in zip(specs, readers_by_input):
-                pool = _pool(spec, readers, id_limit)
-                leaves.append(_generate_leaf(spec, length, pool, rng))
-            yield tree.with_leaves(example, leaves)
+        for string_pool in [parsed.pool, None] if parsed else [None]:
+            for id_limit in id_limits:
+                rng = np.random.default_rng(0)
+                leaves = []
+                for spec, readers in zip(specs, readers_by_input):
+                    pool = _pool(spec, readers, id_limit)
+                    if string_pool is not None and spec in strings:
+                        pool = string_pool
+                    leaves.append(_generate_leaf(spec, length, pool, rng))
+                yield tree.with_leaves(example, leaves)
+
+
+def _refuse_without_shapes(subject: Subject, example: Tree) -> None:
+    if example is None:
+        problem = f"this {subject.kind} does not say what inputs it takes"
+        raise UsageError(f"{problem}: {spelling.to_give_inputs()}")
+    if any(spec.shape is None for spec in tensors_of(example)):
+        problem = f"this {subject.kind} does not say what inputs it takes"
+        raise UsageError(f"{problem}, only {describe_inputs(subject)}: {spelling.to_give_inputs()}")
 
 
 def _id_limits(variables: list[Variable]) -> list[int]:
@@ -79,8 +108,14 @@ def _lengths_to_try(specs: list[Declared]) -> list[int]:
     fewest_values = min(value_counts.values())
     if fewest_values > _MOST_VALUES:
         problem = f"generated inputs would have {fewest_values:,} values"
-        raise UsageError(f"{problem}, and the limit is {_MOST_VALUES:,}: pass some")
-    return [length for length in lengths if value_counts[length] <= _MOST_VALUES]
+        raise UsageError(
+            f"{problem}, and the limit is {_MOST_VALUES:,}: {spelling.to_give_inputs()}"
+        )
+    lengths_to_try = [length for length in lengths if value_counts[length] <= _MOST_VALUES]
+    for length in _LONG_LENGTHS if has_free_axes else ():
+        if sum(_count_values(spec, length) for spec in specs) <= _MOST_LONG_VALUES:
+            lengths_to_try.append(length)
+    return lengths_to_try
 
 
 def over_vocabulary(subject: Subject, inputs: Tree, declared: Tree) -> Tree:
@@ -171,6 +206,10 @@ def _pool(spec: Declared, readers: list[keras.Layer], id_limit: int) -> np.ndarr
     id_count = _fewest_ids(readers)
     if id_count is not None:
         return _pool_of_ids(id_count, spec.dtype)
+    if spec.range:
+        return np.linspace(*spec.range, 256)
+    if spec.dtype.is_bool and spec.shape == ():
+        return np.array([False])  # A lone flag is nearly always a graph's switch for training.
     if spec.dtype.is_bool:
         return np.array([True, True, False])
     if spec.dtype == tf.uint8:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import tensorflow as tf
 
-from ... import internals
+from ... import internals, spelling
 from ...bundle.ports import Ports
 from ...bundle.tree import Tree
 from ...errors import blame
 from ...results import UsageError
-from .. import layers
+from .. import layers, signature_keys
 from ..base import PlainCallable, Subject
 from ..inputs.arrange import Arrangement
 from ..objects import is_a
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 __tracebackhide__ = True
 
-_DEFAULT_SIGNATURE = "serving_default"
-
 
 def adapt(model: object, method: str | None = None) -> Subject:
     """Wraps a user's model in its kind of subject. Raises `UsageError` if none can check it."""
@@ -44,7 +42,8 @@ def adapt(model: object, method: str | None = None) -> Subject:
         )
     if method and subject_class is not TracedFunction and not offers(model, method):
         name = type(model).__name__
-        raise UsageError(f"method={method!r}: {name} has no such method or signature")
+        option = spelling.given("method", method)
+        raise UsageError(f"{option}: {name} has no such method or signature")
     return subject_class(model, method)
 
 
@@ -99,22 +98,29 @@ def adapt_loaded(loaded: object, method: str | None, spreads: bool) -> Subject:
 def adapt_file(loaded: object, method: str | None, inputs: Tree) -> Subject:
     """Adapts the model from a user's own file. It is the original that conversions must match."""
     if isinstance(loaded, FlatModel) and method not in (None, *loaded.signature_keys):
-        keys = ", ".join(loaded.signature_keys) or "none"
-        raise UsageError(f"method={method!r}: the file has no such signature; it has {keys}")
+        signature_keys.refuse_unknown(method, loaded.signature_keys)
     if isinstance(loaded, Subject):
         return loaded
     if layers.is_layer(loaded):
         # Keras 2 leaves the signatures on a model that it revives. The default is its plain call.
-        if method == _DEFAULT_SIGNATURE:
+        if method == signature_keys.DEFAULT:
             method = None
         return adapt(loaded, method)
     signatures = getattr(loaded, "signatures", {})
-    if method is None and _DEFAULT_SIGNATURE in signatures and not hasattr(loaded, "serve"):
+    if method is None and signature_keys.DEFAULT in signatures and not hasattr(loaded, "serve"):
         # Call the signature, as servers do, if there are no inputs or they go by its names.
-        _, specs_by_name = signatures[_DEFAULT_SIGNATURE].structured_input_signature
+        _, specs_by_name = signatures[signature_keys.DEFAULT].structured_input_signature
         if inputs is None or (isinstance(inputs, dict) and inputs.keys() == specs_by_name.keys()):
-            method = _DEFAULT_SIGNATURE
-    return adapt(loaded, method)
+            method = signature_keys.DEFAULT
+    return adapt(loaded, method or _key_in_place_of_a_call(loaded))
+
+
+def _key_in_place_of_a_call(loaded: object) -> str | None:
+    """For a SavedModel that has neither a function to call nor the default signature."""
+    keys = list(getattr(loaded, "signatures", ()))
+    if not keys or signature_keys.DEFAULT in keys or callable(loaded) or hasattr(loaded, "serve"):
+        return None
+    return signature_keys.choose(keys, None)
 
 
 def adapt_to_match(
@@ -128,16 +134,18 @@ def adapt_to_match(
     if isinstance(loaded, Subject):
         return loaded
     signatures = {} if isinstance(loaded, SessionModel) else getattr(loaded, "signatures", {})
+    if method is None and signatures:
+        method = _key_in_place_of_a_call(loaded)
     if method in signatures:
         return ServedSignature(loaded, method)
-    if method is None and _DEFAULT_SIGNATURE in signatures:
-        served = ServedSignature(loaded, _DEFAULT_SIGNATURE)
+    if method is None and signature_keys.DEFAULT in signatures:
+        served = ServedSignature(loaded, signature_keys.DEFAULT)
         if inputs is None:
             return served
         if Arrangement(served, inputs, ports, from_file=False).fits(inputs, may_cast=True):
             return served
     # If only the other model has this signature, it stands for this model's plain call.
-    if method in ("serve", _DEFAULT_SIGNATURE, "__call__") and not offers(loaded, method):
+    if method in ("serve", signature_keys.DEFAULT, "__call__") and not offers(loaded, method):
         method = None
     return adapt(loaded, method)
 

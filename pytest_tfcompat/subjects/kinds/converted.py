@@ -9,13 +9,41 @@ import numpy as np
 import tensorflow as tf
 
 from ...bundle import tree
-from ...bundle.ports import Ports
+from ...bundle.ports import Ports, tensors_of
 from ...bundle.tree import Tree
+from ...compare.interface import UNNAMED, Signature
 from ...errors import blame
 from .. import tensors
 from ..base import Subject
 from ..flat import Interface
 from ..tensors import Declared
+from ..variables import Variable
+
+
+class RuntimeState(Variable):
+    """What a runtime keeps from call to call, as a variable that counts the calls since its start.
+
+    The state itself cannot be read. But a snapshot only ever needs to go back to the start.
+    """
+
+    def __init__(self, start_anew: Callable[[], None]) -> None:
+        self.source = self.raw = self
+        self.name = "the runtime's state"
+        self.calls = 0
+        self._start_anew = start_anew
+
+    shape = ()
+    dtype = tf.int64
+    device = "CPU:0"
+    trainable = False
+
+    def hold(self) -> np.ndarray:
+        return np.array(self.calls)
+
+    def write(self, value: object) -> None:
+        if self.calls and not value:
+            self._start_anew()
+            self.calls = 0
 
 
 class FlatModel(Subject):
@@ -44,8 +72,19 @@ class FlatModel(Subject):
         self._output_names = names.outputs
         #: Whether `specs` are in the order of the model that the file was made from.
         self.keeps_order = True
-        #: The signatures that `method=` can choose from.
-        self.signature_keys: list[str] = []
+        #: For a user's own file: what it declares to its clients, by the key of each signature.
+        self.interface: dict[str, Signature] = {}
+        #: For a user's own file with signatures: returns a new model that runs the one with a key.
+        self.open_signature: Callable[[str], FlatModel] | None = None
+        #: Set for a user's own file whose calls leave something behind.
+        self.state: RuntimeState | None = None
+        #: For a user's own file that runs in a session: the part of its graph that a call runs.
+        self.graph: tf.compat.v1.GraphDef | None = None
+        #: For a SavedModel that only a session loads: why `tf.saved_model.load` does not.
+        self.python_error: str | None = None
+        #: By input: the shape to generate if it declares none, and the range of a quantised one.
+        self.likely_shapes: dict[str, tuple[int | None, ...]] = {}
+        self.ranges: dict[str, tuple[float, float]] = {}
         #: For an input's name, a function that turns the file's own integers into the floats that
         #: they stand for.
         self.to_floats: dict[str, Callable[[Any], Any]] = {}
@@ -55,8 +94,22 @@ class FlatModel(Subject):
         #: What `written_file` returns.
         self.writes: str | None = None
 
+    @property
+    def signature_keys(self) -> list[str]:
+        """The signatures that `method=` can choose from."""
+        return [key for key in self.interface if key != UNNAMED]
+
     def written_file(self) -> str | None:
         return self.writes
+
+    def graph_def(self) -> tf.compat.v1.GraphDef | None:
+        return self.graph
+
+    def variables(self, parts: list[Any]) -> list[Variable]:
+        return self.recurrent_state()
+
+    def recurrent_state(self) -> list[Variable]:
+        return [self.state] if self.state else []
 
     @property
     def is_flat(self) -> bool:
@@ -81,11 +134,13 @@ class FlatModel(Subject):
 
         Its consumers do the same. Any other file stays as it is.
         """
-        if not all(_has_one_row(spec) for spec in self._specs.values()):
+        if not self._specs or not all(_has_one_row(spec) for spec in self._specs.values()):
             return
         run = self.model
 
         def run_row_by_row(arrays: list[np.ndarray]) -> list[Any]:
+            if len({array.shape[:1] for array in arrays}) > 1 or not arrays[0].ndim:
+                return run(arrays)  # These are no rows, so the file gets them as they are.
             outputs_by_row = []
             for row in zip(*arrays):
                 outputs_by_row.append(run([values[None] for values in row]))
@@ -100,9 +155,18 @@ class FlatModel(Subject):
         specs = [Declared(spec) for spec in self._specs.values()]
         return specs[0] if len(specs) == 1 else specs
 
+    def to_generate(self) -> Tree:
+        example = self.declared()
+        for name, spec in zip(self._specs, tensors_of(example)):
+            if spec.shape is None:
+                spec.shape = self.likely_shapes.get(name)
+            spec.range = self.ranges.get(name)
+        return example
+
     def conform(self, inputs: Tree) -> Tree:
-        if isinstance(inputs, dict) and inputs.keys() == self._specs.keys():
-            given = [inputs[name] for name in self._specs]
+        keys = self._keys_in(inputs) if isinstance(inputs, dict) else None
+        if keys:
+            given = [inputs[key] for key in keys]
         else:
             given, _ = tree.flatten(inputs)
         if len(given) == len(self._specs):
@@ -111,12 +175,21 @@ class FlatModel(Subject):
                     given[index] = self.to_floats[name](given[index])
         return given[0] if len(given) == 1 else given
 
+    def _keys_in(self, inputs: dict[str, Tree]) -> list[str] | None:
+        """The key of each input, if the dict has them all, under their short or full names."""
+        keys: list[str] = []
+        for names in self.input_ports().names:
+            keys += [name for name in names if name in inputs][:1]
+        return keys if len(keys) == len(self._specs) == len(inputs) else None
+
     def call(self, inputs: Tree) -> Tree:
         arrays, _ = tree.flatten(inputs)
         if len(arrays) != len(self._specs):
             blame.raise_model_fault(
                 ValueError(f"the model takes {len(self._specs)} inputs, not {len(arrays)}")
             )
+        if self.state:
+            self.state.calls += 1
         outputs = self.model([np.array(array) for array in arrays])
         return tree.unflatten(self._layout, [tensors.to_array(output) for output in outputs])
 
@@ -133,4 +206,8 @@ def _with_free_rows(spec: tf.TensorSpec) -> tf.TensorSpec:
 
 
 def _concatenate_rows(rows: Iterable[np.ndarray]) -> np.ndarray:
-    return np.concatenate([np.atleast_1d(row) for row in rows])
+    arrays = [np.atleast_1d(row) for row in rows]
+    if len({array.shape[1:] for array in arrays}) > 1:
+        # A size depends on the data, as the number of detections does.
+        arrays = [array.ravel() for array in arrays]
+    return np.concatenate(arrays)

@@ -178,14 +178,21 @@ class Restored(PlainCallable):
         return self._function() is not None
 
     def written_file(self) -> str | None:
-        function = self._signature() or self._function()
-        for trace in getattr(function, "concrete_functions", [function]):
-            if not hasattr(trace, "graph"):
-                continue
+        for trace in self._traces():
             written = graphs.written_file(trace.graph.as_graph_def())
             if written:
                 return written
         return None
+
+    def graph_def(self) -> tf.compat.v1.GraphDef | None:
+        traces = self._traces()
+        return traces[0].graph.as_graph_def() if traces else None
+
+    def _traces(self) -> list[ConcreteFunction]:
+        """Returns the traces that a call may run."""
+        function = self._signature() or self._function()
+        traces = getattr(function, "concrete_functions", [function])
+        return [trace for trace in traces if hasattr(trace, "graph")]
 
     def input_ports(self) -> Ports:
         signature = self._signature()

@@ -1,0 +1,112 @@
+"""Finds the inputs and outputs of a frozen graph, which does not say what they are."""
+
+from __future__ import annotations
+
+from typing import Callable, Iterable
+
+import tensorflow as tf
+
+from .. import spelling
+from ..results import UsageError
+from ..subjects import graphs
+
+#: The ops that give a value without computing it.
+_SOURCES = ("Const", "Placeholder", "PlaceholderWithDefault")
+#: The ops that leave their input's rank and last axis as they are.
+_ELEMENTWISE = ("Add", "AddV2", "Cast", "Identity", "Mul", "Pad", "RealDiv", "Sub")
+_CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
+
+
+def outputs(graph: tf.Graph, named: list[str]) -> dict[str, tf.Tensor]:
+    """Returns the tensors that the user has named, or else a guess, by their full names."""
+    tensors = [_find(graph, name) for name in named] or _unused_results(graph)
+    if not tensors:
+        remedy = spelling.advice("outputs", ["NAME"])
+        raise UsageError(f"the graph shows no output: {remedy}")
+    return {tensor.name: tensor for tensor in tensors}
+
+
+def inputs(graph: tf.Graph, fetched: Iterable[str]) -> dict[str, tf.Tensor]:
+    """Returns the placeholders that these tensors depend on, by name."""
+    fetched_ops = [graph.get_tensor_by_name(name).op for name in fetched]
+    needed = _reached(fetched_ops, _sources_of)
+    tensors = [op.outputs[0] for op in graph.get_operations() if op in needed and op.outputs]
+    return {tensor.name: tensor for tensor in tensors if tensor.op.type == "Placeholder"}
+
+
+def likely_shape(tensor: tf.Tensor) -> tuple[int | None, ...] | None:
+    """For an input without a shape: the one that the first convolution or product needs."""
+    for op in tensor.consumers():
+        is_first_input = op.inputs[0] is tensor
+        if op.type in _CONVOLUTIONS and is_first_input and op.inputs[1].shape.rank == 4:
+            channels = op.inputs[1].shape.as_list()[2]
+            if op.get_attr("data_format") == b"NCHW":
+                return None, channels, None, None
+            return None, None, None, channels
+        if op.type == "MatMul" and is_first_input and op.inputs[1].shape.rank == 2:
+            return None, op.inputs[1].shape.as_list()[int(op.get_attr("transpose_b"))]
+        shape = likely_shape(op.outputs[0]) if op.type in _ELEMENTWISE else None
+        if shape:
+            return shape
+    return None
+
+
+def _find(graph: tf.Graph, name: str) -> tf.Tensor:
+    try:
+        return graph.get_tensor_by_name(name if ":" in name else f"{name}:0")
+    except (KeyError, ValueError):
+        ends = ", ".join(tensor.op.name for tensor in _unused_results(graph)) or "none"
+        problem = f"the graph has no tensor {name!r}; those at its end: {ends}"
+        raise UsageError(f"{spelling.name('outputs')}: {problem}") from None
+
+
+def _unused_results(graph: tf.Graph) -> list[tf.Tensor]:
+    """The first result of each op that computes from the inputs, and that no other op reads.
+
+    A graph that was frozen whole also holds its saver, its summaries and its optimizer's leftovers.
+    """
+    ops = graph.get_operations()
+    placeholders = [op for op in ops if op.type == "Placeholder"]
+    of_inputs = _reached(placeholders, _readers_of) if placeholders else set(ops)
+    saving = [op for op in ops if op.type in graphs.SAVING_OPS]
+    of_saver = {op for op in ops if any(control in saving for control in op.control_inputs)}
+    # What follows a TF1 conditional's Switch, up to its Merge, has a value only on one branch.
+    switches = [op for op in ops if op.type in ("Switch", "RefSwitch")]
+    in_branch = _reached(switches, _readers_within_branch)
+
+    results = []
+    for op in ops:
+        if not op.outputs or op.type in _SOURCES or op.type.endswith("Summary"):
+            continue
+        is_unused = not any(tensor.consumers() for tensor in op.outputs)
+        if is_unused and op in of_inputs and op not in of_saver and op not in in_branch:
+            results.append(op.outputs[0])
+    return results
+
+
+def _sources_of(op: tf.Operation) -> list[tf.Operation]:
+    return [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+
+
+def _readers_of(op: tf.Operation) -> list[tf.Operation]:
+    readers = []
+    for tensor in op.outputs:
+        readers += tensor.consumers()
+    return readers
+
+
+def _readers_within_branch(op: tf.Operation) -> list[tf.Operation]:
+    return [reader for reader in _readers_of(op) if reader.type not in ("Merge", "Exit")]
+
+
+def _reached(
+    starts: list[tf.Operation], neighbours: Callable[[tf.Operation], list[tf.Operation]]
+) -> set[tf.Operation]:
+    reached = set(starts)
+    pending = list(starts)
+    while pending:
+        for op in neighbours(pending.pop()):
+            if op not in reached:
+                reached.add(op)
+                pending.append(op)
+    return reached
