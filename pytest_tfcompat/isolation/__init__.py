@@ -4,7 +4,8 @@ In the caller's process, where nothing in this room imports TensorFlow:
 
 - `runner` takes the jobs of one check, and decides which of them may share a `child` process.
 - `interpreter` says which Python a child runs, and `variables` which environment variables it gets.
-  For another version of TensorFlow, `environments` builds the entry of `matrix` that has it.
+  For another version of TensorFlow, `environments` builds the entry of `matrix` that has it, with
+  packages from where `indexes` says.
 - `template` is a process that has imported TensorFlow. On Linux, children are forked from it, which
   saves each of them that import.
 

@@ -1,4 +1,4 @@
-"""Cached virtual environments for the versions of the matrix, built with uv on first use."""
+"""Cached virtual environments for other versions of TensorFlow, built with uv on first use."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import importlib.util
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -15,12 +14,12 @@ from typing import Callable, ContextManager
 
 from ..bundle import locks
 from ..results import SetupError
+from . import indexes, matrix
+from .indexes import Installer
 from .matrix import Entry
 
 #: This file is written last, so an environment that lacks it was not finished.
 _COMPLETE_MARKER = "tfcompat-complete"
-#: The environment variables with which a project pins its own versions for uv.
-_PIN_VARIABLES = ("UV_CONSTRAINT", "UV_OVERRIDE")
 
 #: Wraps whatever prints progress. The plugin replaces it with one that suspends pytest's capture.
 show_progress: Callable[[], ContextManager[object]] = contextlib.nullcontext
@@ -50,11 +49,13 @@ def ensure(entry: Entry) -> Path:
     if _uv_program() is None:
         remedy = 'pip install "pytest-tfcompat[uv]"'
         raise SetupError(f"the environment for {entry.name!r} is built with uv: {remedy}")
+    installer = indexes.installer()
+    entry = entry._replace(python=_python_with_a_build(entry, installer))
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with locks.held(Path(f"{folder}.lock"), "is building that TensorFlow", _tell):
             if not _is_complete(folder):  # Another process may have built it meanwhile.
-                _build(entry, folder)
+                _build(entry, folder, installer)
     except OSError as error:
         problem = f"cannot write to {folder.parent}; set TFCOMPAT_CACHE"
         raise SetupError(f"{problem} ({error})") from None
@@ -72,16 +73,16 @@ def _is_complete(folder: Path) -> bool:
     return (folder / _COMPLETE_MARKER).exists() and any(python.exists() for python in pythons)
 
 
-def _build(entry: Entry, folder: Path) -> None:
+def _build(entry: Entry, folder: Path, installer: Installer) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     try:
         with show_progress():
             news = f"\ntfcompat: building TensorFlow {entry.name} in {folder}"
             print(news, file=sys.stderr, flush=True)
-            _uv(entry, "venv", "--no-project", "--python", entry.python, str(folder))
+            _uv(entry, installer, "venv", "--no-project", "--python", entry.python, str(folder))
             # Without bytecode, importing TensorFlow takes three times as long.
             install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
-            _uv(entry, *install, *entry.requirements)
+            _uv(entry, installer, *install, *installer.flags, *entry.requirements)
         (folder / _COMPLETE_MARKER).touch()
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
@@ -95,34 +96,58 @@ def _uv_program() -> str | None:
     return shutil.which("uv")
 
 
-def _uv_environment() -> dict[str, str]:
-    """The environment variables for uv: this process's, without the project's pins."""
-    environment = {}
-    for name, value in os.environ.items():
-        if name in _PIN_VARIABLES:
-            continue
-        if value and re.fullmatch(r"UV_\w+_(DIR|FILE)", name):
-            value = os.path.abspath(value)  # uv runs in another working folder.
-        environment[name] = value
-    return environment
+def _python_with_a_build(entry: Entry, installer: Installer) -> str:
+    """Asks the index for a version that the table does not name, before anything is downloaded."""
+    if entry.is_listed:
+        return entry.python
+    tensorflow = entry.requirements[0]
+    resolve = ["pip", "compile", "-", "--quiet", "--no-deps", "--only-binary", ":all:"]
+    # uv needs some Python to run with, and would otherwise download each one that is asked about.
+    resolve += ["--python", sys.executable, *installer.flags]
+    for python in (entry.python, *entry.later_pythons):
+        with _start_uv(installer, *resolve, "--python-version", python) as process:
+            answer = indexes.without_credentials(process.communicate(tensorflow)[0])
+        if process.returncode == 0:
+            return python
+        if "No solution found" not in answer:
+            problem = f"uv could not look for TensorFlow {entry.name}"
+            raise SetupError(f"{problem}: {' '.join(answer.split())}")
+
+    problem = f"the package index has no {tensorflow} for {entry.machine}"
+    known = matrix.releases()
+    advice = f"the known releases are {known[0]} to {known[-1]}"
+    release = ".".join(entry.tensorflow.split(".")[:2])
+    if release in known:
+        advice = f'"{release}" stands for {matrix.entry(release).tensorflow}'
+    # uv's hints tell of an index that has refused the credentials, for example.
+    hints = [line.strip() for line in answer.splitlines() if line.strip().startswith("hint:")]
+    raise SetupError(
+        "; ".join([f"TensorFlow {entry.name} was not found: {problem}", advice, *hints])
+    )
 
 
-def _uv(entry: Entry, *arguments: str) -> None:
-    """Runs uv and shows its progress. If it fails, raises a SetupError with its last lines."""
-    lines = []
-    with subprocess.Popen(
+def _start_uv(installer: Installer, *arguments: str) -> subprocess.Popen[str]:
+    return subprocess.Popen(
         [_uv_program() or "uv", *arguments],
         # Run outside the project, whose `[tool.uv]` could override even a pinned version.
         cwd=cache_folder().anchor,
-        env=_uv_environment(),
-        stdin=subprocess.DEVNULL,
+        env=installer.variables,
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
         errors="replace",
-    ) as process:
+    )
+
+
+def _uv(entry: Entry, installer: Installer, *arguments: str) -> None:
+    """Runs uv and shows its progress. If it fails, raises a SetupError with its last lines."""
+    lines = []
+    with _start_uv(installer, *arguments) as process:
+        assert process.stdin is not None
+        process.stdin.close()  # uv must not wait for an answer.
         try:
-            for line in process.stdout or ():
+            for line in map(indexes.without_credentials, process.stdout or ()):
                 lines.append(line.strip())
                 if not line.startswith((" + ", "Activate")):
                     print(f"tfcompat: {line}", end="", file=sys.stderr, flush=True)

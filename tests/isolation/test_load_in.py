@@ -50,6 +50,40 @@ def test_a_version_as_people_type_it(typed):
     assert matrix.entry(typed).name == "2.6"
 
 
+def test_the_releases_leave_no_gap():
+    assert matrix.releases() == [f"2.{minor}" for minor in range(6, 23)]
+
+
+@pytest.mark.parametrize("release", matrix.releases())
+def test_a_release_and_the_patch_that_it_stands_for_share_an_environment(release):
+    entry = matrix.entry(release)
+
+    assert entry.tensorflow.startswith(f"{release}.")
+    assert matrix.entry(entry.tensorflow) == entry
+
+
+def test_another_patch_has_its_own_environment_and_its_releases_limits():
+    release, patch = matrix.entry("2.16"), matrix.entry("2.16.1")
+
+    assert (patch.tensorflow, patch.python) == ("2.16.1", release.python)
+    assert patch.requirements[1:] == release.requirements[1:]
+    assert environments.folder_for(patch) != environments.folder_for(release)
+
+
+@pytest.mark.parametrize(("typed", "asked"), [("2.30", "2.30.*"), ("3.0.1", "3.0.1")])
+def test_a_release_newer_than_the_table_has_no_limits(typed, asked):
+    entry = matrix.entry(typed)
+
+    assert entry.tensorflow == asked
+    assert len(entry.requirements) == 1
+
+
+@pytest.mark.parametrize("typed", ["2.5", "2.3.4", "1.14", "218", "2.18.x", "2.06", "2.18-gpu"])
+def test_any_other_version_is_refused_with_those_that_work(typed):
+    with pytest.raises(UsageError, match=r"not in the matrix: 1\.15.*any release from 2\.6 on"):
+        matrix.entry(typed)
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TFCOMPAT_CACHE", str(tmp_path / "my caché"))
