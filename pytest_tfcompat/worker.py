@@ -138,7 +138,7 @@ def _run(job: Job, progress: Progress, is_fresh: bool) -> Reply:
     try:
         if job.artifact.needs:
             versions.settle_keras(job.keras_flavour)
-        format, loading = load.import_code(job, bundle.folder)
+        format, loading = load.import_code(job, bundle)
     except Exception as error:
         return Reply(Outcome.raised(job.first_stage, "importing the model's code failed", error))
     if is_fresh:

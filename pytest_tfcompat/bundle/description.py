@@ -201,6 +201,8 @@ class Description:
     is_tf_function: Optional[bool] = optional()
 
     # Only for the loaded side:
+    #: The range that an input is quantised for, if the check's inputs do not suit it.
+    unsuited_range: Optional[List[float]] = optional()
     #: The keys of the layers that loading left unbuilt.
     unbuilt: List[str] = field(default_factory=list)
     #: What the builder uses that gives another result in each process, such as `set`.

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..results import Report, SetupError, UsageError
+from ..results import Report, Result, SetupError, UsageError
 from ..versions import Runtime
 from . import checking, many_files
 from .many_files import Verdict
@@ -74,7 +74,7 @@ def _upgrade_file(file: ModelFile, flags: argparse.Namespace, parent: Path) -> V
         return Verdict(file, "known", entry)
     lines = _lines(comparison.report, flags.old)
     if comparison.change is Change.BROKEN_BEFORE:
-        lines = lines[0].splitlines()[:2]
+        lines = _in_short(comparison.report.failures[0])
     if comparison.change in BREAKING and flags.bisect:
         lines.insert(0, _bisected(upgrade, comparison))
         entry.message = f"{lines[0]}\n{entry.message}"
@@ -87,6 +87,13 @@ def _lines(report: Report, old: str) -> list[str]:
     before = [result for result in red if result.load_in == old]
     lines = [result.message for result in before or red]
     return [*lines, *(f"warning: {warning}" for warning in report.warnings)]
+
+
+def _in_short(failure: Result) -> list[str]:
+    if failure.diagnosis is None:
+        return failure.message.splitlines()[:2]
+    cause = f"  cause: {failure.diagnosis.cause}  [{failure.diagnosis.id}]"
+    return [failure.message.splitlines()[0], cause]
 
 
 def _bisected(upgrade: Upgrade, comparison: Comparison) -> str:

@@ -138,9 +138,17 @@ def _ids(findings: Iterable[Finding]) -> list[str]:
 
 
 def _sides(manifest: Manifest, attempt: Attempt) -> Sides:
+    if _is_second_run_of_a_file(attempt) and attempt.outcome.loaded_with != manifest.saved_with:
+        return sentences.TWO_RUNTIMES
     if not attempt.compares_two_models:
         return sentences.ROUND_TRIP
     return sentences.BASELINE if manifest.baseline else sentences.MATCH
+
+
+def _is_second_run_of_a_file(attempt: Attempt) -> bool:
+    """Whether the record is of a user's file, and the attempt has loaded the very same file."""
+    is_users_file = attempt.artifact is not None and bool(attempt.artifact.copied)
+    return is_users_file and not attempt.compares_two_models
 
 
 def _circumstances(manifest: Manifest, attempt: Attempt, request: Request) -> str:
@@ -150,16 +158,15 @@ def _circumstances(manifest: Manifest, attempt: Attempt, request: Request) -> st
     else:
         is_in_place = request.isolation == "none" or attempt.artifact is None
         parts = [
-            _versions(
-                manifest.saved_with, attempt.outcome.loaded_with, attempt.compares_two_models
-            ),
+            _versions(manifest.saved_with, attempt),
             " to ".join(dict.fromkeys([manifest.device, attempt.load_device])),
             "same process" if is_in_place else "fresh process",
         ]
     return ", ".join(filter(None, parts))
 
 
-def _versions(saved: Runtime | None, loaded: Runtime | None, of_two_models: bool) -> str:
+def _versions(saved: Runtime | None, attempt: Attempt) -> str:
+    loaded = attempt.outcome.loaded_with
     if saved is None or loaded is None:
         return str(saved or loaded or "")
     pairs = (saved.tensorflow, loaded.tensorflow), (saved.keras, loaded.keras)
@@ -167,8 +174,10 @@ def _versions(saved: Runtime | None, loaded: Runtime | None, of_two_models: bool
     has_other_backend = saved.keras and loaded.keras and saved.backend != loaded.backend
     if not (has_other_version or has_other_backend):
         return str(replace(saved, engine=loaded.engine))
-    if of_two_models:
+    if attempt.compares_two_models:
         return f"reference on {saved}; subject on {loaded}"
+    if _is_second_run_of_a_file(attempt):
+        return f"first in {saved}; then in {loaded}"
     return f"saved with {saved}; loaded with {loaded}"
 
 

@@ -84,6 +84,8 @@ class Loading:
     #: Whether Keras may run the bytecode in a user's own file. A file that the check has saved is
     #: loaded as Keras loads it by default.
     runs_bytecode: bool = False
+    #: Whether a SavedModel that Python's loader refuses may be loaded into a session instead.
+    session_will_do: bool = False
     #: The user's modules that may define ops which TensorFlow lacks.
     imports: Sequence[str] = ()
 

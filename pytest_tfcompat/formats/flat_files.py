@@ -82,10 +82,13 @@ def add_graph(
     feeds = [tensor.name for tensor in inputs.values()]
     model.graph = graphs.part_that_computes(graph_def, fetches, feeds)
     model.writes = graphs.written_file(model.graph)
+    nodes = {node.name: node for node in graph_def.node}
     for names, tensor in zip(model.input_ports().names, inputs.values()):
-        shape = graph_ends.likely_shape(tensor) if tensor.shape.rank is None else None
-        if shape:
-            model.likely_shapes[names[-1]] = shape
+        if tensor.shape.rank is not None:
+            continue
+        shape = graph_ends.likely_shape(tensor)
+        if shape or graph_ends.was_written_as_scalar(nodes[tensor.op.name]):
+            model.likely_shapes[names[-1]] = shape or ()
 
 
 def new_session(graph: tf.Graph, device: str, places_softly: bool = True) -> tf.compat.v1.Session:

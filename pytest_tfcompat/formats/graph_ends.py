@@ -51,6 +51,13 @@ def likely_shape(tensor: tf.Tensor) -> tuple[int | None, ...] | None:
     return None
 
 
+def was_written_as_scalar(placeholder: tf.compat.v1.NodeDef) -> bool:
+    """Early releases wrote no shape as they wrote a scalar's, so an old graph's is read as none."""
+    if "shape" not in placeholder.attr:
+        return False
+    return not placeholder.attr["shape"].shape.unknown_rank
+
+
 def _find(graph: tf.Graph, name: str) -> tf.Tensor:
     try:
         return graph.get_tensor_by_name(name if ":" in name else f"{name}:0")

@@ -169,12 +169,14 @@ def _load_in_python_or_session(folder: Path, loading: Loading) -> object:
         return signatures.load_in_python(folder)
     except Exception as error:
         blame.raise_unless_model_fault(error)
-        if not (loading.is_users_file and session_only.may_load(folder)):
+        if not loading.session_will_do:
             raise
-        python_error = messages.one_line(error)
-    model = session_only.load(folder, loading.device, loading.method)
-    model.python_error = python_error
-    return model
+        with blame.ignoring_model_errors():
+            if signatures.read(folder):
+                model = session_only.load(folder, loading.device, loading.method)
+                model.python_error = messages.one_line(error)
+                return model
+        raise  # Neither loads it, and Python's error says more.
 
 
 def _is_lost(option: object) -> bool:

@@ -1,4 +1,4 @@
-"""Loads a SavedModel of TensorFlow 1 that `tf.saved_model.load` refuses, as a server does."""
+"""Loads a user's SavedModel that `tf.saved_model.load` refuses, as a server does."""
 
 from __future__ import annotations
 
@@ -11,13 +11,8 @@ from ..subjects import graphs, signature_keys
 from ..subjects.kinds.converted import FlatModel, RuntimeState
 from . import flat_files, signatures
 
-
-def may_load(folder: Path) -> bool:
-    """Whether the graph that a server loads was built in a session, and has a signature."""
-    meta_graph = signatures.served_graph(signatures.read_graphs(folder))
-    if meta_graph is None or meta_graph.HasField("object_graph_def"):
-        return False
-    return bool(signatures.read(folder))
+#: The id of the warning for such a file. In `allow=`, it accepts one where Python loaded the other.
+ALLOWED = "only-in-session"
 
 
 def load(folder: Path, device: str, wanted_key: str | None) -> FlatModel:

@@ -14,7 +14,7 @@ from ..bundle.job import Job
 from ..bundle.observation import FIRST, OTHER_BATCH, VARIANTS, NamedCall, Observation
 from ..bundle.outcome import Outcome
 from ..compare.pairing import Nesting
-from ..formats import built_in, bytecode, registry
+from ..formats import built_in, bytecode, registry, session_only
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
 from ..formats.saved_model import SavedModel
@@ -31,9 +31,8 @@ from ..subjects.state import as_fit
 from .verify import verify
 
 
-def import_code(job: Job, base: Path) -> tuple[Format, Loading]:
-    """`base` is the folder at which the references' relative paths start."""
-    artifact = job.artifact
+def import_code(job: Job, bundle: Bundle) -> tuple[Format, Loading]:
+    artifact, base = job.artifact, bundle.folder
     for module in artifact.modules:
         references.import_module(module, base)
     custom_objects = {}
@@ -43,11 +42,21 @@ def import_code(job: Job, base: Path) -> tuple[Format, Loading]:
     format = registry.restore(artifact.format, base)
     loading = Loading(job.keras_flavour, job.device, custom_objects, builder)
     if artifact.copied:
-        runs_bytecode = bytecode.ALLOWED in job.allow
         loading = replace(
-            loading, is_users_file=True, runs_bytecode=runs_bytecode, imports=job.imports
+            loading,
+            is_users_file=True,
+            runs_bytecode=bytecode.ALLOWED in job.allow,
+            session_will_do=_session_will_do(job, bundle),
+            imports=job.imports,
         )
     return format, loading
+
+
+def _session_will_do(job: Job, bundle: Bundle) -> bool:
+    """It will not if only Python is to load the file, or if Python has loaded its predecessor."""
+    if session_only.ALLOWED in job.allow:
+        return True
+    return "serving" not in job.allow and bundle.manifest.kind != Restored.kind
 
 
 class Loader:
@@ -102,7 +111,10 @@ class Loader:
         candidate = Candidate(
             subject, self.bundle, expected, self.terms, progress=self._progress, load_again=load
         )
-        if self.format.facts.renames or isinstance(subject, ServedSignature):
+        # Of a user's SavedModel, one side may be loaded in Python and the other in a session.
+        kinds = {subject.kind, manifest.kind}
+        has_other_loader = self.job.artifact.copied and kinds == {FlatModel.kind, Restored.kind}
+        if self.format.facts.renames or isinstance(subject, ServedSignature) or has_other_loader:
             # The file has its own names and nesting. No input is cast: another dtype must fail.
             arrangement = self._arrangement(subject)
             calls = [NamedCall(name, arrangement.nested(inputs)) for name, inputs in expected.calls]
@@ -142,7 +154,7 @@ def verify_copy(
     except CannotCheck as reason:
         return Outcome.not_run(reason)
     except Exception as error:
-        return failed(format, job, error)
+        return failed(format, job, error, bundle)
 
     server = serving.server_for(candidate, loader.expected)
     if server and server.has_only_signatures:
@@ -161,11 +173,15 @@ def refuse_if_it_writes(subject: Subject, job: Job) -> None:
         raise UsageError(f"a call of the {subject.kind} writes {written}: {remedy}")
 
 
-def failed(format: Format, job: Job, error: Exception) -> Outcome:
+def failed(format: Format, job: Job, error: Exception, bundle: Bundle) -> Outcome:
     """The outcome of a load that has raised."""
     outcome = Outcome.raised("load", "loading failed", error)
     if job.artifact.copied:
         outcome = outcome.with_remarks(*bytecode.advice(outcome.error))
+    is_users_saved_model = job.artifact.copied and isinstance(format, SavedModel)
+    if is_users_saved_model and "serving" not in job.allow and not _session_will_do(job, bundle):
+        remedy = spelling.to_allow(session_only.ALLOWED)
+        outcome = outcome.with_remarks(f"if only a server will load this file, {remedy}")
     if format.facts.loads_code:
         outcome = replace(outcome, description=describe.describe_process(job.keras_flavour))
     return outcome

@@ -42,7 +42,7 @@ def verify_file(
     except CannotCheck as reason:
         return Outcome.not_run(reason)
     except Exception as error:
-        return load.failed(format, job, error)
+        return load.failed(format, job, error, bundle)
 
     # A changed interface would also make the calls fail, and says more.
     both = None if "serving" in job.allow else successor.to_reference(file, bundle)

@@ -17,6 +17,7 @@ from .. import spelling
 from ..bundle import tree
 from ..bundle.observation import OTHER_BATCH, NamedCall
 from ..bundle.outcome import Outcome
+from ..bundle.ports import tensors_of
 from ..bundle.tree import Tree
 from ..compare.tolerances import is_float
 from ..errors import blame, messages
@@ -291,7 +292,7 @@ def _find_other_batch(original: Original) -> None:
         if candidate is not None and _takes_other_batch(original, candidate):
             original.other_batch = candidate
             break
-    if original.other_batch is None:
+    if original.other_batch is None and tensors_of(original.inputs):
         original.findings.append(kinds.OneBatchSize())
     original.signature = signature_of(original.inputs, declared, original.other_batch)
 

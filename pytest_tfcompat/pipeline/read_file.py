@@ -45,7 +45,7 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
     except CannotCheck as reason:
         return Reply(Outcome.not_run(reason))
     except Exception as error:
-        return Reply(load.failed(format, job, error))
+        return Reply(load.failed(format, job, error, bundle))
 
     subject = _adapt(loaded, given, asked)
     load.refuse_if_it_writes(subject, job)

@@ -58,7 +58,8 @@ def refuse_if_at_fault(subject: Subject, given: Tree, rejection: prepare.ProvesN
     cause = rejection.__cause__
     problem = messages.one_line(cause) if cause else str(rejection)
     if given is None and not _fails_on_any_inputs(subject, cause):
-        tried = f"the file does not run on generated inputs for {inputs.describe_inputs(subject)}"
+        effect = "does not run" if cause else "gives nothing to compare"
+        tried = f"the file {effect} on generated inputs for {inputs.describe_inputs(subject)}"
         raise UsageError(f"{tried}: {spelling.to_give_inputs()}\n  {problem}") from None
     if given is None:
         return

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from .. import versions
 from ..bundle.outcome import Outcome
 from ..findings import kinds
 from ..findings.kinds import Finding
+from ..formats import signatures
 from ..subjects.kinds.converted import FlatModel
 from .base import BundledProbe
 from .sides import Candidate
@@ -25,9 +28,13 @@ class PythonLoaders(BundledProbe):
         findings: list[Finding] = []
         if isinstance(subject, FlatModel) and subject.python_error:
             findings.append(kinds.OnlyInSession(subject.python_error))
-        # Before 2.5, Keras kept what it needs inside the graph's own file.
-        has_metadata = (file.folder / file.format.facts.file / "keras_metadata.pb").exists()
-        is_of_keras_2 = has_metadata or hasattr(subject.model, "keras_api")
-        if is_of_keras_2 and not versions.load_model_reads_saved_models():
+        folder = file.folder / file.format.facts.file
+        if _is_of_keras_2(folder) and not versions.load_model_reads_saved_models():
             findings.append(kinds.NotForLoadModel())
         return Outcome.from_findings(findings)
+
+
+def _is_of_keras_2(folder: Path) -> bool:
+    """Whether the object that was saved, which is the first node, is a model of Keras 2."""
+    nodes = signatures.read_graphs(folder)[0].object_graph_def.nodes
+    return bool(nodes) and nodes[0].user_object.identifier.startswith("_tf_keras_")

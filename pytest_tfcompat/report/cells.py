@@ -94,7 +94,9 @@ def by_column(test: Entry, home: Column) -> dict[Column, Cell]:
     if len(columns) == 1 and (not whole.is_red or _explains(results_by_column, whole)):
         cells = {columns[0]: whole}
     else:
-        cells = {column: _of_results(results, whole) for column, results in results_by_column.items()}
+        cells = {
+            column: _of_results(results, whole) for column, results in results_by_column.items()
+        }
         if whole.is_red and not _explains(results_by_column, whole):
             cells[home] = whole  # The test has failed for a reason of its own.
     # A warning is about a whole check, and names no runtime.

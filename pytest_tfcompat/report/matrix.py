@@ -101,5 +101,7 @@ def _with_keras(column: Column, columns: set[Column]) -> Column:
     """A graph is loaded without Keras, so it joins a column of its TensorFlow that names one."""
     if column.keras or column.engine:
         return column
-    namesakes = [other for other in columns if other.keras and other.tensorflow == column.tensorflow]
+    namesakes = [
+        other for other in columns if other.keras and other.tensorflow == column.tensorflow
+    ]
     return min(namesakes, key=Column.sort_key, default=column)

@@ -11,9 +11,9 @@ import pytest
 import tensorflow as tf
 
 from cases.support import NATIVE, registered
-from pytest_tfcompat.cli import main
 from pytest_tfcompat.bundle.description import Description, Layer, Value
 from pytest_tfcompat.checks import baseline
+from pytest_tfcompat.cli import main
 from pytest_tfcompat.formats import SavedModel
 from pytest_tfcompat.pipeline import request
 from tests.models import FEATURES, around, keras

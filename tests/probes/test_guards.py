@@ -200,7 +200,7 @@ def test_two_draws_that_agree_by_chance_do_not_fail_a_random_model(tf_roundtrip)
 
 
 def test_random_outputs_must_be_declared(tf_roundtrip):
-    with pytest.raises(UsageError, match=r"random_outputs=\['1'\]"):
+    with pytest.raises(UsageError, match=r'random_outputs=\["1"\]'):
         tf_roundtrip.check(sampler())
 
 

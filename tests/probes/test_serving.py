@@ -166,7 +166,7 @@ def test_a_signature_with_other_inputs_is_checked_with_those(tf_roundtrip):
     examples = [tf.train.Example(features={"feature": {"x": one}}) for one in features]
     given = {"examples": np.array([one.SerializeToString() for one in examples], object)}
 
-    with pytest.raises(UsageError, match="pass method='serving_default'"):
+    with pytest.raises(UsageError, match='pass method="serving_default"'):
         tf_roundtrip(model, formats=format)
     assert warned(tf_roundtrip(model, given, formats=format, method="serving_default")) == []
 

@@ -89,7 +89,7 @@ def test_a_lost_argument_that_nothing_reads_warns_and_fails_if_strict(tf_roundtr
 
     lost = "label was <a string of 4 characters> and is ''"
     assert warning == f"after loading, last (Forgets): {lost}  [setting-lost]"
-    with pytest.raises(RoundTripError, match=r"allow=\['setting-lost'\]"):
+    with pytest.raises(RoundTripError, match=r'allow=\["setting-lost"\]'):
         tf_roundtrip(model, formats=NATIVE, strict=True)
     assert tf_roundtrip(model, formats=NATIVE, strict=True, allow="setting-lost")
 
@@ -191,7 +191,7 @@ def test_a_converted_model_that_differs_only_far_out_fails(tf_roundtrip):
 
     (failure,) = tf_roundtrip.check(model, formats=Clips()).failures
 
-    assert "allow=['differs-far-out']" in failure.message
+    assert 'allow=["differs-far-out"]' in failure.message
     assert ids(tf_roundtrip(model, formats=Clips(), allow="differs-far-out")) == []
     assert ids(tf_roundtrip(mlp(), formats=Clips())) == []
 

@@ -131,7 +131,7 @@ def test_an_argument_that_later_code_reads_fails_and_is_proved(tf_roundtrip, kin
     (failure,) = tf_roundtrip.check(around(kind(CAP)), formats=NATIVE).failures
 
     assert "cap was 10000000 and is 1000000000" in failure.message
-    assert "allow=['setting-lost']" in failure.message
+    assert 'allow=["setting-lost"]' in failure.message
     assert (failure.diagnosis.id, failure.diagnosis.proved) == ("config-drops-argument", True)
 
 

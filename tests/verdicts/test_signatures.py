@@ -66,7 +66,7 @@ def test_a_signature_that_raises_on_inputs_that_fit_it_fails(tf_roundtrip, tmp_p
     (failure,) = tf_roundtrip.check(file, FEATURES, formats="saved_model").failures
 
     assert f"calling {key} failed" in failure.message
-    assert "allow=['serving-not-checked']" in failure.message
+    assert 'allow=["serving-not-checked"]' in failure.message
 
 
 def test_a_default_signature_that_was_not_run_is_an_error(tf_roundtrip, tmp_path):

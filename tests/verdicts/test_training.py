@@ -38,7 +38,7 @@ def test_a_seed_that_starts_anew_fails_only_a_model_that_draws(tf_roundtrip):
     (failure,) = check(0.5).failures
 
     assert (failure.stage, failure.diagnosis) == ("resume", None)
-    assert "allow=['state-not-saved']" in failure.message
+    assert 'allow=["state-not-saved"]' in failure.message
     assert check(0.5, allow="state-not-saved")
     assert check(0.0)
 

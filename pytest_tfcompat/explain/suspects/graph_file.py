@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Iterator
 
 from ... import spelling
-from ...findings.differences import BeyondTolerance
+from ...findings.differences import BeyondTolerance, OtherValues
 from ...formats import op_libraries, repairs
 from ..cause import Cause, Claim
 from ..failure import Failure
@@ -108,6 +108,12 @@ class QuantisedFile(Suspect):
         is_quantised = failure.original.is_quantised or failure.loaded.is_quantised
         if not (failure.of_two_models and is_quantised and differences):
             return
+        is_of_values = all(isinstance(found, OtherValues) for found in differences)
+        if failure.loaded.unsuited_range and is_of_values:
+            low, high = failure.loaded.unsuited_range
+            text = f"the subject is quantised for inputs from {low:.4g} to {high:.4g}, unlike these"
+            fix = f"{spelling.to_give_inputs()} like those that it was calibrated on"
+            yield QUANTISATION_ERROR.claim(text, fix)
         if all(isinstance(found, BeyondTolerance) and found.passes_with for found in differences):
             side = "subject" if failure.loaded.is_quantised else "reference"
             options = [spelling.name(option) for option in ("top1", "labels", "rtol")]

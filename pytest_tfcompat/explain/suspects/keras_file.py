@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Iterator
 
 from ... import versions
@@ -81,9 +81,13 @@ class WindowsGroups(SaveSuspect):
     def guess(cls, failure: Failure) -> Iterator[Claim]:
         """Such a file can have a second fault, so this holds even if the repair was not enough."""
         file = failure.users_file
-        misses_weights = failure.says(r"expected \d+ variables|could not be loaded", "load")
-        if file and misses_weights and contents.has_windows_groups(file):
-            yield _written_on_windows()
+        if not (file and failure.at("load") and contents.has_windows_groups(file)):
+            return
+        claim = _written_on_windows()
+        for further in KerasThatWrote.guess(failure):
+            text, fix = f"{claim.text}; and {further.text}", f"{claim.fix}. Then {further.fix}"
+            claim = replace(claim, text=text, fix=fix)
+        yield claim
 
 
 def _written_on_windows() -> Claim:
@@ -126,7 +130,9 @@ class KerasThatWrote(SaveSuspect):
         if not (file and reads and raised_in_keras and failure.at("load", "keras", "h5")):
             return
         wrote = contents.keras_that_wrote(file)
-        if not wrote or failure.is_cleared(cls.kind):
+        # tf-keras fails too on a file from Windows, which then clears nothing.
+        is_cleared = failure.is_cleared(cls.kind) and not contents.has_windows_groups(file)
+        if not wrote or is_cleared:
             return
         text = f"Keras {reads} cannot read what Keras {wrote} wrote"
         # The bundle has a record of the file only if some Keras has run it.

@@ -8,11 +8,12 @@ from typing import Iterator
 from ... import versions
 from ...bundle import tree
 from ...bundle.description import Description
-from ...bundle.observation import NamedCall, Observation
+from ...bundle.observation import FIRST, NamedCall, Observation
 from ...bundle.outcome import Outcome
 from ...errors import blame
 from .. import tracing
 from ..base import Subject
+from ..kinds.converted import FlatModel
 from ..original import Original
 from . import calls, facts, privacy, walk
 
@@ -104,6 +105,8 @@ def describe_candidate(
     last = list(expected.outputs).index(failure.call) if failure.call else 0
     description = describe(subject, expected.calls[: last + 1])
     description.unbuilt = unbuilt
+    if isinstance(subject, FlatModel):
+        description.unsuited_range = subject.range_unsuited_to(expected.inputs_of(FIRST))
     return description
 
 

@@ -83,7 +83,8 @@ def _refuse_without_shapes(subject: Subject, example: Tree) -> None:
         raise UsageError(f"{problem}: {spelling.to_give_inputs()}")
     if any(spec.shape is None for spec in tensors_of(example)):
         problem = f"this {subject.kind} does not say what inputs it takes"
-        raise UsageError(f"{problem}, only {describe_inputs(subject)}: {spelling.to_give_inputs()}")
+        declared = f"it declares only {describe_inputs(subject)}"
+        raise UsageError(f"{problem}: {spelling.to_give_inputs()}\n  {declared}")
 
 
 def _id_limits(variables: list[Variable]) -> list[int]:

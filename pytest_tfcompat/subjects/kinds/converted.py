@@ -19,6 +19,9 @@ from ..flat import Interface
 from ..tensors import Declared
 from ..variables import Variable
 
+#: In 8 bits, this share of a range has a dozen steps.
+_SMALL_SHARE = 0.05
+
 
 class RuntimeState(Variable):
     """What a runtime keeps from call to call, as a variable that counts the calls since its start.
@@ -162,6 +165,19 @@ class FlatModel(Subject):
                 spec.shape = self.likely_shapes.get(name)
             spec.range = self.ranges.get(name)
         return example
+
+    def range_unsuited_to(self, inputs: Tree) -> list[float] | None:
+        """Returns the range of a quantised input, if these values leave it or use little of it."""
+        arrays, _ = tree.flatten(inputs)
+        for name, array in zip(self._specs, arrays):
+            if name not in self.ranges or not array.size or array.dtype.kind != "f":
+                continue
+            low, high = self.ranges[name]
+            margin = _SMALL_SHARE * (high - low)
+            is_clipped = array.min() < low - margin or array.max() > high + margin
+            if is_clipped or array.max() - array.min() < margin:
+                return [low, high]
+        return None
 
     def conform(self, inputs: Tree) -> Tree:
         keys = self._keys_in(inputs) if isinstance(inputs, dict) else None
