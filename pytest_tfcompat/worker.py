@@ -117,11 +117,12 @@ def _run_timed(job: Job, announce: Callable[[Outcome], None], is_fresh: bool) ->
 
 
 def _runtime_after(job: Job) -> versions.Runtime:
-    runtime = versions.runtime(job.keras_flavour, with_keras=bool(job.artifact.needs))
     built_in = job.artifact.format.built_in
     if built_in is None or job.task not in _LOADING_TASKS:
-        return runtime
-    return replace(runtime, engine=table.resolve(built_in)._engine())
+        return versions.runtime(job.keras_flavour, with_keras=bool(job.artifact.needs))
+    format = table.resolve(built_in)
+    runtime = versions.runtime(job.keras_flavour, with_keras=format.facts.loads_code)
+    return replace(runtime, engine=format._engine())
 
 
 def _run(job: Job, progress: Progress, is_fresh: bool) -> Reply:

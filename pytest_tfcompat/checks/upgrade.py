@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,6 +41,8 @@ _BY_STAGE = {"load": Change.STOPS_LOADING, "call": Change.STOPS_RUNNING}
 class Comparison:
     change: Change
     report: Report
+    #: Why the check was refused, if it was.
+    refusal: str | None = None
 
 
 @dataclass(frozen=True)
@@ -103,14 +106,19 @@ class Upgrade:
             return saved_file.check(bundle, self.path, self.inputs, request, compares_here=False)
 
     def _without_answers(self, refusal: UsageError, new: str | None) -> Comparison:
-        """A file that loads before, and gets no inputs that it takes, can still stop loading."""
-        try:
-            report = self._run_in([new])
-        except UsageError:
-            return Comparison(Change.NOT_CHECKED, Report.refused(refusal))
-        if any(result.stage == "load" for result in report.failures):
-            return Comparison(Change.STOPS_LOADING, report)
-        return Comparison(Change.NOT_CHECKED, Report.refused(refusal))
+        """A file that gets no inputs that it takes can still fail to load, on either side."""
+        for interpreter, change in (self.old, Change.BROKEN_BEFORE), (new, Change.STOPS_LOADING):
+            report = self._failure_to_load_in(interpreter)
+            if report is not None:
+                return Comparison(change, report)
+        return Comparison(Change.NOT_CHECKED, Report.refused(refusal), str(refusal))
+
+    def _failure_to_load_in(self, interpreter: str | None) -> Report | None:
+        with contextlib.suppress(UsageError):
+            report = self._run_in([interpreter])
+            if any(result.stage == "load" for result in report.failures):
+                return report
+        return None
 
 
 def _only_lacks_code(result: Result) -> bool:

@@ -72,7 +72,7 @@ def _upgrade_file(file: ModelFile, flags: argparse.Namespace, parent: Path) -> V
     entry = entries.from_report(file.id, file.path.name, comparison.report, file.override.known)
     if comparison.change in BREAKING and entry.outcome == "xfailed":
         return Verdict(file, "known", entry)
-    lines = _lines(comparison.report, flags.old)
+    lines = [comparison.refusal] if comparison.refusal else _lines(comparison.report, flags.old)
     if comparison.change is Change.BROKEN_BEFORE:
         lines = _in_short(comparison.report.failures[0])
     if comparison.change in BREAKING and flags.bisect:

@@ -138,8 +138,8 @@ def _ids(findings: Iterable[Finding]) -> list[str]:
 
 
 def _sides(manifest: Manifest, attempt: Attempt) -> Sides:
-    if _is_second_run_of_a_file(attempt) and attempt.outcome.loaded_with != manifest.saved_with:
-        return sentences.TWO_RUNTIMES
+    if _is_second_run_of_a_file(attempt):
+        return sentences.TWO_RUNS
     if not attempt.compares_two_models:
         return sentences.ROUND_TRIP
     return sentences.BASELINE if manifest.baseline else sentences.MATCH

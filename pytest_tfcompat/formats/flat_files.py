@@ -83,11 +83,13 @@ def add_graph(
     model.graph = graphs.part_that_computes(graph_def, fetches, feeds)
     model.writes = graphs.written_file(model.graph)
     nodes = {node.name: node for node in graph_def.node}
+    # Beside an input with a shape, one without is most likely a setting, such as for dropout.
+    has_data = any(tensor.shape.rank for tensor in inputs.values())
     for names, tensor in zip(model.input_ports().names, inputs.values()):
         if tensor.shape.rank is not None:
             continue
         shape = graph_ends.likely_shape(tensor)
-        if shape or graph_ends.was_written_as_scalar(nodes[tensor.op.name]):
+        if shape or has_data or graph_ends.was_written_as_scalar(nodes[tensor.op.name]):
             model.likely_shapes[names[-1]] = shape or ()
 
 

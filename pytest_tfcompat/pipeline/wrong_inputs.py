@@ -27,7 +27,10 @@ _LACKS_SOMETHING = (
     tf.errors.FailedPreconditionError,
     tf.errors.NotFoundError,
 )
-_LACKS_A_KERNEL = re.compile(r"No OpKernel was registered|unresolved custom op|pyfunc_\d|PyFunc")
+#: The same, where only the error's text shows it.
+_SAYS_WHAT_IT_LACKS = re.compile(
+    r"No OpKernel was registered|unresolved custom op|pyfunc_\d|must feed a value for placeholder"
+)
 
 
 def refuse_other_sizes(subject: Subject, given: Tree) -> None:
@@ -75,7 +78,7 @@ def _fails_on_any_inputs(subject: Subject, error: BaseException | None) -> bool:
     chain = blame.chain(error)
     if any(isinstance(link, _LACKS_SOMETHING) for link in chain):
         return True
-    if _LACKS_A_KERNEL.search(messages.all_texts(error)):
+    if _SAYS_WHAT_IT_LACKS.search(messages.all_texts(error)):
         return True
     # An op may refuse some values: floats that stand for ids or bytes, or that an Assert checks.
     if any(isinstance(link, tf.errors.InvalidArgumentError) for link in chain):

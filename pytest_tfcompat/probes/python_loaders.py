@@ -35,6 +35,8 @@ class PythonLoaders(BundledProbe):
 
 
 def _is_of_keras_2(folder: Path) -> bool:
-    """Whether the object that was saved, which is the first node, is a model of Keras 2."""
+    """Whether it has what `load_model` needs. Before 2.5, that was in the first node."""
+    if (folder / "keras_metadata.pb").exists():
+        return True
     nodes = signatures.read_graphs(folder)[0].object_graph_def.nodes
-    return bool(nodes) and nodes[0].user_object.identifier.startswith("_tf_keras_")
+    return bool(nodes and nodes[0].user_object.metadata)

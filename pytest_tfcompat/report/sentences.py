@@ -35,7 +35,7 @@ class Sides(NamedTuple):
 
 ROUND_TRIP = Sides("saved", "loaded")
 MATCH = Sides("in the reference", "in the subject")
-TWO_RUNTIMES = Sides("at first", "then")
+TWO_RUNS = Sides("at first", "then")
 BASELINE = Sides("in the baseline", "today")
 
 #: For each call of the model, the words that end a sentence about it.

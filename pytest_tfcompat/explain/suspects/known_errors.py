@@ -67,6 +67,11 @@ PINNED_DEVICE = Cause(
     ),
     fix="export it without tf.device scopes, or with clear_devices=True",
 )
+UNFED_PLACEHOLDER = Cause(
+    "unfed-placeholder",
+    summary="A signature's outputs depend on a placeholder that is none of its inputs.",
+    fix="export it with that placeholder among the inputs, or give it a default",
+)
 MISSING_TRACE = Cause(
     "missing-trace",
     summary="A SavedModel holds only the traces that a tf.function had when it was saved.",
@@ -251,6 +256,14 @@ _ROWS = [
         r"Could not find variable (\S+?)\. This could mean",
         "the graph's restore op leaves out {match[1]}, which only Python's loader finds",
         served=True,
+    ),
+    Row(
+        UNFED_PLACEHOLDER,
+        r"must feed a value for placeholder tensor '([^']+)'",
+        "the outputs depend on the placeholder {match[1]}, which the signature does not take",
+        stage="call",
+        formats=("saved_model",),
+        needs=lambda failure: failure.users_file,
     ),
     Row(
         PINNED_DEVICE,

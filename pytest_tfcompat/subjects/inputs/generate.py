@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import time
-from typing import TYPE_CHECKING, Any, Container, Iterator
+from typing import TYPE_CHECKING, Any, Container, Iterator, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +16,7 @@ from ...bundle import tree
 from ...bundle.ports import tensors_of
 from ...bundle.tree import Tree
 from ...results import UsageError
-from .. import tensors
+from .. import graphs, tensors
 from ..base import Subject
 from ..objects import is_a
 from ..tensors import Declared
@@ -58,23 +59,54 @@ def candidates(subject: Subject, variables: list[Variable], asked: Tree = None) 
             spec.shape = parsed.shape if spec.shape is None else spec.shape
     _refuse_without_shapes(subject, example)
 
-    id_limits = _id_limits(variables)
+    choices = _choices(subject, example, variables, parsed)
     start = time.monotonic()
     for length in _lengths_to_try(specs):
         if length in _LONG_LENGTHS and time.monotonic() - start > _SLOW_SECONDS:
             return
         start = time.monotonic()
         readers_by_input = _id_readers(subject, example, length)
-        for string_pool in [parsed.pool, None] if parsed else [None]:
-            for id_limit in id_limits:
-                rng = np.random.default_rng(0)
-                leaves = []
-                for spec, readers in zip(specs, readers_by_input):
-                    pool = _pool(spec, readers, id_limit)
-                    if string_pool is not None and spec in strings:
-                        pool = string_pool
-                    leaves.append(_generate_leaf(spec, length, pool, rng))
-                yield tree.with_leaves(example, leaves)
+        for choice in choices:
+            rng = np.random.default_rng(0)
+            leaves = []
+            for spec, readers in zip(specs, readers_by_input):
+                pool = _pool(spec, readers, choice)
+                leaves.append(_generate_leaf(spec, length, pool, rng, choice.rows))
+            yield tree.with_leaves(example, leaves)
+
+
+class _Choice(NamedTuple):
+    """One way to settle what a model does not say about its inputs, apart from their lengths."""
+
+    rows: int
+    #: The strings that its graph parses. None stands for words.
+    strings: np.ndarray | None
+    #: The value of each scalar float. None stands for a random one.
+    scalar: float | None
+    id_limit: int
+
+
+def _choices(
+    subject: Subject, example: Tree, variables: list[Variable], parsed: encoded.Strings | None
+) -> list[_Choice]:
+    """The likeliest comes first."""
+    specs = tensors_of(example)
+    rows = [_ROWS]
+    if subject.is_flat and any(spec.shape[:1] == (None,) for spec in specs):
+        rows.append(1)  # A converter may leave the batch axis free, and fix it further in.
+    strings = [parsed.pool, None] if parsed else [None]
+
+    scalars: list[float | None] = [None]
+    graph_def = subject.graph_def() if any(map(_is_scalar_float, specs)) else None
+    if graph_def and graphs.draws_randomly(graph_def):
+        # A TF1 graph takes its dropout as the share to keep, or to drop. The wrong one gives NaN.
+        scalars = [1.0, 0.0, None]
+    combinations = itertools.product(rows, strings, scalars, _id_limits(variables))
+    return [_Choice(*combination) for combination in combinations]
+
+
+def _is_scalar_float(spec: Declared) -> bool:
+    return spec.shape == () and spec.dtype.is_floating
 
 
 def _refuse_without_shapes(subject: Subject, example: Tree) -> None:
@@ -193,17 +225,19 @@ def _marker_pool(spec: Declared, is_marked: bool) -> np.ndarray | None:
     return np.array([marker])
 
 
-def _pool(spec: Declared, readers: list[keras.Layer], id_limit: int) -> np.ndarray | None:
+def _pool(spec: Declared, readers: list[keras.Layer], choice: _Choice) -> np.ndarray | None:
     """Returns the values to draw an input from, or None to draw floats."""
     if tree.is_constant(spec):
         return None
+    if _is_scalar_float(spec) and choice.scalar is not None:
+        return np.array([choice.scalar])
     lookup = _first_lookup(readers)
     if lookup is not None:
         pool = _pool_for_lookup(lookup)
         if pool is not None:
             return pool
     if spec.dtype == tf.string:
-        return np.array(_WORDS)
+        return np.array(_WORDS) if choice.strings is None else choice.strings
     id_count = _fewest_ids(readers)
     if id_count is not None:
         return _pool_of_ids(id_count, spec.dtype)
@@ -216,7 +250,7 @@ def _pool(spec: Declared, readers: list[keras.Layer], id_limit: int) -> np.ndarr
     if spec.dtype == tf.uint8:
         return np.arange(256)
     if spec.dtype.is_integer:
-        return np.arange(min(id_limit, 128))
+        return np.arange(min(choice.id_limit, 128))
     return None
 
 
@@ -270,14 +304,14 @@ def _vocabulary(lookup: keras.Layer, most: int | None = 1000) -> list[Any]:
     return words
 
 
-def _full_shape(spec: Declared, length: int) -> list[int]:
-    """Returns the spec's shape with `_ROWS` for a free batch axis, and `length` for any other."""
+def _full_shape(spec: Declared, length: int, rows: int = _ROWS) -> list[int]:
+    """Returns the spec's shape with `rows` for a free batch axis, and `length` for any other."""
     shape = []
     for axis, size in enumerate(spec.shape or ()):
         if size is not None:
             shape.append(size)
         elif axis == 0:
-            shape.append(_ROWS)
+            shape.append(rows)
         else:
             shape.append(length)
     return shape
@@ -291,12 +325,16 @@ def _count_values(spec: Declared, length: int) -> int:
 
 
 def _generate_leaf(
-    spec: Declared, length: int, pool: np.ndarray | None, rng: np.random.Generator
+    spec: Declared,
+    length: int,
+    pool: np.ndarray | None,
+    rng: np.random.Generator,
+    rows: int = _ROWS,
 ) -> Tree:
     """Generates one input, with `length` for its free axes. A constant stays as it is."""
     if tree.is_constant(spec):
         return spec
-    shape = _full_shape(spec, length)
+    shape = _full_shape(spec, length, rows)
     if spec.ragged_rank:
         splits, value_count = _draw_row_splits(spec, shape[0], rng)
         values_shape = [value_count, *shape[spec.ragged_rank + 1 :]]
