@@ -14,7 +14,7 @@ import os
 import platform
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Optional
 
@@ -24,6 +24,8 @@ __version__ = "0.1.0"
 _FIRST_TO_EXPORT = {"onnx": (3, 8), "litert": (3, 13)}
 #: A clause of a version specifier that names a series: `2`, `2.15`, `==2.15`, `2.15.x` or `2.15.1`.
 _SERIES = re.compile(r"(?:==\s*)?(\d+(?:\.\d+)?)(?:\.[x*])?|(\d+\.\d+\.\d+)")
+#: For a field of a record that is stored as JSON. See `bundle/records.py`.
+_LEFT_OUT_IF_NONE = {"optional": True}
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,9 @@ class Runtime:
     keras: Optional[str] = None
     python: Optional[str] = None
     #: Keras's backend, where that is not TensorFlow.
-    backend: Optional[str] = None
+    backend: Optional[str] = field(default=None, metadata=_LEFT_OUT_IF_NONE)
     #: What ran the file in TensorFlow's place, with its version, such as `LiteRT 2.4.1`.
-    engine: Optional[str] = None
+    engine: Optional[str] = field(default=None, metadata=_LEFT_OUT_IF_NONE)
 
     @property
     def keras_major(self) -> int | None:

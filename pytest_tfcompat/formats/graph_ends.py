@@ -15,6 +15,8 @@ _SOURCES = ("Const", "Placeholder", "PlaceholderWithDefault")
 #: The ops that leave their input's rank and last axis as they are.
 _ELEMENTWISE = ("Add", "AddV2", "Cast", "Identity", "Mul", "Pad", "RealDiv", "Sub")
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
+#: Each matrix product, with the attribute that transposes its second input.
+_PRODUCTS = {"BatchMatMulV2": "adj_y", "MatMul": "transpose_b"}
 
 
 def outputs(graph: tf.Graph, named: list[str]) -> dict[str, tf.Tensor]:
@@ -43,8 +45,9 @@ def likely_shape(tensor: tf.Tensor) -> tuple[int | None, ...] | None:
             if op.get_attr("data_format") == b"NCHW":
                 return None, channels, None, None
             return None, None, None, channels
-        if op.type == "MatMul" and is_first_input and op.inputs[1].shape.rank == 2:
-            return None, op.inputs[1].shape.as_list()[int(op.get_attr("transpose_b"))]
+        if op.type in _PRODUCTS and is_first_input and op.inputs[1].shape.rank == 2:
+            is_transposed = op.get_attr(_PRODUCTS[op.type])
+            return None, op.inputs[1].shape.as_list()[int(is_transposed)]
         shape = likely_shape(op.outputs[0]) if op.type in _ELEMENTWISE else None
         if shape:
             return shape

@@ -9,11 +9,14 @@ from ..bundle.folder import Bundle
 from ..bundle.job import FileRequest, Job, Reply
 from ..bundle.outcome import Outcome
 from ..bundle.tree import Tree
+from ..findings import kinds
+from ..findings.kinds import Finding
 from ..formats import built_in, registry
 from ..formats.base import Format
 from ..formats.built_in import CannotCheck, Loading
+from ..formats.saved_model import SavedModel
 from ..probes.sides import Progress
-from ..subjects import inputs
+from ..subjects import inputs, signature_keys
 from ..subjects.base import Subject
 from ..subjects.description import describe
 from ..subjects.kinds import adapt
@@ -76,6 +79,8 @@ def read(bundle: Bundle, job: Job, format: Format, loading: Loading, progress: P
         if asked.is_reference and format.facts.holds_config and not loading.builder:
             file = folder / format.facts.file
             original.findings += reference.find_keras_3_changes(file, subject, request.trains)
+        if isinstance(format, SavedModel) and not (asked.method or asked.is_reference):
+            original.findings += _lack_of_default_signature(subject, request)
         record.refuse_unknown_outputs(formats, bundle)
         progress("save")
         return _convert_and_describe(original, formats, request, bundle, asked.is_reference)
@@ -85,6 +90,14 @@ def _adapt(loaded: object, given: Tree, asked: FileRequest) -> Subject:
     if asked.is_reference:
         return adapt.adapt_to_match(loaded, asked.method, given, asked.ports)
     return adapt.adapt_file(loaded, asked.method, given)
+
+
+def _lack_of_default_signature(subject: Subject, request: Request) -> list[Finding]:
+    """For a SavedModel that is called through another signature, which the user has not named."""
+    if subject.method in (None, signature_keys.DEFAULT) or "serving" in request.allow:
+        return []
+    keys = subject.signature_keys if isinstance(subject, FlatModel) else subject.model.signatures
+    return [kinds.NoServingSignature(signature_keys.DEFAULT, list(keys))]
 
 
 def _make_request(

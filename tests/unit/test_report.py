@@ -8,6 +8,7 @@ import pytest
 
 from pytest_tfcompat.cli import main
 from pytest_tfcompat.report import runs
+from pytest_tfcompat.report.matrix import Matrix
 from pytest_tfcompat.versions import Runtime
 
 MARKUP = "<script>alert(1)</script> | [a](b) `c` \x1b[2J"
@@ -90,3 +91,56 @@ def test_a_report_of_format_version_1_opens(capsys):
     output = capsys.readouterr().out
     assert "TF 2.15.1 / Keras 2.15.0: 1 ok, 1 FAILED, 1 skipped, 1 known" in output
     assert "[config-drops-argument]" in output
+
+
+HOME = Runtime("2.22.0", "3.16.0", "3.11")
+
+
+def words_by_title(outcome, *results):
+    """For one test, whose results are each a status, a `load_in` and a runtime."""
+    entries = [
+        runs.ResultEntry("keras", status, load_in=load_in, runtime=runtime)
+        for status, load_in, runtime in results
+    ]
+    test = runs.Entry("test", outcome, "", [runs.CheckEntry("model", entries, [])])
+    matrix = Matrix([runs.Run(HOME, True, [test])])
+    return {column.title: matrix.rows["test"][column].word for column in matrix.columns}
+
+
+def test_a_result_is_filed_under_the_runtime_that_loaded_it():
+    words = words_by_title(
+        "failed",
+        ("failed", None, Runtime("2.22.0", engine="LiteRT 2.4.1")),
+        ("passed", None, Runtime("2.22.0")),
+        ("failed", "jax", Runtime("2.22.0", "3.16.0", backend="jax")),
+        ("passed", "2.15", Runtime("2.15.1", "2.15.0")),
+        ("passed", "2.15", Runtime("2.15.1")),
+    )
+
+    assert list(words.items()) == [
+        ("TF 2.15.1 / Keras 2.15.0", "ok"),
+        ("TF 2.22.0 / Keras 3.16.0", "ok"),
+        ("TF 2.22.0 / Keras 3.16.0 on jax", "FAILED"),
+        ("LiteRT 2.4.1", "FAILED"),
+    ]
+
+
+def test_a_test_that_fails_after_its_checks_is_red_where_it_ran():
+    words = words_by_title("failed", ("passed", "2.15", Runtime("2.15.1", "2.15.0")))
+
+    assert words == {"TF 2.15.1 / Keras 2.15.0": "ok", "TF 2.22.0 / Keras 3.16.0": "FAILED"}
+
+
+def test_what_is_newly_broken_comes_first(tmp_path, capsys):
+    old = {"a_fine": "passed", "b_always": "failed", "c_mended": "failed", "d_new": "passed"}
+    new = {"a_fine": "passed", "b_always": "failed", "c_mended": "passed", "d_new": "failed"}
+    files = [
+        write_run(tmp_path / "new.json", "2.22.0", new),
+        write_run(tmp_path / "old.json", "2.6.2", old),
+    ]
+
+    main(["report", *files])
+
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == "newly broken on TF 2.22.0: d_new"
+    assert [line.split()[0] for line in lines[4:8]] == ["d_new", "b_always", "c_mended", "a_fine"]

@@ -1,0 +1,1 @@
+"""Files that a team has inherited, and that do not load."""
