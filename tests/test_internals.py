@@ -92,6 +92,8 @@ def test_no_other_module_uses_a_librarys_private_name():
     # Documented names of Python; parts of names; and pytest's package, whose objects are skipped.
     public = {"_exit", "_fields", "_getframe", "_make", "_replace"}
     public |= {"_self_", "_tf_", "_abc_", "_initializer", "_from_", "_pytest"}
+    # Names in saved files, which stay as they were written.
+    public |= {"_XlaMustCompile", "_layer_checkpoint_dependencies"}
     assert {name for name in used - ours if re.match("_[A-Za-z]", name)} <= public
     assert [
         one for one in imported if re.match(r"tensorflow\.python|keras\.src|_pytest", one)

@@ -8,13 +8,13 @@ from typing import Mapping
 import numpy as np
 
 from .. import options, spelling
-from ..bundle import observation
+from ..bundle import observation, tree
 from ..bundle.folder import Bundle
 from ..bundle.manifest import LABELS, Agreement
 from ..bundle.observation import FIRST, Observation
 from ..bundle.ports import tensor_paths
 from ..bundle.tree import Tree
-from ..compare import accuracy
+from ..compare import accuracy, top_class
 from ..pipeline.request import Request
 from ..probes import output_paths
 from ..results import UsageError
@@ -73,15 +73,15 @@ class Gate:
 
     def write(self, bundle: Bundle, given: Tree, request: Request) -> None:
         """Adds the gate to a bundle that holds the reference's record."""
+        if self.agreement.top1 and not (request.rtol or request.atol):
+            _refuse_outputs_without_classes(bundle)
         if self.agreement.max_drop is not None:
             bundle.write(LABELS, self._classes_by_path(bundle, given, request.batches))
         bundle.update_manifest(agreement=self.agreement)
 
     def _classes_by_path(self, bundle: Bundle, given: Tree, batches: int) -> dict[str, np.ndarray]:
         recorded = Observation.read(bundle)
-        answers = [
-            recorded.outputs[name] for name in recorded.outputs if observation.is_given(name)
-        ]
+        answers = _given_answers(recorded)
         batches_of_labels = [self.labels]
         if self.labels is True:
             batches_of_labels = [labels for _, labels, _ in inputs.unpack_batches(given, batches)]
@@ -95,6 +95,23 @@ class Gate:
             max_drop = self.agreement.max_drop or 0.0
             classes[path] = accuracy.true_classes(np.concatenate(arrays), answers, path, max_drop)
         return classes
+
+
+def _given_answers(recorded: Observation) -> list[Tree]:
+    """The reference's outputs for each of the user's batches."""
+    return [recorded.outputs[name] for name in recorded.outputs if observation.is_given(name)]
+
+
+def _refuse_outputs_without_classes(bundle: Bundle) -> None:
+    answers = [dict(tree.leaves(outputs)) for outputs in _given_answers(Observation.read(bundle))]
+    for path, leaf in answers[0].items():
+        if not isinstance(leaf, np.ndarray):
+            continue
+        if top_class.shows_no_classes([answer[path] for answer in answers]):
+            output = f"the output {path!r}" if path else "the output"
+            problem = f"the reference puts all of your rows in one class, in {output}"
+            remedy = f"give rows of both, or {spelling.name('rtol')} if it is no class"
+            raise UsageError(f"{spelling.name('top1')}: {problem}; {remedy}")
 
 
 def _by_path(labels: Tree, recorded: Observation, bundle: Bundle) -> dict[str, np.ndarray]:

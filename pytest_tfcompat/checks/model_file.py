@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import spelling
 from ..bundle.tree import Tree
-from ..formats import on_disk, table
+from ..formats import table
 from ..formats.frozen import Frozen
 from ..pipeline.request import Request
 from ..results import Report, UsageError
@@ -39,9 +39,7 @@ def arguments_for(file: ModelFile, conversions: table.Formats) -> tuple[dict[str
     `conversions` are the formats to try besides its own, unless its override names others.
     """
     override = file.override
-    conversions = override.options.get("formats", conversions)
-    names = [on_disk.format_of(file.path), *(table.parse(conversions) if conversions else ())]
-    formats = table.parse(names)
+    formats = file.formats(conversions)
     if override.outputs:
         if formats[0] != Frozen.name:
             raise UsageError(f"{spelling.name('outputs')} is for a frozen graph, and this is none")
@@ -63,7 +61,9 @@ def check(
     request = replace(request, lenient=True)
     report = roundtrip.check(file.path, inputs, request, parent)
     folder = file.baseline_folder
-    if not report.ok:
+    # A conversion may be known to fail, and that must not leave the file without its baseline.
+    passed = [result.format for result in report.results if result.status == "passed"]
+    if request.format_names[0] not in passed:
         return report
 
     # A baseline holds the file alone, and is always loaded in a fresh process.

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..bundle import baseline_names
-from ..formats import on_disk
+from ..formats import on_disk, table
+from ..formats.base import Format
+from ..results import UsageError
 from ..text import printable
+from .known import KnownFailure
 from .overrides import Override, Overrides
 
 #: A folder that has one of these is the top of a project.
@@ -27,6 +30,20 @@ class ModelFile:
     def id(self) -> str:
         """The id of its test, which its row in a report has too."""
         return f"{self.root_id}::{self.name}"
+
+    def formats(self, conversions: table.Formats) -> list[str | Format]:
+        """Its own format, and then those that its override names, or else `conversions`."""
+        conversions = self.override.options.get("formats", conversions)
+        others = table.parse(conversions) if conversions else []
+        return table.parse([on_disk.format_of(self.path), *others])
+
+    def known_failures(self, conversions: table.Formats) -> list[KnownFailure]:
+        """One entry may cover a folder, in which only some files have the format that it names."""
+        try:
+            names = [table.name_of(format) for format in self.formats(conversions)]
+        except UsageError:
+            return []  # The check says that the path is no model.
+        return [known for known in self.override.known if known.format in names]
 
     @property
     def baseline_folder(self) -> Path:

@@ -66,17 +66,29 @@ class Upgrade:
         except UsageError as refusal:
             return self._without_answers(refusal, new)
 
+        change = self._change_in(report)
+        if change is Change.BROKEN_BEFORE and "serving" not in self.request.allow:
+            # A file that no server runs may still run in Python, and stop doing so.
+            in_python = replace(self.request, allow=[*self.request.allow, "serving"])
+            if report.failures[0].stage != "load":
+                comparison = replace(self, request=in_python).to(new)
+                if comparison.change in BREAKING:
+                    return comparison
+        return Comparison(change, report)
+
+    def _change_in(self, report: Report) -> Change:
         before = [result for result in report.failures if result.load_in == self.old]
-        # A damaged file fails before any interpreter has it.
-        before += [result for result in report.failures if result.runtime is None]
         if any(_only_lacks_code(result) for result in before):
-            return Comparison(Change.NOT_CHECKED, report)
-        if before:
-            return Comparison(Change.BROKEN_BEFORE, report)
-        if report.failures:
-            change = _BY_STAGE.get(str(report.failures[0].stage), Change.ANSWERS_DIFFERENTLY)
-            return Comparison(change, report)
-        return Comparison(Change.UNCHANGED if report.ok else Change.NOT_CHECKED, report)
+            return Change.NOT_CHECKED
+        # A damaged file fails before any interpreter has it.
+        was_loaded = any(result.runtime for result in report.results)
+        if before or (report.failures and not was_loaded):
+            return Change.BROKEN_BEFORE
+        # A warning that `strict` has made a failure belongs to neither side.
+        after = [result for result in report.failures if result.format != "strict"]
+        if after:
+            return _BY_STAGE.get(str(after[0].stage), Change.ANSWERS_DIFFERENTLY)
+        return Change.UNCHANGED if report.ok else Change.NOT_CHECKED
 
     def first_release_to_break(self, comparison: Comparison) -> str | None:
         """Bisects the releases between the two sides. Returns None unless those are different ones.

@@ -66,8 +66,9 @@ def _check_file(file: ModelFile, flags: argparse.Namespace, parent: Path) -> Ver
     replaced: dict[str, str] = {}
     report = model_file.check(file, inputs, request, parent, baselines, replaced)
 
-    entry = entries.from_report(file.id, file.path.name, report, file.override.known)
-    entries.hold_to_known(entry, report, file.override.known)
+    known = file.known_failures(flags.formats)
+    entry = entries.from_report(file.id, file.path.name, report, known)
+    entries.hold_to_known(entry, report, known)
     lines = [entry.message]
     if entry.outcome == "passed":
         lines = [result.message for result in report.results if result.status == "skipped"]

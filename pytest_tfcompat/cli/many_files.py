@@ -67,9 +67,11 @@ def run(
 
     After Ctrl-C, it does the last two for the files that are done.
     """
-    files = _find_files(flags)
+    files: list[ModelFile] = []
     done: dict[Path, Verdict] = {}
+    checking.refuse_unfit_report(flags.report)
     try:
+        files = _find_files(flags)
         with contextlib.closing(_verdicts(task, files, flags)) as verdicts:
             for verdict in verdicts:
                 done[verdict.file.path] = verdict
@@ -81,7 +83,8 @@ def run(
         if in_order:
             show(in_order)
         if flags.report:
-            _write_report(flags.report.expanduser(), in_order, len(in_order) == len(files))
+            is_complete = bool(files) and len(in_order) == len(files)
+            _write_report(flags.report.expanduser(), in_order, is_complete)
     return in_order
 
 
@@ -115,7 +118,6 @@ def _find_files(flags: argparse.Namespace) -> list[ModelFile]:
     from ..checks import model_files, overrides
     from ..checks.overrides import Override
 
-    checking.refuse_unfit_report(flags.report)
     checking.make_request(flags)
     if flags.jobs is not None and flags.jobs < 1:
         raise UsageError(f"--jobs: expected a number from 1 up, got {flags.jobs}")

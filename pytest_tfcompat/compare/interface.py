@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Callable, Iterator, Mapping, NamedTuple
+from typing import Callable, Iterator, Mapping, NamedTuple, Sequence
 
 from ..bundle.ports import by_number, without_counter
 
@@ -26,6 +26,12 @@ class Tensor(NamedTuple):
     #: For quantised integers: the value that they stand for is `scale * (integer - zero_point)`.
     scale: float = 0.0
     zero_point: int = 0
+
+    def admits(self, shape: Sequence[int]) -> bool:
+        if self.shape is None:
+            return True
+        sizes = zip(self.shape, shape)
+        return len(shape) == len(self.shape) and all(own in (None, size) for own, size in sizes)
 
     def __str__(self) -> str:
         if self.shape is None:

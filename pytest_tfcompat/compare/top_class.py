@@ -68,6 +68,18 @@ def _changes_class(saved: np.ndarray, loaded: np.ndarray, rounding: float) -> np
     return np.asarray(has_crossed & ~is_tied)
 
 
+def shows_no_classes(batches: list[np.ndarray]) -> bool:
+    """Whether an output is one score for each row, and all lie on one side of the threshold.
+
+    A price or a count does, and then any other positive number would keep its "class".
+    """
+    first = batches[0]
+    if not is_float(first.dtype) or (first.ndim > 1 and first.shape[-1] > 1):
+        return False
+    scores = widened(np.concatenate([batch.ravel() for batch in batches]))
+    return len(np.unique(scores > threshold_of(scores))) < 2
+
+
 def threshold_of(scores: np.ndarray) -> float:
     """Where a binary classifier's class changes. Its scores are probabilities, or else logits."""
     is_probability = ((scores >= 0) & (scores <= 1)).all()

@@ -343,6 +343,13 @@ class SignatureNotCompared(SignatureNotRun):
 
 
 @dataclass(frozen=True)
+class SignatureValuesNotJudged(Finding):
+    """`top1` or `labels` has replaced the tolerance, and is about another signature than `key`."""
+
+    key: str
+
+
+@dataclass(frozen=True)
 class WeightsDiffer(Finding):
     """Two models give the same outputs on the inputs that were tried, from different weights."""
 

@@ -79,6 +79,7 @@ TABLE: dict[type[Finding], Row] = {
     kinds.SignatureNotRun: Row("serving-not-checked", _UNCHECKED),
     kinds.SignatureNotCompared: Row("serving-not-checked", _UNCHECKED),
     kinds.FurtherSignatureNotRun: Row("serving-not-checked", _WARNING),
+    kinds.SignatureValuesNotJudged: Row("serving-not-checked", _WARNING),
     kinds.SettingLost: Row("setting-lost", _FAILED),
     kinds.IdleSettingLost: Row("setting-lost", _WARNING),
     kinds.RecurrentStateLost: Row("state-not-saved", _WARNING),

@@ -71,13 +71,16 @@ def _find(graph: tf.Graph, name: str) -> tf.Tensor:
 
 
 def _unused_results(graph: tf.Graph) -> list[tf.Tensor]:
-    """The first result of each op that computes from the inputs, and that no other op reads.
+    """The first result of each op that computes from the inputs, and that only summaries read.
 
     A graph that was frozen whole also holds its saver, its summaries and its optimizer's leftovers.
     """
     ops = graph.get_operations()
-    placeholders = [op for op in ops if op.type == "Placeholder"]
+    placeholders = [op for op in ops if _is_input(op)]
     of_inputs = _reached(placeholders, _readers_of) if placeholders else set(ops)
+    # TensorFlow puts its own ops into scopes, so a constant result outside of any is the user's.
+    of_state = _reached([op for op in ops if op.op_def.is_stateful], _readers_of)
+    of_inputs.update(op for op in ops if "/" not in op.name and op not in of_state)
     saving = [op for op in ops if op.type in graphs.SAVING_OPS]
     of_saver = {op for op in ops if any(control in saving for control in op.control_inputs)}
     # What follows a TF1 conditional's Switch, up to its Merge, has a value only on one branch.
@@ -86,12 +89,23 @@ def _unused_results(graph: tf.Graph) -> list[tf.Tensor]:
 
     results = []
     for op in ops:
-        if not op.outputs or op.type in _SOURCES or op.type.endswith("Summary"):
+        if not op.outputs or op.type in _SOURCES or _is_summary(op):
             continue
-        is_unused = not any(tensor.consumers() for tensor in op.outputs)
+        is_unused = all(_is_summary(reader) for reader in _readers_of(op))
         if is_unused and op in of_inputs and op not in of_saver and op not in in_branch:
             results.append(op.outputs[0])
     return results
+
+
+def _is_input(op: tf.Operation) -> bool:
+    """A string with a default is the saver's path, and such a flag is Keras's learning phase."""
+    if op.type == "PlaceholderWithDefault":
+        return op.outputs[0].dtype not in (tf.string, tf.bool)
+    return bool(op.type == "Placeholder")
+
+
+def _is_summary(op: tf.Operation) -> bool:
+    return bool(op.type.endswith("Summary"))
 
 
 def _sources_of(op: tf.Operation) -> list[tf.Operation]:

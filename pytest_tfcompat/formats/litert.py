@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import importlib.util
 from typing import Any, Callable, Dict, Iterable, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from ..compare.interface import UNNAMED, Signature, Tensor
 from ..subjects import signature_keys
 from ..subjects.flat import Interface, numbered
 from ..subjects.kinds.converted import FlatModel, RuntimeState
-from . import flat_files, switches
+from . import flat_files, switches, tflite_ops
 from .built_in import CannotCheck
 
 #: What an interpreter says about one tensor, such as its index, dtype, shape and quantisation. It
@@ -70,18 +69,15 @@ def load(content: bytes, interface: Interface | None, key: str | None) -> FlatMo
         model.is_quantised = _is_quantised(interpreter)
         model.interface = _describe(content, interpreter)
         model.open_signature = functools.partial(load, content, None)
-        if _has_state(content):
+        model.writes = tflite_ops.written_file(content, model.method)
+        if tflite_ops.has_state(content):
             model.state = RuntimeState(entry_point.start_anew)
     return model
 
 
-def _has_litert() -> bool:
-    return importlib.util.find_spec("ai_edge_litert") is not None
-
-
 def _interpreter(content: bytes) -> tf.lite.Interpreter:
     """Makes a new interpreter. It has the default delegates, unless an experiment has them off."""
-    has_litert = _has_litert()
+    has_litert = tflite_ops.has_litert()
     module = importlib.import_module("ai_edge_litert.interpreter") if has_litert else tf.lite
     if not switches.is_off(switches.OPTIMISATION):
         return module.Interpreter(model_content=content)
@@ -294,19 +290,6 @@ def _as_tensor(detail: Detail) -> Tensor:
 
 def _declared_shape(detail: Detail) -> list[int | None]:
     return [None if size < 0 else int(size) for size in detail["shape_signature"]]
-
-
-def _has_state(content: bytes) -> bool:
-    """Whether a call leaves something behind: in a fused recurrent op, or in a variable."""
-    package = "ai_edge_litert" if _has_litert() else "tensorflow.lite.python"
-    schema = importlib.import_module(f"{package}.schema_py_generated")
-    model = schema.Model.GetRootAsModel(content, 0)
-    for number in range(model.SubgraphsLength()):
-        graph = model.Subgraphs(number)
-        if any(graph.Tensors(index).IsVariable() for index in range(graph.TensorsLength())):
-            return True
-    codes = [model.OperatorCodes(index) for index in range(model.OperatorCodesLength())]
-    return any(code.BuiltinCode() == schema.BuiltinOperator.ASSIGN_VARIABLE for code in codes)
 
 
 def _is_quantised(interpreter: tf.lite.Interpreter) -> bool:

@@ -145,15 +145,20 @@ class ONNX(BuiltIn):
         session = _open_session(folder / self.facts.file)
         input_specs = {argument.name: _input_spec(argument) for argument in session.get_inputs()}
         output_names = [argument.name for argument in session.get_outputs()]
+        by_class = [output.name for output in session.get_outputs() if "map(" in output.type]
+        all_names = [*output_names, *(f"{name}_classes" for name in by_class)]
         stored_interface = flat_files.read_interface(folder)
-        interface = stored_interface or flat_files.default_interface(input_specs, output_names)
+        interface = stored_interface or flat_files.default_interface(input_specs, all_names)
 
         def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
             feeds = {}
             for name, array in zip(interface.inputs, arrays):
                 if name in input_specs:
                     feeds[name] = _decode_strings(array)
-            return [_as_array(output) for output in session.run(interface.outputs, feeds)]
+            outputs = dict(zip(output_names, session.run(output_names, feeds)))
+            for name in by_class:
+                outputs[name], outputs[f"{name}_classes"] = _scores_and_classes(outputs[name])
+            return [outputs[name] for name in interface.outputs]
 
         specs = {name: input_specs.get(name, tf.TensorSpec(None)) for name in interface.inputs}
         model = FlatModel(run, specs, interface)
@@ -269,11 +274,10 @@ def _import_extra(module: str) -> ModuleType:
         raise SetupError(f"cannot import {module} ({error}): {_INSTALL}") from None
 
 
-def _as_array(output: Any) -> Any:
+def _scores_and_classes(rows: list[dict[Any, float]]) -> tuple[np.ndarray, np.ndarray]:
     """A classifier may give a dict of scores by class for each row. Those become its columns."""
-    if isinstance(output, list) and output and isinstance(output[0], dict):
-        return np.array([[row[key] for key in sorted(row)] for row in output], np.float32)
-    return output
+    scores = [[row[key] for key in sorted(row)] for row in rows]
+    return np.array(scores, np.float32), np.array([sorted(row) for row in rows])
 
 
 def _decode_strings(array: np.ndarray) -> np.ndarray:

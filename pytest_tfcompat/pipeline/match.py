@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Collection, Mapping
+from typing import Collection, Iterable, Mapping
 
 from ..bundle.folder import Bundle
 from ..bundle.job import Job
 from ..bundle.manifest import Agreement
 from ..bundle.observation import FIRST, NamedCall, Observation
 from ..bundle.outcome import Outcome
+from ..compare.interface import Signature
 from ..compare.pairing import Nesting
 from ..compare.tolerances import coarsest
 from ..errors import blame, messages
@@ -49,6 +50,7 @@ def verify_file(
     if both and both.compare_interface().failed:
         return both.compare_interface()
     counterparts: Mapping[str, str] = {}
+    declared = both.old_signatures if both else {}
     if isinstance(loaded, FlatModel) and match.has_same_clients:
         loaded = _with_references_signature(loaded, bundle.manifest.method)
         if match.replaces and not both and "serving" not in job.allow:
@@ -61,13 +63,15 @@ def verify_file(
             change = InterfaceChange(old, loaded)
             if change.outcome(job.allow).failed:
                 return change.outcome(job.allow)
-            counterparts = change.counterparts()
+            counterparts, declared = change.counterparts(), old.interface
 
     first = Observation.read(bundle).inputs_of(FIRST)
     subject = adapt.adapt_to_match(loaded, match.method, first, bundle.manifest.input_ports)
     load.refuse_if_it_writes(subject, job)
     progress("call")
-    return verify_model(subject, bundle, job.allow, job.rtol, job.atol, file, counterparts)
+    return verify_model(
+        subject, bundle, job.allow, job.rtol, job.atol, file, counterparts, declared.values()
+    )
 
 
 def _with_references_signature(model: FlatModel, key: str | None) -> FlatModel:
@@ -85,8 +89,9 @@ def verify_model(
     atol: Mapping[str, float] | None = None,
     file: LoadedFile | None = None,
     counterparts: Mapping[str, str] | None = None,
+    declared: Iterable[Signature] = (),
 ) -> Outcome:
-    """For `counterparts`, see `Nesting`."""
+    """For `counterparts`, see `Nesting`. `declared` is what a reference of its format declares."""
     manifest, recorded = bundle.manifest, Observation.read(bundle)
     if isinstance(subject, FlatModel):
         subject.take_any_rows()
@@ -99,8 +104,9 @@ def verify_model(
     when = "from the reference's"
     held_to = terms.for_live_model(Role.OTHER_MODEL, manifest, subject, when, allow, rtol, atol)
     held_to = terms.with_agreement(held_to, manifest.agreement)
-    if manifest.agreement == Agreement() and _has_declared_interface(file):
-        held_to = replace(held_to, compares_sizes=False)
+    if manifest.agreement == Agreement():
+        outputs = [tensor for signature in declared for tensor in signature.outputs.values()]
+        held_to = replace(held_to, declared_outputs=outputs)
 
     try:
         with prepare.prepared(subject, first, nudged=False) as ready:
@@ -124,14 +130,6 @@ def verify_model(
     except prepare.ProvesNothing as error:
         outcome = prepare.failure_to_run("the subject fails on the reference's inputs", error)
     return outcome.with_remarks(*arrangement.guesses()) if outcome.failed else outcome
-
-
-def _has_declared_interface(file: LoadedFile | None) -> bool:
-    """Whether `verify_file` has held what the file declares to what the reference does."""
-    match = file.job.artifact.match if file else None
-    if file is None or match is None or "serving" in file.job.allow:
-        return False
-    return bool(match.replaces and match.has_same_clients)
 
 
 def _arranged_calls(

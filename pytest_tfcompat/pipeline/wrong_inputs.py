@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +10,7 @@ import tensorflow as tf
 from .. import spelling
 from ..bundle.ports import tensors_of
 from ..bundle.tree import Tree
-from ..errors import blame, messages
+from ..errors import blame, messages, missing
 from ..probes.outputs import BAD_INDEX
 from ..results import UsageError
 from ..subjects import inputs
@@ -19,18 +18,6 @@ from ..subjects.base import Subject
 from ..subjects.inputs.arrange import Arrangement
 from ..subjects.tensors import Declared
 from . import prepare
-
-#: No choice of inputs brings back a variable, a table, a kernel or a name that is missing.
-_LACKS_SOMETHING = (
-    ImportError,
-    NameError,
-    tf.errors.FailedPreconditionError,
-    tf.errors.NotFoundError,
-)
-#: The same, where only the error's text shows it.
-_SAYS_WHAT_IT_LACKS = re.compile(
-    r"No OpKernel was registered|unresolved custom op|pyfunc_\d|must feed a value for placeholder"
-)
 
 
 def refuse_other_sizes(subject: Subject, given: Tree) -> None:
@@ -75,13 +62,10 @@ def _fails_on_any_inputs(subject: Subject, error: BaseException | None) -> bool:
     if error is None:
         weights = [variable for variable in subject.variables(subject.parts()) if variable.is_float]
         return any(prepare.count_non_finite(variable.read()) for variable in weights)
-    chain = blame.chain(error)
-    if any(isinstance(link, _LACKS_SOMETHING) for link in chain):
-        return True
-    if _SAYS_WHAT_IT_LACKS.search(messages.all_texts(error)):
+    if missing.is_shown_by(error):
         return True
     # An op may refuse some values: floats that stand for ids or bytes, or that an Assert checks.
-    if any(isinstance(link, tf.errors.InvalidArgumentError) for link in chain):
+    if any(isinstance(link, tf.errors.InvalidArgumentError) for link in blame.chain(error)):
         return False
     if BAD_INDEX.search(str(error)):
         return False

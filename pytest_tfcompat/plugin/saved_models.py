@@ -27,7 +27,7 @@ class SavedModels(pytest.Collector):
             test = pytest.Function.from_parent(self, name=file.name, callobj=_make_test(file))
             if file.override.skip:
                 test.add_marker(pytest.mark.skip(reason=file.override.skip))
-            for known in file.override.known:
+            for known in file.known_failures(run_settings.formats):
                 marker = pytest.mark.tf_known_failure(
                     known.format, reason=known.reason, stage=known.stage, diagnosis=known.diagnosis
                 )

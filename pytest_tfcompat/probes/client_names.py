@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Iterable
+
 from ..bundle.observation import FIRST, Observation
 from ..bundle.outcome import Outcome
 from ..bundle.ports import without_counter
@@ -23,21 +25,27 @@ class ClientNames(BundledProbe):
         arrangement, nest = candidate.arrangement, candidate.nest
         assert arrangement is not None
         assert isinstance(nest, Nesting)
-        has_same_clients = _has_same_clients(candidate)
-        chosen, generated = [], []
-        for old, new in [*arrangement.renamed(), *nest.renamed]:
-            if _was_chosen(old, new, has_same_clients):
-                chosen.append((old, new))
-            elif without_counter(old) != without_counter(new):
-                generated.append((old, new))
-
-        findings: list[Finding] = []
-        if chosen:
-            findings.append(kinds.NamesChanged("the reference", chosen))
-        if generated:
-            findings.append(kinds.GeneratedNamesChanged("the reference", generated))
+        renamed = [*arrangement.renamed(), *nest.renamed]
+        findings = judge(renamed, _has_same_clients(candidate))
         findings += arrangement.other_dtypes(Observation.read(candidate.bundle).inputs_of(FIRST))
         return Outcome.from_findings(findings, candidate.terms.allow)
+
+
+def judge(renamed: Iterable[tuple[str, str]], has_same_clients: bool) -> list[Finding]:
+    """`renamed` has the old and the new name of inputs and outputs."""
+    chosen, generated = [], []
+    for old, new in renamed:
+        if _was_chosen(old, new, has_same_clients):
+            chosen.append((old, new))
+        elif without_counter(old) != without_counter(new):
+            generated.append((old, new))
+
+    findings: list[Finding] = []
+    if chosen:
+        findings.append(kinds.NamesChanged("the reference", chosen))
+    if generated:
+        findings.append(kinds.GeneratedNamesChanged("the reference", generated))
+    return findings
 
 
 def _has_same_clients(candidate: Candidate) -> bool:

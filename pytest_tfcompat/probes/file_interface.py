@@ -1,11 +1,11 @@
 """Whether the clients of a TFLite file, an ONNX file or a frozen graph can use another one.
 
-`successor.py` does that for SavedModels. `client_names.py` reports the names that have changed.
+`successor.py` does that for SavedModels. `client_names.py` judges the names that have changed.
 """
 
 from __future__ import annotations
 
-from typing import Collection, Mapping
+from typing import Collection, Iterator, Mapping
 
 from ..bundle.outcome import Outcome
 from ..compare import interface
@@ -13,6 +13,7 @@ from ..compare.interface import UNNAMED, Signature
 from ..findings import kinds
 from ..findings.kinds import Finding
 from ..subjects.kinds.converted import FlatModel
+from . import client_names
 
 
 class InterfaceChange:
@@ -35,7 +36,14 @@ class InterfaceChange:
             findings.append(kinds.FileInterfaceChanged("the reference", self._changes.breaking))
         if self._changes.rescaled:
             findings.append(kinds.ScalesChanged(self._changes.rescaled))
+        findings += client_names.judge(self._renamed_in_further_signatures(), has_same_clients=True)
         return Outcome.from_findings(findings, allow)
+
+    def _renamed_in_further_signatures(self) -> Iterator[tuple[str, str]]:
+        """The names of the call itself are paired later, when its values can help."""
+        for key, (input_names, output_names) in self._changes.twins.items():
+            pairs = [*input_names.items(), *output_names.items()]
+            yield from [(old, new) for old, new in pairs if old != new and key != self._key]
 
     def counterparts(self) -> Mapping[str, str]:
         """For each output of the old file's call: the one that a client gets in its place."""

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Mapping
 
 from .. import spelling
+from ..bundle.folder import Bundle
+from ..bundle.manifest import Agreement
 from ..bundle.observation import FIRST, SECOND, NamedCall, Observation
 from ..bundle.outcome import Outcome
 from ..bundle.ports import Ports
@@ -13,7 +15,7 @@ from ..bundle.tree import Tree
 from ..compare import randomness
 from ..compare.pairing import Nesting
 from ..compare.tolerances import Tolerances
-from ..errors import blame, messages
+from ..errors import blame, messages, missing
 from ..findings import kinds
 from ..subjects import limits, output_names
 from ..subjects.base import Subject
@@ -23,7 +25,7 @@ from . import serving
 from .base import Probe
 from .outputs import compare_calls
 from .sides import Candidate, Recording
-from .terms import Role
+from .terms import Role, Terms
 
 
 def only_the_call() -> str:
@@ -84,7 +86,7 @@ def _observe(model: FlatModel, key: str) -> Mapping[str, Tree]:
         return {"problem": "it gives no answer in time"}
     except Exception as error:
         blame.raise_unless_model_fault(error)
-        return {"problem": messages.one_line(error)}
+        return {"problem": messages.one_line(error), "is_broken": missing.is_shown_by(error)}
     return {
         "inputs": inputs,
         "input_names": signature.input_ports().names,
@@ -95,10 +97,8 @@ def _observe(model: FlatModel, key: str) -> Mapping[str, Tree]:
 
 
 def _compare(candidate: Candidate, key: str, observed: Mapping[str, Tree]) -> Outcome:
-    is_of_two_models = candidate.terms.role is Role.OTHER_MODEL
     if "problem" in observed:
-        kind = kinds.SignatureNotCompared if is_of_two_models else kinds.FurtherSignatureNotRun
-        return Outcome.from_findings([kind(key, observed["problem"])])
+        return _without_answers(candidate, key, observed)
 
     terms = replace(
         candidate.terms_of_files,
@@ -116,4 +116,27 @@ def _compare(candidate: Candidate, key: str, observed: Mapping[str, Tree]) -> Ou
     calls = [NamedCall(name, arrangement(observed["inputs"])) for name in (FIRST, SECOND)]
     expected = Observation(calls, observed["answers"], None)
     nesting = Nesting(True, True, observed["aliases"])
-    return compare_calls(Candidate(signature, candidate.bundle, expected, terms, nesting), calls)
+    outcome = compare_calls(Candidate(signature, candidate.bundle, expected, terms, nesting), calls)
+    return outcome.then(unjudged_values(candidate.bundle, terms, key))
+
+
+def _without_answers(candidate: Candidate, key: str, observed: Mapping[str, Tree]) -> Outcome:
+    """A signature that lacked something where it was recorded fails if it does here too."""
+    if observed.get("is_broken"):
+        try:
+            signature = _open(candidate.subject, key)
+            for call in serving.generated_calls(signature):
+                signature.call(call.inputs)
+        except Exception as error:
+            return Outcome.raised("call", f"calling the signature {key} failed", error)
+    is_of_two_models = candidate.terms.role is Role.OTHER_MODEL
+    kind = kinds.SignatureNotCompared if is_of_two_models else kinds.FurtherSignatureNotRun
+    return Outcome.from_findings([kind(key, observed["problem"])])
+
+
+def unjudged_values(bundle: Bundle, terms: Terms, key: str) -> Outcome:
+    """Warns that `top1` and `labels` say nothing about a signature other than the model's call."""
+    is_gated_on_classes = bundle.manifest.agreement not in (None, Agreement())
+    if terms.compares_values or not is_gated_on_classes:
+        return Outcome("passed")
+    return Outcome.from_findings([kinds.SignatureValuesNotJudged(key)], terms.allow)

@@ -160,8 +160,8 @@ class _Comparison:
         tolerances = self._tolerances(call)
         unjudged = random if self._terms.compares_values else [""]
         differences = list(compare.outputs(expected, outputs, tolerances, unjudged))
-        if not self._terms.compares_sizes:
-            return [found for found in differences if not _is_only_other_size(found)]
+        if self._terms.declared_outputs:
+            return [found for found in differences if not self._may_follow_data(call, found)]
         if call in FAR_OUT:
             return [found for found in differences if not self._excuses_overflow(call, found)]
         if call == FIRST and not differences:
@@ -172,6 +172,18 @@ class _Comparison:
             self._expected_answers.append(expected)
             self._answers.append(outputs)
         return differences
+
+    def _may_follow_data(self, call: str, difference: Difference) -> bool:
+        """Whether only sizes differ that the reference leaves free, and that count no rows."""
+        if not isinstance(difference, OtherShape):
+            return False
+        expected, seen = difference.expected, difference.seen
+        inputs, _ = tree.flatten(self._candidate.expected.inputs_of(call))
+        counts_rows = any(list(array.shape[:1]) == expected[:1] for array in inputs)
+        if len(seen) != len(expected) or (counts_rows and seen[:1] != expected[:1]):
+            return False
+        declared = self._terms.declared_outputs
+        return any(tensor.admits(expected) and tensor.admits(seen) for tensor in declared)
 
     def _tolerances(self, call: str) -> Tolerances:
         tolerances, expected = self._terms.tolerances, self._candidate.expected
@@ -199,7 +211,3 @@ class _Comparison:
             values = difference.expected, difference.seen
             self._overflow = kinds.OverflowsFarOut(call, difference.place.name, *values)
         return bool(difference.is_overflow)
-
-
-def _is_only_other_size(difference: Difference) -> bool:
-    return isinstance(difference, OtherShape) and len(difference.expected) == len(difference.seen)

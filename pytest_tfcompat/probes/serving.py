@@ -373,7 +373,7 @@ def generated_calls(signature: Subject) -> list[NamedCall]:
     The list is empty if the signature reads or writes files, or if no inputs can be generated.
     """
     graph_def = signature.graph_def()
-    if graph_def is not None and graphs.touches_files(graph_def):
+    if signature.written_file() or (graph_def is not None and graphs.touches_files(graph_def)):
         return []
     with contextlib.suppress(UsageError):
         inputs = next(generate.candidates(signature, []))

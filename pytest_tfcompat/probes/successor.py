@@ -33,6 +33,9 @@ from .randomness import still_varies
 from .sides import Candidate, LoadedFile
 from .terms import Terms
 
+#: The keys under which Keras exports the model's own call.
+_MODELS_CALL = ("serve", signatures.DEFAULT)
+
 
 class SameSignatures(BundledProbe):
     """Compares the signatures' outputs and weights, for a SavedModel that must match another one.
@@ -101,7 +104,8 @@ class Successor:
         self._old_folder = old
         self._new_folder = new
         self._whose = whose
-        self._changes = interface.changes(signatures.read(old), signatures.read(new), is_generated)
+        self.old_signatures = signatures.read(old)
+        self._changes = interface.changes(self.old_signatures, signatures.read(new), is_generated)
 
     def compare_interface(self) -> Outcome:
         """Compares the keys of the signatures, and their tensors' names, dtypes and shapes."""
@@ -206,7 +210,9 @@ class Successor:
             # Drop the failed call, or a layer of the model might be blamed for what the signature
             # adds to it.
             return replace(outcome, call=None, served=True)
-        return outcome
+        if key in _MODELS_CALL and bundle.manifest.method in (None, *_MODELS_CALL):
+            return outcome
+        return outcome.then(further_signatures.unjudged_values(bundle, terms, key))
 
 
 def _call_old_signature(signature: ServedSignature, bundle: Bundle) -> list[tuple[NamedCall, Tree]]:
@@ -236,7 +242,7 @@ def _fitting_calls(signature: ServedSignature, bundle: Bundle) -> list[NamedCall
     recorded = Observation.read(bundle)
     first_inputs = recorded.inputs_of(FIRST)
     arrangement = Arrangement(signature, first_inputs, manifest.input_ports, bool(manifest.is_flat))
-    is_models_call = signature.method in ("serve", signatures.DEFAULT)
+    is_models_call = signature.method in _MODELS_CALL
     calls = []
     for name, inputs in recorded.calls:
         # Only the model's own call is known to give steady outputs for the variants.

@@ -10,6 +10,7 @@ from .. import options, versions
 from ..bundle.job import Job
 from ..bundle.manifest import Agreement, Manifest
 from ..bundle.observation import OTHER_LENGTHS, VARIANTS
+from ..compare.interface import Tensor
 from ..compare.tolerances import Tolerances, by_path
 from ..formats import table
 from ..formats.base import Format
@@ -53,8 +54,9 @@ class Terms:
     random: list[str] | None = None
     #: False for a retrained model, whose outputs need only keep their dtypes and shapes.
     compares_values: bool = True
-    #: False where the files' declared shapes are compared, and the others may depend on the data.
-    compares_sizes: bool = True
+    #: For `interface_only`: the outputs that the reference declares. A free size may follow the
+    #: data, as the number of detections does.
+    declared_outputs: Collection[Tensor] = ()
     #: The share of the labelled rows that it may lose.
     max_drop: float | None = None
 

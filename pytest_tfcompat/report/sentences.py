@@ -380,6 +380,12 @@ def _signature_not_run(finding: kinds.SignatureNotRun) -> str:
     return f"{finding.key} was not run ({why}); {remedy}"
 
 
+@sentence.register(kinds.SignatureValuesNotJudged)
+def _signature_values_not_judged(finding: kinds.SignatureValuesNotJudged) -> str:
+    remedy = f"to judge its values, {spelling.advice('method', finding.key)}"
+    return f"of the signature {finding.key}, only the interface was compared; {remedy}"
+
+
 @sentence.register(kinds.InterfaceChanged)
 def _interface_changed(finding: kinds.InterfaceChanged) -> str:
     lines = [f"the interface has changed, which breaks a client of {finding.whose}"]

@@ -161,3 +161,70 @@ def test_a_gate_that_would_prove_nothing_is_refused(tf_roundtrip, options, messa
         tf_roundtrip.matches(
             classifier([2, -2]), classifier([1, -1]), **{"inputs": LINE, **options}
         )
+
+
+def test_a_further_signature_keeps_its_names(tf_roundtrip, tmp_path):
+    old = write_tflite(tmp_path / "old", call=doubled, embed=lambda x: {"embedding": -x})
+    new = write_tflite(tmp_path / "new", call=doubled, embed=lambda x: {"vector": -x})
+
+    with pytest.raises(RoundTripError, match=r"embedding.*vector"):
+        tf_roundtrip.matches(new, old)
+
+
+@pytest.mark.parametrize("write", [write_tflite, write_module])
+def test_top1_warns_that_it_does_not_judge_a_further_signature(tf_roundtrip, tmp_path, write):
+    old = write(tmp_path / "old", serving_default=doubled, embed=lambda x: {"y": 3 * x})
+    new = write(tmp_path / "new", serving_default=doubled, embed=lambda x: {"y": -50 * x})
+
+    (warning,) = tf_roundtrip.matches(new, old, ROWS, top1=1.0).warnings
+
+    assert warning.startswith("of the signature embed, only the interface was compared")
+
+
+def test_top1_refuses_an_output_that_shows_no_classes(tf_roundtrip):
+    price = tf.function(lambda x: 100 + x)
+    constant = tf.function(lambda x: 1e6 + 0 * x)
+
+    with pytest.raises(UsageError, match="all of your rows in one class"):
+        tf_roundtrip.matches(constant, price, LINE, top1=1.0)
+
+
+@pytest.mark.parametrize(
+    "reshaped",
+    [
+        lambda x: {"y": tf.reduce_sum(x, 0, keepdims=True)},
+        lambda x: {"y": tf.boolean_mask(x, tf.reduce_max(x, 0) > [9, 9, -9, -9], axis=1)},
+    ],
+    ids=["one row", "columns that it leaves free"],
+)
+def test_interface_only_holds_the_sizes_that_the_reference_fixes(tf_roundtrip, tmp_path, reshaped):
+    old = write_module(tmp_path / "old", serving_default=doubled)
+    new = write_module(tmp_path / "new", serving_default=reshaped)
+
+    with pytest.raises(RoundTripError, match="shape"):
+        tf_roundtrip.matches(new, old, ROWS, interface_only=True)
+
+
+def test_an_onnx_classifier_keeps_its_labels(tf_roundtrip, tmp_path):
+    onnx = pytest.importorskip("onnx")
+    helper, floats = onnx.helper, onnx.TensorProto.FLOAT
+
+    def write(*labels):
+        node = helper.make_node(
+            "ZipMap", ["x"], ["scores"], domain="ai.onnx.ml", classlabels_strings=labels
+        )
+        score = helper.make_tensor_type_proto(floats, [])
+        row = helper.make_map_type_proto(onnx.TensorProto.STRING, score)
+        output = helper.make_value_info("scores", helper.make_sequence_type_proto(row))
+        x = helper.make_tensor_value_info("x", floats, [None, 2])
+        graph = helper.make_graph([node], "g", [x], [output])
+        opsets = [helper.make_opsetid("", 13), helper.make_opsetid("ai.onnx.ml", 1)]
+        file = tmp_path / f"{'_'.join(labels)}.onnx"
+        onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=7), file)
+        return file
+
+    old = write("cat", "dog")
+
+    tf_roundtrip.matches(old, old)
+    with pytest.raises(RoundTripError, match="scores_classes"):
+        tf_roundtrip.matches(write("dog", "fox"), old)

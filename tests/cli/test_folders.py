@@ -6,11 +6,12 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from cases.support import keras
 from pytest_tfcompat.cli import main
 from pytest_tfcompat.isolation import interpreter
-from tests.files import ROWS, write_doubling_graph
+from tests.files import ROWS, write_doubling_graph, write_module
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.15")
 
@@ -36,6 +37,8 @@ save("plain.h5", layers.Dense(3))
 save("gated.h5", layers.Dense(3, activation="hard_sigmoid"))
 save("depthwise.h5", layers.DepthwiseConv2D(2))
 open("empty.h5", "w").close()
+model = tf.keras.Sequential([tf.keras.Input((4,), 2), layers.Dense(3, activation="hard_sigmoid")])
+model.save("../two_rows.h5")
 """
 
 
@@ -119,6 +122,39 @@ def test_a_known_failure_is_strict(run, project, models, match, known, message):
     assert message in output
 
 
+def test_a_known_failure_spares_the_files_of_other_formats(run, project, models):
+    entry = '[[tool.tfcompat.overrides]]\nmatch = "models"\nknown = { h5 = "only-weights" }'
+    (project.path / "pyproject.toml").write_text(entry)
+
+    code, output = run("check", models / "best.h5", models / "double.pb", "--jobs=1")
+
+    assert code == 0
+    assert "1 ok, 1 known" in output
+
+
+def test_a_known_failure_of_a_conversion_leaves_the_baseline_in_force(run, project):
+    def write(factor):
+        write_module(project.path / "model", serving_default=lambda x: factor * tf.math.lgamma(x))
+
+    entry = 'match = "model"\nformats = ["tflite"]\nknown = { tflite = "save" }'
+    (project.path / "pyproject.toml").write_text(f"[[tool.tfcompat.overrides]]\n{entry}")
+    write(1.0)
+    assert run("check", "model", "--update-baselines")[0] == 0
+    write(-9.0)
+
+    code, output = run("check", "model")
+
+    assert code == 1
+    assert "differs" in output
+
+
+def test_a_refused_run_leaves_no_older_report_in_place(run, project, models):
+    run("check", models / "double.pb", "--report=r.json")
+
+    assert run("check", "missing", "--report=r.json")[0] == 2
+    assert outcomes(project.path / "r.json") == {}
+
+
 def test_a_recorded_file_must_stay_as_it_was(run, models):
     assert run("check", "models/double.pb", "--update-baselines")[0] == 0
     write_doubling_graph(models / "double.pb", factor=3.0)
@@ -144,7 +180,8 @@ def test_compare_writes_its_report_even_if_it_is_refused(run, project, models):
 
 @pytest.fixture(scope="module")
 def keras_2_files(tmp_path_factory, other_tensorflow):
-    folder = tmp_path_factory.mktemp("keras_2")
+    folder = tmp_path_factory.mktemp("keras_2") / "models"
+    folder.mkdir()
     python = interpreter.find(other_tensorflow("2.15")).python
     subprocess.run([python, "-c", WRITE_KERAS_2_FILES], cwd=folder, check=True, timeout=300)
     return folder
@@ -170,3 +207,11 @@ def test_load_in_compares_the_answers_with_those_here(tf_roundtrip, keras_2_file
 
     assert failure.diagnosis.id == "keras-3-hard-sigmoid"
     assert warning.id == "not-compared-here"
+
+
+@pytest.mark.tf_requires(tf=">=2.22", keras=">=3")
+def test_a_warning_that_is_made_a_failure_hides_no_change(run, keras_2_files):
+    code, output = run("upgrade", keras_2_files.parent / "two_rows.h5", "--from=2.15", "--strict")
+
+    assert code == 1
+    assert "answers differently: 1" in output

@@ -9,7 +9,7 @@ import tensorflow as tf
 from cases.serving.session_exports import export_graph, weighted
 from cases.support import keras
 from pytest_tfcompat import RoundTripError, UsageError
-from pytest_tfcompat.formats import Frozen
+from pytest_tfcompat.formats import Frozen, tflite_ops
 from tests.files import ROWS, to_tflite, v1, write_graph, write_module
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.15")
@@ -211,3 +211,69 @@ def test_ops_that_the_server_links_need_their_library(tf_roundtrip, tmp_path):
     else:
         with pytest.raises(UsageError, match="ops of tensorflow_text"):
             tf_roundtrip(file)
+
+
+def with_further_signature(folder, further, spec=None):
+    """A TFLite file with the signature `a`, which runs, and `b`, whose ops may be any."""
+    module = tf.Module()
+    rows = tf.TensorSpec([None, 4], name="x")
+    module.a = tf.function(lambda x: x * 2, input_signature=[rows])
+    module.b = tf.function(further, input_signature=[spec or rows])
+    tf.saved_model.save(module, str(folder), signatures={"a": module.a, "b": module.b})
+    return tf.lite.TFLiteConverter.from_saved_model(str(folder))
+
+
+def test_a_tflite_signature_that_writes_a_file_is_not_run(tf_roundtrip, tmp_path, monkeypatch):
+    def save(path):
+        tf.raw_ops.Save(filename=path, tensor_names=["w"], data=[tf.ones(2)])
+        return path
+
+    converter = with_further_signature(tmp_path / "source", save, tf.TensorSpec([], tf.string))
+    converter.target_spec.supported_ops |= {tf.lite.OpsSet.SELECT_TF_OPS}
+    content, file = converter.convert(), tmp_path / "train.tflite"
+    file.write_bytes(content)
+
+    assert tflite_ops.written_file(content, "a") is None
+    assert tflite_ops.written_file(content, "b") == "a file, with the op Save"
+    if not tflite_ops.has_litert():  # LiteRT runs no file with TensorFlow's kernels.
+        monkeypatch.chdir(tmp_path)
+        assert warned(tf_roundtrip(file)) == ["serving-not-checked"]
+        assert sorted(path.name for path in tmp_path.iterdir()) == ["source", "train.tflite"]
+
+
+def test_a_further_tflite_signature_that_lacks_a_kernel_fails(tf_roundtrip, tmp_path):
+    converter = with_further_signature(tmp_path / "source", lambda x: tf.math.digamma(x))
+    converter.allow_custom_ops = True
+    file = tmp_path / "custom.tflite"
+    file.write_bytes(converter.convert())
+
+    with pytest.raises(RoundTripError, match=r"(?s)calling the signature b failed.*custom-op"):
+        tf_roundtrip(file)
+
+
+@pytest.mark.parametrize("source", ["default", "constant", "summarised"])
+def test_no_output_of_a_frozen_graph_is_left_out(tf_roundtrip, tmp_path, source):
+    def write(name, factor):
+        def build():
+            x = v1.placeholder(tf.float32, [None, 4], name="x")
+            tf.identity(x + 1, name="box")
+            default = v1.placeholder_with_default(tf.ones([1, 4]), [None, 4], name="extra/in")
+            value = {"default": default, "constant": tf.ones([4]), "summarised": x}[source]
+            y = tf.multiply(value, factor, name="head/y" if source == "default" else "y")
+            if source == "summarised":
+                v1.summary.histogram("histogram", y)
+
+        return write_graph(tmp_path / name, build)
+
+    with pytest.raises(RoundTripError, match="y:0' differs"):
+        tf_roundtrip.matches(write("new.pb", -7.0), write("old.pb", 2.0))
+
+
+def test_a_saved_model_with_only_functions_asks_for_one(tf_roundtrip, tmp_path):
+    module, specs = tf.Module(), [tf.TensorSpec([None, 4])]
+    module.encode = tf.function(lambda x: x * 2, input_signature=specs)
+    module.decode = tf.function(lambda x: x / 2, input_signature=specs)
+    tf.saved_model.save(module, str(tmp_path))
+
+    with pytest.raises(UsageError, match=r"no signature, and the functions \w+code, .*method="):
+        tf_roundtrip(tmp_path, ROWS)

@@ -41,9 +41,9 @@ class Encoder(tf.Module):
     def never_runs(self, z):
         return {"y": tf.reshape(z, [tf.shape(z)[0] * 7 + 1])}
 
-    @tf.function(input_signature=[tf.TensorSpec([], tf.string, name="image")])
-    def from_jpeg(self, image):
-        return {"y": tf.io.decode_jpeg(image)}
+    @tf.function(input_signature=[tf.TensorSpec([], tf.string, name="tensor")])
+    def from_bytes(self, tensor):
+        return {"y": tf.io.parse_tensor(tensor, tf.float32)}
 
 
 def saved(folder, model, **signatures):
@@ -70,7 +70,7 @@ def test_a_signature_that_raises_on_inputs_that_fit_it_fails(tf_roundtrip, tmp_p
 
 
 def test_a_default_signature_that_was_not_run_is_an_error(tf_roundtrip, tmp_path):
-    file = saved(tmp_path, Encoder(), serving_default="from_jpeg")
+    file = saved(tmp_path, Encoder(), serving_default="from_bytes")
 
     with pytest.raises(UsageError, match="serving_default was not run"):
         tf_roundtrip.check(file, FEATURES, formats="saved_model")
@@ -78,7 +78,7 @@ def test_a_default_signature_that_was_not_run_is_an_error(tf_roundtrip, tmp_path
 
 
 def test_a_further_signature_that_was_not_run_warns_and_stops_a_match(tf_roundtrip, tmp_path):
-    file = saved(tmp_path, Encoder(), decode="from_jpeg")
+    file = saved(tmp_path, Encoder(), decode="from_bytes")
 
     (warning,) = tf_roundtrip(file, FEATURES, formats="saved_model").warnings
 

@@ -118,8 +118,14 @@ def adapt_file(loaded: object, method: str | None, inputs: Tree) -> Subject:
 def _key_in_place_of_a_call(loaded: object) -> str | None:
     """For a SavedModel that has neither a function to call nor the default signature."""
     keys = list(getattr(loaded, "signatures", ()))
-    if not keys or signature_keys.DEFAULT in keys or callable(loaded) or hasattr(loaded, "serve"):
+    if signature_keys.DEFAULT in keys or callable(loaded) or hasattr(loaded, "serve"):
         return None
+    if not keys:
+        functions = [name for name, value in vars(loaded).items() if isinstance(value, Function)]
+        if not functions:
+            return None
+        problem = f"the SavedModel has no signature, and the functions {', '.join(functions)}"
+        raise UsageError(f"{problem}: {spelling.advice('method', functions[0])}")
     return signature_keys.choose(keys, None)
 
 
