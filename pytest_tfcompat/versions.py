@@ -8,6 +8,7 @@ up to 2.15), or `tf_keras` (Keras 2 as a package of its own).
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -129,6 +130,24 @@ def can_lose_private_names() -> bool:
 
 def loses_layer_norm_epsilon(runtime: Runtime) -> bool:
     return (2, 9) <= _release(runtime.tensorflow or "0") < (2, 16)
+
+
+def why_no_backends() -> str | None:
+    """Why Keras has no choice of backend in this environment. It imports neither library."""
+    if sys.version_info < (3, 8):
+        return "Python 3.7 has only Keras 2"
+    from importlib import metadata
+
+    installed = None
+    for distribution in ("keras", "keras-nightly"):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            installed = installed or metadata.version(distribution)
+    if installed is None or _release(installed) < (3, 0):
+        return f"this environment has Keras {installed or 2}"
+    asks_for_legacy = os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
+    if asks_for_legacy and importlib.util.find_spec("tf_keras"):
+        return "TF_USE_LEGACY_KERAS has chosen Keras 2"
+    return None
 
 
 def keras_flavour(instance: object) -> str | None:

@@ -59,6 +59,8 @@ def record(attempts: list[Attempt], original: Original, trip: Trip, given: objec
     try:
         with noting_faults(bundle.description):  # The failure stands without its script.
             for attempt in attempts:
+                if attempt.outcome.loaded_with and attempt.outcome.loaded_with.backend:
+                    continue  # A script loads on TensorFlow.
                 # A script shows an error or compares values. It reads no setting or unsaved state.
                 if attempt.outcome.failed and attempt.outcome.has_symptom:
                     planner = _Planner(attempt, original, trip, given)

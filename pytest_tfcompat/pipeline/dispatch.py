@@ -23,6 +23,15 @@ from .request import Request
 
 #: Returns a copy of a job with the fields that only one kind of check needs.
 Adjust = Callable[[Job], Job]
+#: Another backend of Keras has no part in running these, so a pass would say nothing about it.
+_ONLY_TENSORFLOW_RUNS = (
+    "saved_model",
+    "keras_saved_model",
+    "frozen",
+    "tflite",
+    "onnx",
+    "checkpoint",
+)
 
 
 def _unchanged(job: Job) -> Job:
@@ -176,6 +185,11 @@ class Dispatcher(contextlib.ExitStack):
         known_outcome = artifact.outcome
         if known_outcome is not None:
             return lambda: Reply(known_outcome)
+
+        backend = self._interpreters[target].backend if target else None
+        is_for_tensorflow = artifact.format.built_in in _ONLY_TENSORFLOW_RUNS
+        if task == "verify" and is_for_tensorflow and backend not in (None, "tensorflow"):
+            return lambda: Reply(Outcome.skipped(f"Keras's {backend} backend runs no such file"))
 
         job = self._make_job(task, artifact, target, device, adjust)
         if self._request.isolation == "none":

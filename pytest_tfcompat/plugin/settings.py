@@ -82,8 +82,9 @@ _TENSORFLOW_DISTRIBUTIONS = (
     "tensorflow-macos",
     "tf-nightly",
 )
-#: Matches one version, or several with commas, semicolons or spaces between them.
-_LIST_OF_VERSIONS = r"\d[\w.+-]*([\s,;]+\d[\w.+-]*)*[\s,;]*"
+_VERSION_OR_BACKEND = r"(\d[\w.+-]*|(?i:jax|torch|pytorch|tensorflow(?!\s+\d)))"
+#: Matches one version or backend, or several with commas, semicolons or spaces between them.
+_LIST_OF_VERSIONS = rf"{_VERSION_OR_BACKEND}([\s,;]+{_VERSION_OR_BACKEND})*[\s,;]*"
 
 
 class Settings(NamedTuple):
@@ -303,7 +304,8 @@ def _parse_interpreters(raw: _RawSetting) -> list[str]:
     for entry in raw.value:
         text = str(entry)
         path = raw.absolute(text)
-        if path.exists():
+        # A folder named `jax` is not meant by that word, though one named `2.15` is.
+        if path.exists() and not (text.isalpha() and re.fullmatch(_VERSION_OR_BACKEND, text)):
             # Keep the absolute path, since a test may change the working directory.
             interpreters.append(str(path))
         elif re.fullmatch(_LIST_OF_VERSIONS, text):

@@ -40,11 +40,11 @@ _SHARE_OF_STEP = 5e-2
 
 
 class Resuming(Probe):
-    def observe(self, subject: Subject, inputs: Tree) -> Tree:
+    def observe(self, subject: Subject, inputs: Tree, seed: int = 1) -> Tree:
         """Trains one step. Here `inputs` is a whole batch, with its targets."""
         subject.reset_recurrent_state()
         training.reset_metrics(subject)
-        with training.pinned_randomness(subject):
+        with training.pinned_randomness(subject, seed):
             logs = training.train_once(subject.model, inputs)
         weights = by_name(subject.weights() or ())
         optimizers = _optimizers_in_use(subject)
@@ -137,12 +137,44 @@ class Resuming(Probe):
             return [Absent(Place(Quantity.OPTIMIZER))]
         seen = self.observe(subject, expected["batch"])
         training.train_compiled(subject.model, expected["batch"])
-        return list(self.compare(expected, seen, candidate))
+        if subject.backend:
+            expected, seen = (
+                _without_embeddings(subject, expected),
+                _without_embeddings(subject, seen),
+            )
+        differences = list(self.compare(expected, seen, candidate))
+        if differences and subject.backend and self._is_random(candidate, expected["batch"], seen):
+            # From the same seed, each backend of Keras draws other numbers.
+            return list(_progress_differences(expected["progress"], seen["progress"]))
+        return differences
+
+    def _is_random(self, candidate: Candidate, batch: Tree, seen: Tree) -> bool:
+        """Whether a new copy of the model takes another step under another seed."""
+        if candidate.load_again is None:
+            return False
+        other = self.observe(candidate.load_again(), batch, seed=2)
+        return any(compare.weights(seen["weights"], other["weights"], Allowance(0.0, 0.0)))
 
 
 def stored_batch(bundle: Bundle) -> Tree:
     """The inputs, targets and sample weights of the step that the bundle holds."""
     return bundle.read(_FILE)["batch"]
+
+
+def _without_embeddings(subject: Subject, step: Tree) -> Tree:
+    """Leaves out the weights and slots that have the shape of an embedding table.
+
+    Only on TensorFlow is a table's gradient sparse. Adam there squares the gradient of each use of
+    a word, and on another backend their sum.
+    """
+    embeddings = [layer for layer in subject.layers() if objects.is_a(layer, "Embedding")]
+    shapes = {tuple(weight.shape) for layer in embeddings for weight in layer.weights}
+    kept = dict(step)
+    for part in ("weights", "slots"):
+        kept[part] = {
+            name: value for name, value in step[part].items() if value.shape not in shapes
+        }
+    return kept
 
 
 def _give_optimizer_state(original: Original, batch: Tree) -> None:

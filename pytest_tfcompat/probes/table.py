@@ -37,6 +37,7 @@ PROBES = [
     Row("input_order", "InputOrder", "serving"),
     Row("serving", "Serving", "serving"),
     Row("successor", "SameSignatures", "serving"),
+    Row("predicting", "Predicting", "serving"),
 ]
 
 #: The parts of the comparison that `allow=` can leave out. The variants are some of the calls.

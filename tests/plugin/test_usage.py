@@ -46,7 +46,7 @@ class NeedsArgument(Affine):
         (mlp, {"inputs": np.zeros((2, 9))}, "the original model rejects its inputs"),
         (mlp, {"inputs": [[1.0], [1.0, 2.0]]}, "tf.ragged.constant"),
         (mlp, {"inputs": object()}, "inputs: a object is no array"),
-        (mlp, {"load_in": "2.14"}, "not in the matrix: 1.15"),
+        (mlp, {"load_in": "2.4"}, "not in the matrix: 1.15"),
         (mlp, {"load_in": 2.10}, "version as text"),
         (mlp, {"load_in": "no/such/python"}, "no Python executable"),
         (mlp, {"load_in": "2.15", "isolation": "none"}, "needs another process"),

@@ -130,7 +130,7 @@ pathlib.Path("src/onnxruntime.py").write_text("raise ImportError('a library is m
     ("flags", "conftest", "delay", "text"),
     [
         (["--tf-discover=src.shop"], "", 0, "no class of src.shop was checked"),
-        (["--tf-discover=shop", "--tf-load-in=2.51"], "", 0, "2.51 is not in the matrix"),
+        (["--tf-discover=shop", "--tf-load-in=2.5"], "", 0, "2.5 is not in the matrix"),
         (["--tf-discover=shop", "--tf-timeout=1"], "", 60, "took over 1 s"),
         (["--tf-discover=shop"], BREAKS_THE_PLUGIN, 0, "a fault in pytest-tfcompat"),
         (["--tf-discover=shop", "--tf-formats=h5,onnx"], HIDES_THE_EXTRA, 0, "it needs tf2onnx"),

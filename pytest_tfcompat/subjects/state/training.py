@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...bundle import tree
 from ...bundle.tree import Tree
 from ...errors import blame
 from ...results import UsageError
-from .. import inputs, layers, objects, tensors
+from .. import backends, inputs, layers, objects, tensors
 from ..base import Subject
 from ..call import is_call
 from ..variables import Variable
@@ -84,6 +85,10 @@ def pack(subject: Subject, x: Tree, y: Tree, sample_weight: Tree) -> Tree:
 
 def train_once(model: keras.Model, batch: Tree) -> Tree:
     """Runs one training step on a batch from `pack`, and returns its logs."""
+    if _is_on_other_backend(model):
+        # Each backend's `train_step` takes other arguments.
+        parts = batch if isinstance(batch, tuple) else (batch,)
+        return blame.call(functools.partial(model.train_on_batch, *parts, return_dict=True))
     if versions.has_train_step():
         return as_fit.run(model, as_fit.step_of(model, "train_step"), tensors.to_tensors(batch))
     return model.train_on_batch(*tensors.to_tensors(batch, keep_arrays=True))
@@ -94,8 +99,12 @@ def train_compiled(model: keras.Model, batch: Tree) -> None:
 
     Such a step is only tried, and not compared, since XLA's randomness takes no seed.
     """
-    if as_fit.uses_xla(model):
+    if as_fit.uses_xla(model) and not _is_on_other_backend(model):
         as_fit.run_compiled(model, "train_step", tensors.to_tensors(batch))
+
+
+def _is_on_other_backend(model: keras.Model) -> bool:
+    return versions.is_keras_3(model) and bool(backends.other_than_tensorflow())
 
 
 def reset_metrics(subject: Subject) -> None:
