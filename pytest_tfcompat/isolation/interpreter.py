@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import re
 import shutil
@@ -12,7 +13,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from .. import spelling, versions
 from ..results import SetupError
+from .variables import NEEDS_KERAS
 from .variables import needed as needed_variables
 
 #: TensorFlow reads these variables once, on import, so a template serves only one set of values.
@@ -21,6 +24,8 @@ _READ_ON_IMPORT = ("TF_USE_LEGACY_KERAS", "TF_ENABLE_ONEDNN_OPTS", "KERAS_BACKEN
 _ONLY_FOR_THIS_PYTHON = ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV")
 #: A `load_in` that looks like a version of TensorFlow, such as `2.15` or `TF 2.15`.
 _VERSION = re.compile(r"(tensorflow|tf)?[\s=-]*v?\d+\.?\d.*", re.IGNORECASE)
+#: The names of Keras's backends that `load_in` takes, with Keras's own name for each.
+_BACKENDS = {"tensorflow": "tensorflow", "jax": "jax", "torch": "torch", "pytorch": "torch"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,13 @@ class Interpreter:
     #: True for loading a file that may hold anyone's code. The process then gets only the
     #: environment variables that it needs.
     is_confined: bool = False
+    #: The backend of Keras that `label` names. The Python is then the one that runs the tests.
+    backend: str | None = None
+
+    @property
+    def is_other_python(self) -> bool:
+        """Whether it has libraries of its own, which those of this Python must not shadow."""
+        return bool(self.label) and not self.backend
 
     @property
     def can_fork(self) -> bool:
@@ -64,7 +76,7 @@ class Interpreter:
             fixed["CUDA_VISIBLE_DEVICES"] = "-1"
             # JAX refuses to start if it is told to use a GPU that it cannot see.
             fixed["JAX_PLATFORMS"] = "cpu"
-        if self.label:
+        if self.is_other_python:
             for name in _ONLY_FOR_THIS_PYTHON:
                 fixed[name] = None
         return {**fixed, **self.variables}
@@ -83,7 +95,7 @@ class Interpreter:
         fixed = self.startup()
         inherited = self._inherited_variables()
         import_path = [os.path.abspath(entry) for entry in sys.path]
-        if self.label:
+        if self.is_other_python:
             import_path = _without_libraries(import_path)
         return {
             "environment": {name: value for name, value in inherited.items() if name not in fixed},
@@ -99,7 +111,7 @@ class Interpreter:
 
 
 def find(load_in: str, option: str = "load_in") -> Interpreter:
-    """Takes a Python executable, a virtual environment, or a TensorFlow version of the matrix.
+    """Takes a Python executable, a virtual environment, a version of TensorFlow, or a backend.
 
     The environment for a version is built if it is missing. `option` is the name of the argument
     that `load_in` came from, with which the message of a SetupError starts.
@@ -107,10 +119,14 @@ def find(load_in: str, option: str = "load_in") -> Interpreter:
     try:
         return _find(load_in)
     except SetupError as error:
-        raise SetupError(f"{option}: {error}") from None
+        raise SetupError(f"{spelling.name(option)}: {error}") from None
 
 
 def _find(load_in: str) -> Interpreter:
+    # A backend comes first, since a project may well have a folder named `jax` or `tensorflow`.
+    backend = _BACKENDS.get(load_in.strip().lower())
+    if backend:
+        return _with_backend(backend, load_in)
     path = Path(load_in).expanduser().absolute()
     python = python_in(path) if path.is_dir() else path
     if python.is_file():
@@ -122,13 +138,30 @@ def _find(load_in: str) -> Interpreter:
 
         entry = matrix.entry(load_in)
         environment = environments.ensure(entry)
-        return Interpreter(str(python_in(environment)), load_in, entry.variables)
+        # Such an environment has no other backend, whichever one the tests run on.
+        variables = {"KERAS_BACKEND": "tensorflow", **entry.variables}
+        return Interpreter(str(python_in(environment)), load_in, variables)
     on_path = shutil.which(load_in)
     if on_path:
         return Interpreter(on_path, load_in)
     raise SetupError(
-        f"{load_in!r} is no Python executable, virtual environment or TensorFlow version"
+        f"{load_in!r} is no Python executable, virtual environment or TensorFlow version,"
+        " and none of the backends jax, torch and tensorflow"
     )
+
+
+def _with_backend(backend: str, label: str) -> Interpreter:
+    """This interpreter, with Keras 3 on that backend."""
+    problem = versions.why_no_backends()
+    if problem:
+        raise SetupError(f"{label!r} names a backend of Keras 3, and {problem}")
+    # A folder of that name on the path counts as a package, but one without an origin.
+    package = importlib.util.find_spec(backend)
+    if package is None or package.origin is None:
+        problem = f"Keras's {backend} backend is not installed in {sys.executable}"
+        raise SetupError(f"{problem}: pip install {backend}")
+    variables = {"KERAS_BACKEND": backend, NEEDS_KERAS: "1"}
+    return Interpreter(label=label, variables=variables, backend=backend)
 
 
 def python_in(environment: Path) -> Path:

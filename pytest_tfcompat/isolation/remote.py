@@ -35,7 +35,7 @@ from ..bundle.outcome import Outcome
 from ..bundle.records import from_json, to_json
 from ..errors import blame
 from ..results import SetupError, UsageError, UsesPatch
-from . import scratch
+from . import scratch, variables
 
 #: Starts every message, since an interpreter may print to the same pipe while it starts.
 MARK = b"@tfcompat "
@@ -119,6 +119,9 @@ def _import_worker(name: str) -> ModuleType:
         os.environ.pop("TF_USE_LEGACY_KERAS", None)
     try:
         importlib.import_module("tensorflow")
+        # TensorFlow hides an error in importing Keras, which a later job would then meet.
+        if os.environ.get(variables.NEEDS_KERAS):
+            importlib.import_module("keras")
     except Exception:
         traceback.print_exc(limit=0)
         os._exit(NO_TENSORFLOW)

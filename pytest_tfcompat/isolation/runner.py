@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
+from .. import spelling
 from ..bundle.folder import writing_to
 from ..bundle.job import Job, Reply
 from ..bundle.manifest import Needs
@@ -105,13 +106,17 @@ class Runner:
         timed out.
         """
         python = self.interpreter.python
+        option, backend = spelling.name("load_in"), self.interpreter.backend
+        if backend and lost.status is not None:
+            cause = " ".join(lost.output.splitlines()[-3:]) or lost.how
+            raise SetupError(f"{option}: Keras did not start on {backend}: {cause}") from None
         if lost.status == remote.NO_TENSORFLOW:
             last_line = lost.output.rpartition("\n")[2]
             raise SetupError(f"{python} cannot import TensorFlow: {last_line}") from None
         if self.interpreter.label:
             problem = f"{python} did not start as Python 3.7 or later with TensorFlow"
             cause = " ".join(lost.output.splitlines()[-3:]) or lost.how
-            raise SetupError(f"load_in: {problem}: {cause}") from None
+            raise SetupError(f"{option}: {problem}: {cause}") from None
         if lost.status is not None:
             raise PluginError(f"the fresh process {lost.how} before any job:\n{lost.output}")
 

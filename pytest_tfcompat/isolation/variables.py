@@ -13,6 +13,8 @@ from .. import options
 
 #: In this variable, a user names further ones that the project's classes need. It takes globs.
 PASS_ENV = "TFCOMPAT_PASS_ENV"
+#: Set for a process whose whole purpose is a backend of Keras. It ends at once if that is broken.
+NEEDS_KERAS = "TFCOMPAT_NEEDS_KERAS"
 
 #: Globs for the variables that the system, Python, TensorFlow, Keras and their libraries read.
 _NEEDED = [

@@ -169,3 +169,10 @@ def test_what_needs_tensorflow_is_refused(tf_roundtrip, options):
 def test_a_training_step_is_refused(tf_train_step):
     with pytest.raises(UsageError, match=f"TensorFlow backend, and this is {BACKEND}"):
         tf_train_step(mlp, np.ones((4, 4)), np.ones((4, 2)))
+
+
+@pytest.mark.parametrize("build", [images, words])
+def test_a_sound_model_passes_on_tensorflow(tf_roundtrip, build):
+    (result,) = tf_roundtrip(build, formats="keras", load_in="tensorflow").results
+
+    assert result.status == "passed"

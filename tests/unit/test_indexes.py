@@ -242,7 +242,7 @@ def test_a_release_that_the_index_lacks_is_not_built(index, monkeypatch, version
 
 
 def test_a_release_that_has_dropped_a_python_gets_the_next(project, monkeypatch):
-    only_this_python = "cp{0}{1}-none-any".format(*sys.version_info)
+    only_this_python = f"cp{PYTHON.replace('.', '')}-none-any"
     monkeypatch.setenv("PIP_INDEX_URL", publish(project / "index", "1.0", only_this_python))
     earlier = f"3.{sys.version_info.minor - 1}"
 
