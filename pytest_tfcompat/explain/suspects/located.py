@@ -11,6 +11,7 @@ from ..cause import Cause, Claim
 from ..failure import Failure
 from ..locate import PLUMBING
 from ..suspect import Suspect
+from . import other_backend
 from .globals import GLOBAL_NOT_SAVED
 from .load_options import LAMBDA_IN_CONFIG
 from .traces import DIFFERS_IN_GRAPH
@@ -41,8 +42,13 @@ _MOST_OPS = 6
 
 
 class Located(Suspect):
+    explains_two_models = True  # Only by their backends.
+
     @classmethod
     def guess(cls, failure: Failure) -> Iterator[Claim]:
+        yield from other_backend.claims(failure)
+        if failure.of_two_models:
+            return
         proof = failure.proof
         if proof.passes_at_home == "version":
             versions = f"{failure.saved_with}, which saved it, and not in {failure.loaded_with}"

@@ -1,0 +1,1 @@
+"""Models that are made on TensorFlow, and fail when Keras runs on JAX or PyTorch."""
