@@ -11,6 +11,9 @@ keras = tf.keras
 TF = tuple(int(part) for part in tf.__version__.split(".")[:2])
 KERAS_3 = hasattr(keras, "ops")
 KERAS_3_3 = KERAS_3 and keras.version().startswith("3.3.")
+KERAS_3_8 = KERAS_3 and keras.version().startswith("3.8.")
+#: The Keras 3 of TensorFlow 2.16 and 2.18 in the matrix. Later ones have 3.16.
+EARLY_KERAS_3 = KERAS_3_3 or KERAS_3_8
 
 #: The whole-model format of this TensorFlow, and a file name for it.
 NATIVE = "keras" if TF >= (2, 13) else "h5"

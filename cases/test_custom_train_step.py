@@ -23,7 +23,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from cases.support import KERAS_3, KERAS_3_3, keras
+from cases.support import EARLY_KERAS_3, KERAS_3, keras
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.2")  # Earlier, `fit` never calls `train_step`.
 
@@ -163,8 +163,8 @@ def _notebook_optimizer(monkeypatch):
 
 
 def test_flat_boxes_of_unknown_shape_fail_in_the_first_step():
-    # Keras 3.16 traces the step with the shapes of the first batch; 3.3 did as Keras 2 does.
-    if KERAS_3 and not KERAS_3_3:
+    # Keras 3.16 traces the step with the shapes of the first batch; 3.8 did as Keras 2 does.
+    if KERAS_3 and not EARLY_KERAS_3:
         error, message = ValueError, "Dimensions must be equal, but are 8 and 4"
     else:
         error, message = tf.errors.InvalidArgumentError, r"Incompatible shapes: \[8\] vs. \[2,4\]"

@@ -4,14 +4,14 @@ Symptom: `load_model` raises `Invalid value for argument score_mode. Expected on
 'concat'}. Received: score_mode=<function dot at ...>`.
 
 Cause: the H5 loader replaces each text in a config that names a known object with that object, and
-in Keras 3.16 "dot" names the function `keras.layers.dot`. Keras 3.3 and Keras 2 load the file.
+in Keras 3.16 "dot" names the function `keras.layers.dot`. Keras 3.8 and earlier load the file.
 
 Fix: save as `.keras`.
 """
 
 import pytest
 
-from cases.support import KERAS_3, KERAS_3_3, NATIVE, keras
+from cases.support import EARLY_KERAS_3, KERAS_3, NATIVE, keras
 
 
 def broken():
@@ -23,7 +23,7 @@ def test_the_mode_comes_back_as_a_function(tmp_path):
     path = str(tmp_path / "model.h5")
     broken().save(path)
 
-    if KERAS_3 and not KERAS_3_3:
+    if KERAS_3 and not EARLY_KERAS_3:
         with pytest.raises(TypeError, match="score_mode=<function dot"):
             keras.models.load_model(path)
     else:
@@ -35,7 +35,7 @@ def test_the_mode_comes_back_as_a_function(tmp_path):
     reason="dot is a function",
     stage="load",
     diagnosis="string-becomes-function",
-    keras=">=3.4",
+    keras=">=3.9",
 )
 def test_plugin_names_the_cause_and_passes_the_native_file(tf_roundtrip):
     tf_roundtrip(broken, formats=["h5", NATIVE])

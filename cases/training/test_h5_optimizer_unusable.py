@@ -13,7 +13,7 @@ from nothing.
 import numpy as np
 import pytest
 
-from cases.support import KERAS_3, NATIVE, NATIVE_FILE, keras
+from cases.support import KERAS_3, KERAS_3_8, NATIVE, NATIVE_FILE, keras
 
 WEATHER = np.linspace(-1, 1, 12, dtype="float32").reshape(4, 3)
 RAIN = np.array([[0.0], [2.0], [1.0], [3.0]], "float32")
@@ -43,7 +43,10 @@ def test_keras_3_cannot_train_what_it_loaded_from_h5(tmp_path):
     model, loaded = with_loaded_copy(tmp_path / "model.h5")
 
     np.testing.assert_array_equal(loaded(WEATHER), model(WEATHER))
-    if KERAS_3:
+    if KERAS_3_8:  # It fails to print the variable that it does not know.
+        with pytest.raises(NotImplementedError, match=r"numpy\(\) is only available"):
+            next_kernel(loaded)
+    elif KERAS_3:
         with pytest.raises(ValueError, match="Unknown variable"):
             next_kernel(loaded)
     else:

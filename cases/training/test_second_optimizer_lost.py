@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from cases.support import KERAS_3, KERAS_3_3, keras, registered
+from cases.support import KERAS_3, KERAS_3_3, KERAS_3_8, keras, registered
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.15")
 
@@ -87,6 +87,8 @@ def test_the_loaded_model_cannot_take_a_step(tmp_path):
     error, words = ValueError if KERAS_3 else RuntimeError, "You must .*compile"
     if KERAS_3_3:  # It takes the model for compiled.
         error, words = AttributeError, "no attribute '_loss_tracker'"
+    elif KERAS_3_8:  # It does so too, and gets as far as the step.
+        error, words = AttributeError, "no attribute 'bias_optimizer'"
     with pytest.raises(error, match=words):
         loaded.fit(rows, TARGETS, verbose=0)
 
