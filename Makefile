@@ -8,7 +8,7 @@ KERAS_2 = $(shell $(BIN)/python -c "from pytest_tfcompat.isolation import interp
 PYENV_ROOT ?= $(HOME)/.pyenv
 export PATH := $(PATH)$(shell printf ':%s' "$(PYENV_ROOT)"/versions/*/bin)
 
-.PHONY: cases test unit lint examples matrix verdicts sweep census mutants causes benchmark docs
+.PHONY: cases test unit lint examples matrix verdicts sweep census census-backends mutants causes benchmark docs
 
 cases: .venv/ready
 	$(PYTEST) cases
@@ -45,6 +45,11 @@ sweep: .venv/ready
 census: .venv/ready
 	$(BIN)/python -m studies.census
 	$(BIN)/python -m studies.census.page
+
+census-backends: .venv/ready
+	$(BIN)/tox -e tf2.22-jax,tf2.22-torch --notest
+	$(BIN)/python -m studies.census jax=.tox/tf2.22-jax torch=.tox/tf2.22-torch
+	$(BIN)/python -m studies.census.backends
 
 mutants: .venv/ready
 	$(PYTEST) studies/mutants

@@ -1,1 +1,1 @@
-"""Runs each built-in layer, activation and loss on Keras 2 and on Keras 3, and compares them."""
+"""Compares each built-in layer, activation and loss across versions of Keras, and its backends."""

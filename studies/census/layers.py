@@ -21,7 +21,7 @@ _SHAPES = {
 _MERGING = ("add", "average", "concatenate", "dot", "maximum", "minimum", "multiply", "subtract")
 _ATTENTION = ("AdditiveAttention", "Attention", "MultiHeadAttention")
 _ON_IMAGES = ("Random", "CenterCrop", "Resizing", "Rescaling")
-_RANDOM = ("Random", "Dropout", "Gaussian")
+_RANDOM = ("Random", "Dropout", "Gaussian", "AugMix", "Mosaic")
 
 _IDS = np.array([[1, 3, 5, 1, 0, 0], [0, 2, 4, 5, 3, 3], [4, 0, 1, 1, 1, 2], [5, 4, 3, 2, 1, 1]])
 _WORDS = np.array(["", "alpha", "beta", "Gamma", "delta", "é"], object)[_IDS]

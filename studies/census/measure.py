@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from . import layers, names
+from . import layers, names, tensors
 from .trial import Inner, Trial, noise
 
 #: By names such as `output 0`, `mask 0`, `penalty`, `weight 1` and `updated weight 1`.
@@ -89,30 +89,32 @@ def _made(value: Any) -> Any:
 
 
 def _inputs(trial: Trial) -> list[Any]:
-    tensors = [tf.constant(one) for one in trial.inputs]
-    for tensor, mask in zip(tensors, trial.masks):
+    inputs = [tensors.from_array(one) for one in trial.inputs]
+    for tensor, mask in zip(inputs, trial.masks):
         if mask is not None:
-            tensor._keras_mask = tf.constant(mask)
-    return tensors
+            tensors.set_mask(tensor, tensors.from_array(mask))
+    return inputs
 
 
 def _call_arguments(trial: Trial) -> dict[str, Any]:
     return tf.nest.map_structure(
-        lambda one: tf.constant(one) if isinstance(one, np.ndarray) else one, trial.call
+        lambda one: tensors.from_array(one) if isinstance(one, np.ndarray) else one, trial.call
     )
 
 
 def _outputs(outputs: Any) -> Arrays:
     found = {}
     for index, output in enumerate(tf.nest.flatten(outputs)):
-        mask = getattr(output, "_keras_mask", None)
+        mask = tensors.mask_of(output)
         if mask is not None:
-            found[f"mask {index}"] = np.asarray(mask)
+            found[f"mask {index}"] = tensors.to_array(mask)
         kind = "output"
         if isinstance(output, tf.SparseTensor):
             kind, output = "sparse output", tf.sparse.to_dense(tf.sparse.reorder(output))
+        elif type(output).__name__ == "BCOO":  # JAX's sparse tensor.
+            kind, output = "sparse output", output.todense()
         elif isinstance(output, tf.RaggedTensor):
             kind, output = "ragged output", output.to_tensor()
-        array = np.asarray(output)
+        array = tensors.to_array(output)
         found[f"{kind} {index}"] = array.astype(bytes) if array.dtype == object else array
     return found

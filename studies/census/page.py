@@ -36,7 +36,7 @@ _NOT_IN_A_CALL = (
 
 def main() -> None:
     census = results.read_census()
-    found = _explained(census.results)
+    found = explain(census.results, [*DIFFERENCES, *REFUSALS])
     heads = ["Where", "In Keras 3", "First seen as", "To get Keras 2's result", "Case"]
     sections = {
         "Counts": _counts(census),
@@ -50,8 +50,11 @@ def main() -> None:
     pages.write("keras-3-differences.md", text)
 
 
-def _explained(trials: list[Result]) -> dict[Difference | Refusal, list[tuple[Result, str]]]:
-    found: dict = {one: [] for one in (*DIFFERENCES, *REFUSALS)}
+def explain(
+    trials: list[Result], reasons: list[Difference | Refusal]
+) -> dict[Difference | Refusal, list[tuple[Result, str]]]:
+    """Gives each difference to the first reason that fits. Exits if either is left over."""
+    found: dict = {one: [] for one in reasons}
     problems = []
     for result in trials:
         for kind, how in result.differences.items():
@@ -109,7 +112,7 @@ def _row(difference: Difference, seen: list[tuple[Result, str]]) -> list[str]:
 
 def _gone(census: Census) -> list[str]:
     lost, kept = ([one for one in census.gone if census.gone[one] == flag] for flag in (0, 1))
-    return [f"- Gone: {_listed(lost)}", f"- Left only in `tf.keras`: {_listed(kept)}"]
+    return [f"- Gone: {listed(lost)}", f"- Left only in `tf.keras`: {listed(kept)}"]
 
 
 def _not_compared(census: Census) -> str:
@@ -123,7 +126,7 @@ def _not_compared(census: Census) -> str:
     for one in left:
         subject, _, name = one.rpartition(".")
         owners.setdefault(name, []).append(subject)
-    lines = [f"  - `{name}`: {_listed(owners[name])}" for name in sorted(owners)]
+    lines = [f"  - `{name}`: {listed(owners[name])}" for name in sorted(owners)]
     return "\n".join(
         [
             f"- {len(census.rejected):,} more trials, which Keras 2 itself rejects.",
@@ -134,7 +137,7 @@ def _not_compared(census: Census) -> str:
     )
 
 
-def _listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name.partition('.')[2]}`" for name in sorted(names))
 
 

@@ -1,4 +1,7 @@
-"""What the census found, and how two sides of a trial are compared."""
+"""What a census found, and how two sides of a trial are compared.
+
+The comments say Keras 2 and Keras 3. Across backends, those sides are TensorFlow and the other.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ class Result(NamedTuple):
 
 
 class Census(NamedTuple):
-    #: TensorFlow's and Keras's version, for each side.
+    #: The backend's and Keras's version, for each side.
     versions: list[list[str]]
     #: Keras 2's public names, with their arguments; and those that are second names.
     names: dict[str, list[str]]
@@ -46,8 +49,8 @@ def read(name: str) -> Any:
     return json.loads((FOLDER / name).read_text(encoding="utf-8"))
 
 
-def read_census() -> Census:
-    census = Census(**read("census.json"))
+def read_census(name: str = "census") -> Census:
+    census = Census(**read(f"{name}.json"))
     return census._replace(results=[Result(*one) for one in census.results])
 
 

@@ -1,7 +1,12 @@
-"""One side of the census: Keras 2 writes its arrays down, and Keras 3 compares its own."""
+"""One side of a census: the first writes its arrays down, and the others compare their own.
+
+`python -m studies.census.sides record NAME`, or `compare NAME RESULT`. Both name files in
+build/census.
+"""
 
 from __future__ import annotations
 
+import sys
 import warnings
 from typing import Iterator
 
@@ -18,10 +23,11 @@ _TRIALS = {
     "activations": functions.activation_trials,
     "losses": functions.loss_trials,
 }
-_VERSIONS = [tf.__version__, keras.__version__]
+#: The backend's version, and Keras's.
+_VERSIONS = [sys.modules[keras.backend.backend()].__version__, keras.__version__]
 
 
-def record() -> None:
+def record(side: str) -> None:
     public, aliases = names.public(), names.aliases()
     arrays, rejected = {}, {}
     for index, trial in enumerate(_trials(public, aliases)):
@@ -29,14 +35,14 @@ def record() -> None:
             arrays.update({f"{index}:{key}": one for key, one in measure.run(trial).items()})
         except Exception as error:
             rejected[trial.id] = measure.error_text(error)
-    np.savez(results.FOLDER / "keras_2.npz", **arrays)
-    results.write("keras_2.json", [_VERSIONS, public, aliases, rejected])
+    np.savez(results.FOLDER / f"{side}.npz", **arrays)
+    results.write(f"{side}.json", [_VERSIONS, public, aliases, rejected])
 
 
-def compare() -> None:
-    versions, public, aliases, rejected = results.read("keras_2.json")
+def compare(side: str, result: str) -> None:
+    versions, public, aliases, rejected = results.read(f"{side}.json")
     stored: dict[int, measure.Arrays] = {}
-    for name, array in np.load(results.FOLDER / "keras_2.npz").items():
+    for name, array in np.load(results.FOLDER / f"{side}.npz").items():
         index, _, key = name.partition(":")
         stored.setdefault(int(index), {})[key] = array
     gone = {name: names.find(name, tf.keras) is not None for name in public if not names.find(name)}
@@ -47,7 +53,7 @@ def compare() -> None:
     ]
     rejected = {id: text for id, text in rejected.items() if id.partition("(")[0] not in gone}
     census = results.Census([versions, _VERSIONS], public, aliases, gone, rejected, found)
-    results.write("census.json", census._asdict())
+    results.write(f"{result}.json", census._asdict())
 
 
 def _trials(public: names.Names, aliases: dict[str, str]) -> Iterator[Trial]:
@@ -76,7 +82,5 @@ def _result(trial: Trial, old: measure.Arrays) -> results.Result:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     tf.get_logger().setLevel("ERROR")
-    if hasattr(keras, "ops"):
-        compare()
-    else:
-        record()
+    task, *files = sys.argv[1:]
+    {"record": record, "compare": compare}[task](*files)
