@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from cases.backends.other_side import chain, needs, on_each, signed
 from cases.support import keras, registered
+from pytest_tfcompat import UsageError
 from pytest_tfcompat.isolation import interpreter, template
-from pytest_tfcompat.results import SetupError
 from tests.models import mlp
 
 on_keras_3 = pytest.mark.tf_requires(keras=">=3.16")
@@ -22,7 +22,7 @@ TARGETS = signed(3, 2)
 @pytest.mark.tf_requires(keras="<3")
 @pytest.mark.parametrize("name", ["jax", "tensorflow"])
 def test_keras_2_has_no_backends(tf_roundtrip, name):
-    with pytest.raises(SetupError, match=r"load_in: .* names a backend of Keras 3, and .*Keras 2"):
+    with pytest.raises(UsageError, match=r"load_in: .* names a backend of Keras 3, and .*Keras 2"):
         tf_roundtrip(mlp, load_in=name)
 
 
@@ -32,7 +32,7 @@ def test_a_backend_that_is_not_installed_is_named(tf_roundtrip, tmp_path, monkey
     (tmp_path / "torch").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
 
-    with pytest.raises(SetupError, match=r"torch backend is not installed .*pip install torch"):
+    with pytest.raises(UsageError, match=r"torch backend is not installed .*pip install torch"):
         tf_roundtrip(mlp, load_in=" PyTorch")
 
 
@@ -51,7 +51,7 @@ def test_a_backend_that_does_not_start_fails_no_model(tf_roundtrip, tmp_path, mo
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
-    with pytest.raises(SetupError, match=r"did not start on torch: .*built for another Python"):
+    with pytest.raises(UsageError, match=r"did not start on torch: .*built for another Python"):
         tf_roundtrip(mlp, formats="keras", load_in="torch")
 
 
