@@ -39,6 +39,7 @@ PROBES = [
     Row("successor", "SameSignatures", "serving"),
     Row("further_signatures", "FurtherSignatures", "serving"),
     Row("python_loaders", "PythonLoaders"),
+    Row("predicting", "Predicting", "serving"),
 ]
 
 #: The parts of the comparison that `allow=` can leave out. The variants are some of the calls.
