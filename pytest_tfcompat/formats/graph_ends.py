@@ -71,7 +71,7 @@ def _find(graph: tf.Graph, name: str) -> tf.Tensor:
 
 
 def _unused_results(graph: tf.Graph) -> list[tf.Tensor]:
-    """The first result of each op that computes from the inputs, and that only summaries read.
+    """The first result of each op that computes from the inputs, and that no other op needs.
 
     A graph that was frozen whole also holds its saver, its summaries and its optimizer's leftovers.
     """
@@ -89,9 +89,9 @@ def _unused_results(graph: tf.Graph) -> list[tf.Tensor]:
 
     results = []
     for op in ops:
-        if not op.outputs or op.type in _SOURCES or _is_summary(op):
+        if not op.outputs or op.type in _SOURCES or op.type.endswith("Summary"):
             continue
-        is_unused = all(_is_summary(reader) for reader in _readers_of(op))
+        is_unused = all(_only_shows(reader) for reader in _readers_of(op))
         if is_unused and op in of_inputs and op not in of_saver and op not in in_branch:
             results.append(op.outputs[0])
     return results
@@ -104,8 +104,9 @@ def _is_input(op: tf.Operation) -> bool:
     return bool(op.type == "Placeholder")
 
 
-def _is_summary(op: tf.Operation) -> bool:
-    return bool(op.type.endswith("Summary"))
+def _only_shows(reader: tf.Operation) -> bool:
+    """A histogram or an image may be of an output. A scalar is a metric, and may need labels."""
+    return bool(reader.type.endswith("Summary") and reader.type != "ScalarSummary")
 
 
 def _sources_of(op: tf.Operation) -> list[tf.Operation]:

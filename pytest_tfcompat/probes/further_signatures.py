@@ -59,7 +59,9 @@ class FurtherSignatures(Probe):
             outcome = outcome.then(_compare(candidate, key, observed))
             if outcome.failed:
                 # The call is dropped, since it is none of the bundle's that could be replayed.
-                return replace(outcome, call=None, served=True).with_remarks(only_the_call())
+                # An error that names what is missing has its usual cause.
+                outcome = replace(outcome, call=None, served=not observed.get("is_broken"))
+                return outcome.with_remarks(only_the_call())
         return outcome
 
 

@@ -134,7 +134,9 @@ def test_a_known_failure_spares_the_files_of_other_formats(run, project, models)
 
 def test_a_known_failure_of_a_conversion_leaves_the_baseline_in_force(run, project):
     def write(factor):
-        write_module(project.path / "model", serving_default=lambda x: factor * tf.math.lgamma(x))
+        write_module(
+            project.path / "model", serving_default=lambda x: factor * tf.math.digamma(x * x + 1)
+        )
 
     entry = 'match = "model"\nformats = ["tflite"]\nknown = { tflite = "save" }'
     (project.path / "pyproject.toml").write_text(f"[[tool.tfcompat.overrides]]\n{entry}")

@@ -265,7 +265,7 @@ def test_no_output_of_a_frozen_graph_is_left_out(tf_roundtrip, tmp_path, source)
 
         return write_graph(tmp_path / name, build)
 
-    with pytest.raises(RoundTripError, match="y:0' differs"):
+    with pytest.raises(RoundTripError, match=r"y(_1)?:0' differs"):
         tf_roundtrip.matches(write("new.pb", -7.0), write("old.pb", 2.0))
 
 
