@@ -77,3 +77,12 @@ def test_plugin_names_the_cause(tf_roundtrip, backend):
 @on_each
 def test_keras_ops_pass(tf_roundtrip, backend):
     tf_roundtrip(fixed, formats="keras", load_in=backend)
+
+
+@on_each
+@names("backend-specific-code", r"cause: Gate.call\(\) hands a tensor of", stage="call")
+def test_plugin_fails_the_file_too(tf_roundtrip, backend, tmp_path):
+    model, _ = broken()
+    model.save(tmp_path / "model.keras")
+    options = {"formats": "keras", "custom_objects": {"Gate": Gate}}
+    tf_roundtrip(tmp_path / "model.keras", load_in=backend, **options)

@@ -19,4 +19,8 @@ def is_shown_by(error: BaseException) -> bool:
     """Whether the error says that a variable, a table, a kernel or a name is missing."""
     if any(isinstance(link, _TYPES) for link in blame.chain(error)):
         return True
-    return bool(_TEXTS.search(messages.all_texts(error)))
+    return is_said_by(messages.all_texts(error))
+
+
+def is_said_by(text: str) -> bool:
+    return bool(_TEXTS.search(text))

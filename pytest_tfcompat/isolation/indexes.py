@@ -47,9 +47,12 @@ _UV_CONNECTION = {
     "python-install-mirror": "UV_PYTHON_INSTALL_MIRROR",
 }
 _PIP_CERTIFICATES = {"cert": "SSL_CERT_FILE", "client-cert": "SSL_CLIENT_CERT"}
-#: The two places in a URL where a password or a token can stand.
+#: The places in a URL where a password or a token can stand.
 _USER = re.compile(r"(?<=://)\S+(?=@)")
 _QUERY = re.compile(r"(://[^\s?]+\?)[^\s`'\")]+")
+_FOLDERS = re.compile(r"(https?://[^/\s]+/)[^\s?`'\")]+(?=/[^/\s?`'\")])")
+#: What is left of a URL with a password that has lost its scheme, or was cut at a comma.
+_BROKEN_URL = re.compile(r"^(?!\w+://).*:[^\s/\\]*@|^\w+://[^/@]*:\d*[^\d/@\]][^/@\]]*(/[^@]*)?$")
 #: A test may have left the project by the time that it needs an environment.
 _FIRST_FOLDER = Path.cwd()
 
@@ -110,8 +113,8 @@ def installer() -> Installer:
 
 
 def without_credentials(text: str) -> str:
-    """Hides the user, password and query of each URL. uv prints a malformed URL as it is."""
-    return _QUERY.sub(r"\1****", _USER.sub("****", text))
+    """Hides the user, password, folders and query of each URL. uv prints some URLs as they are."""
+    return _FOLDERS.sub(r"\1****", _QUERY.sub(r"\1****", _USER.sub("****", text)))
 
 
 def _inherited_variables() -> dict[str, str]:
@@ -132,6 +135,11 @@ def _as_url(place: str, base: Path) -> str:
     named = re.fullmatch(r"([\w.-]+)=(.+)", place)
     if named:
         return f"{named[1]}={_as_url(named[2], base)}"
+    if _BROKEN_URL.search(place.strip()):
+        problem = (
+            "the URL of a package index is malformed, and not shown since it may hold a secret"
+        )
+        raise SetupError(f"{problem}: check its scheme, and write a comma in it as %2C")
     if "://" in place or place.startswith("file:"):
         return place.strip().replace(" ", "%20").replace(",", "%2C")
     return Path(os.path.abspath(base / os.path.expanduser(place))).as_uri()

@@ -119,7 +119,8 @@ def find(load_in: str, option: str = "load_in") -> Interpreter:
     try:
         return _find(load_in)
     except SetupError as error:
-        raise SetupError(f"{spelling.name(option)}: {error}") from None
+        origin = option if option.startswith("-") else spelling.name(option)
+        raise SetupError(f"{origin}: {error}") from None
 
 
 def _find(load_in: str) -> Interpreter:

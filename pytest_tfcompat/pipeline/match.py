@@ -105,7 +105,7 @@ def verify_model(
     held_to = terms.for_live_model(Role.OTHER_MODEL, manifest, subject, when, allow, rtol, atol)
     held_to = terms.with_agreement(held_to, manifest.agreement)
     if manifest.agreement == Agreement():
-        outputs = [tensor for signature in declared for tensor in signature.outputs.values()]
+        outputs = [output for signature in declared for output in signature.outputs.items()]
         held_to = replace(held_to, declared_outputs=outputs)
 
     try:

@@ -240,7 +240,10 @@ def interpreters(value: object, origin: str = "load_in") -> list[str]:
         if not isinstance(place, (str, os.PathLike)):
             expected = 'a path, or a version as text ("2.15")'
             raise UsageError(f"{origin}: expected {expected}; got {place!r}")
-        names.append(os.fspath(place).strip())
+        name = os.fspath(place).strip()
+        # `Path("./jax")` drops its dot, and the bare word would name the backend.
+        is_bare_path = isinstance(place, os.PathLike) and name.isalpha()
+        names.append(os.path.join(os.curdir, name) if is_bare_path else name)
     return list(dict.fromkeys(names))
 
 

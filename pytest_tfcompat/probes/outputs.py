@@ -179,10 +179,14 @@ class _Comparison:
             return False
         expected, seen = difference.expected, difference.seen
         inputs, _ = tree.flatten(self._candidate.expected.inputs_of(call))
-        counts_rows = any(list(array.shape[:1]) == expected[:1] for array in inputs)
+        has_rows = any(list(array.shape[:1]) == expected[:1] for array in inputs)
+        counts_rows = has_rows and expected[:1] != [1]  # One row may well give one detection.
         if len(seen) != len(expected) or (counts_rows and seen[:1] != expected[:1]):
             return False
-        declared = self._terms.declared_outputs
+        by_name = self._terms.declared_outputs
+        # A file's only output has no name here.
+        own = [tensor for name, tensor in by_name if name == difference.place.name]
+        declared = own or [tensor for _, tensor in by_name]
         return any(tensor.admits(expected) and tensor.admits(seen) for tensor in declared)
 
     def _tolerances(self, call: str) -> Tolerances:

@@ -21,7 +21,9 @@ from .terms import Role
 class Predicting(BundledProbe):
     def can_check(self, candidate: Candidate) -> bool:
         subject, manifest = candidate.subject, candidate.bundle.manifest
-        if subject.backend != "jax" or manifest.backend == "jax":
+        # A user's file is recorded where it is to load, whichever backend it came from.
+        is_users_file = bool(candidate.file and candidate.file.job.artifact.copied)
+        if subject.backend != "jax" or (manifest.backend == "jax" and not is_users_file):
             return False
         if candidate.terms.role is not Role.COPY or not layers.is_model(subject.model):
             return False

@@ -152,7 +152,8 @@ class Resuming(Probe):
         """Whether a new copy of the model takes another step under another seed."""
         if candidate.load_again is None:
             return False
-        other = self.observe(candidate.load_again(), batch, seed=2)
+        copy = candidate.load_again()
+        other = _without_embeddings(copy, self.observe(copy, batch, seed=2))
         return any(compare.weights(seen["weights"], other["weights"], Allowance(0.0, 0.0)))
 
 

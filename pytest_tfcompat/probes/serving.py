@@ -21,7 +21,7 @@ from ..bundle.ports import tensors_of
 from ..bundle.tree import Tree
 from ..compare import randomness
 from ..compare.pairing import Nesting
-from ..errors import blame, messages
+from ..errors import blame, messages, missing
 from ..findings import kinds, verdicts
 from ..formats import signatures
 from ..formats.saved_model import SavedModel, SignatureAnswers, read_signature_answers
@@ -79,8 +79,11 @@ def _as_served(outcome: Outcome) -> Outcome:
     if not outcome.failed:
         return outcome
     marked = replace(outcome, served=True)
-    # A finding with an id of its own comes with that way to allow it.
-    return marked if outcome.states_its_cause else marked.with_remarks(only_python())
+    # A finding with an id of its own comes with that way to allow it. What the file lacks, it also
+    # lacks in Python.
+    if outcome.states_its_cause or missing.is_said_by(outcome.error or ""):
+        return marked
+    return marked.with_remarks(only_python())
 
 
 @dataclass

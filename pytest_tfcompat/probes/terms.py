@@ -54,9 +54,9 @@ class Terms:
     random: list[str] | None = None
     #: False for a retrained model, whose outputs need only keep their dtypes and shapes.
     compares_values: bool = True
-    #: For `interface_only`: the outputs that the reference declares. A free size may follow the
-    #: data, as the number of detections does.
-    declared_outputs: Collection[Tensor] = ()
+    #: For `interface_only`: the outputs that the reference declares, by name. A free size may
+    #: follow the data, as the number of detections does.
+    declared_outputs: Collection[tuple[str, Tensor]] = ()
     #: The share of the labelled rows that it may lose.
     max_drop: float | None = None
 

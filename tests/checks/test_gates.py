@@ -228,3 +228,21 @@ def test_an_onnx_classifier_keeps_its_labels(tf_roundtrip, tmp_path):
     tf_roundtrip.matches(old, old)
     with pytest.raises(RoundTripError, match="scores_classes"):
         tf_roundtrip.matches(write("dog", "fox"), old)
+
+
+def test_interface_only_lets_each_output_vary_only_in_its_own_free_sizes(tf_roundtrip, tmp_path):
+    def write(name, columns_of_y, columns_of_z):
+        def some(x, count):
+            return tf.boolean_mask(x, tf.range(tf.size(x[0]) + 0 * tf.shape(x)[0]) < count, axis=1)
+
+        def call(x):
+            y = x if columns_of_y == 4 else some(x, columns_of_y)
+            return {"y": y, "z": some(x, columns_of_z)}
+
+        return write_module(tmp_path / name, serving_default=call)
+
+    old = write("old", 4, 3)
+
+    tf_roundtrip.matches(write("other_z", 4, 2), old, ROWS, interface_only=True)
+    with pytest.raises(RoundTripError, match="output 'y'"):
+        tf_roundtrip.matches(write("other_y", 2, 3), old, ROWS, interface_only=True)

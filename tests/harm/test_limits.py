@@ -46,7 +46,7 @@ def test_a_variant_that_never_ends_is_dropped_and_the_rest_are_tried(tf_roundtri
 
 @pytest.mark.tf_requires(tf=">=2.6")
 def test_a_loop_that_xla_has_compiled_is_dropped_too(tf_roundtrip):
-    options = {"method": "serve", "formats": "saved_model", "timeout": 8}
+    options = {"method": "serve", "formats": "saved_model", "timeout": 8, "allow": "needs-xla"}
 
     assert dropped(tf_roundtrip(Doublings(jit_compile=True), POSITIVE, **options))
 

@@ -1,7 +1,9 @@
 """`load_in` with a backend of Keras, for a model that is made on TensorFlow."""
 
 import importlib.util
+import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from cases.backends.other_side import chain, needs, on_each, signed
 from cases.support import keras, registered
 from pytest_tfcompat import UsageError
 from pytest_tfcompat.isolation import interpreter, template
+from pytest_tfcompat.pipeline import request
 from tests.models import mlp
 
 on_keras_3 = pytest.mark.tf_requires(keras=">=3.16")
@@ -223,3 +226,30 @@ def test_a_file_is_compared_across_backends(tf_roundtrip, tmp_path):
 
     with pytest.raises(AssertionError, match=r"possibly \w+ \(Resizing\) .*\[other-backend\]"):
         tf_roundtrip.matches(file, file, x, reference_in="tensorflow", load_in="torch")
+
+
+@registered
+class ReversedOffTensorFlow(layers.Layer):
+    def call(self, x):
+        if keras.backend.backend() == "tensorflow":
+            return x
+        return 2 * keras.ops.stop_gradient(x) - x
+
+
+def reversed_after_embedding():
+    stack = layers.Embedding(9, 3), layers.Flatten(), layers.Dense(2), ReversedOffTensorFlow()
+    return compiled(WORDS, *stack)
+
+
+@on_keras_3
+@on_each
+def test_an_embedding_excuses_no_other_weight(tf_roundtrip, backend):
+    options = {"targets": TARGETS, "formats": "keras", "load_in": backend}
+
+    (failure,) = tf_roundtrip.check(reversed_after_embedding, **options).failures
+
+    assert "step" in failure.message
+
+
+def test_a_path_is_never_a_backend():
+    assert request.interpreters([Path("./jax"), "jax"]) == [os.path.join(".", "jax"), "jax"]

@@ -54,7 +54,7 @@ def test_work_runs_with_its_variables_and_is_judged_by_where_it_ran(project):
             assert report.warnings == []
 
         def test_a_jit_compiled_module(tf_roundtrip):
-            assert tf_roundtrip(Scaled(jit_compile=True), X, method="call")
+            assert tf_roundtrip(Scaled(jit_compile=True), X, method="call", allow="needs-xla")
 
         def test_a_named_device_that_xla_cannot_reach_from(tf_roundtrip):
             with pytest.raises(UsageError, match="pass a function that builds the model"):

@@ -193,7 +193,7 @@ def test_strings_ragged_and_sparse_tensors(tf_roundtrip, generated):
         tf.sparse.from_dense(np.eye(2, 5, dtype="float32")),
     )
 
-    report = tf_roundtrip(Mixed(), None if generated else inputs)
+    report = tf_roundtrip(Mixed(), None if generated else inputs, allow="composite-tensor")
 
     assert statuses(report) == {"saved_model": "passed", "frozen": "passed"}
     assert report.warnings == []

@@ -247,3 +247,21 @@ def test_a_release_that_has_dropped_a_python_gets_the_next(project, monkeypatch)
     earlier = f"3.{sys.version_info.minor - 1}"
 
     assert installed(ENTRY._replace(python=earlier, is_listed=False, later_pythons=(PYTHON,)))
+
+
+@pytest.mark.parametrize(
+    "links", ["http://bob:S3CRET,x@host/w", "http:/bob:S3CRET@host/w", "bob:S3CRET@host/w"]
+)
+def test_a_url_that_has_come_apart_is_refused_and_not_shown(monkeypatch, links):
+    monkeypatch.setenv("UV_FIND_LINKS", links)
+
+    with pytest.raises(UsageError, match="malformed") as raised:
+        indexes.installer()
+
+    assert "S3CRET" not in str(raised.value)
+
+
+def test_a_token_in_the_path_is_hidden():
+    text = indexes.without_credentials("500 for url (https://host:8/S3CRET/team/simple/keras/)")
+
+    assert text == "500 for url (https://host:8/****/keras/)"

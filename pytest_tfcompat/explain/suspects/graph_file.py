@@ -112,7 +112,8 @@ class QuantisedFile(Suspect):
         if failure.loaded.unsuited_range and is_of_values:
             low, high = failure.loaded.unsuited_range
             text = f"the subject is quantised for inputs from {low:.4g} to {high:.4g}, unlike these"
-            fix = f"{spelling.to_give_inputs()} like those that it was calibrated on"
+            otherwise = f"if these are not such, {spelling.to_give_inputs()}"
+            fix = f"calibrate it on inputs like those that it will get; {otherwise}"
             yield QUANTISATION_ERROR.claim(text, fix)
         if all(isinstance(found, BeyondTolerance) and found.passes_with for found in differences):
             side = "subject" if failure.loaded.is_quantised else "reference"
