@@ -1,10 +1,12 @@
-"""`[[tool.tfcompat.overrides]]` in pyproject.toml: the options of the files that `match`."""
+"""`[[tool.tfcompat.overrides]]` in pyproject.toml: options for some files or classes."""
 
 from __future__ import annotations
 
 import difflib
+import fnmatch
 import glob
 import os
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +15,7 @@ from typing import Any
 from .. import options, spelling
 from ..formats import on_disk, table
 from ..pipeline import request
-from ..results import STAGES, UsageError
+from ..results import STAGES, WHOLE_CHECK, UsageError
 from ..spelling import OVERRIDES_TABLE, Dialect
 from .known import KnownFailure
 
@@ -27,11 +29,15 @@ _OPTIONS = [
     name for name in request.OPTIONS if name not in ("custom_objects", "rebuild", "targets")
 ]
 _KEYS = sorted([*_OPTIONS, "inputs", "known", "match", "outputs", "skip", "targets"])
+#: A dotted name, which may hold the signs of a glob.
+_CLASS_PATTERN = r"[\w*?\[\]!]+(\.[\w*?\[\]!]+)+"
+#: The names of results that are no formats.
+OTHER_RESULTS = (WHOLE_CHECK, "config", "strict")
 
 
 @dataclass(frozen=True)
 class Override:
-    """What the settings say about a file. By default, nothing."""
+    """What the settings say about a file or a class. By default, nothing."""
 
     #: Keyword arguments for `request.parse`.
     options: dict[str, Any] = field(default_factory=dict)
@@ -41,7 +47,7 @@ class Override:
     #: For a frozen graph: the ops to fetch.
     outputs: list[str] = field(default_factory=list)
     known: list[KnownFailure] = field(default_factory=list)
-    #: The reason not to check the file.
+    #: The reason not to check it.
     skip: str | None = None
 
     def then(self, later: Override) -> Override:
@@ -59,21 +65,38 @@ class Override:
         )
 
 
+@dataclass(frozen=True)
+class Entry:
+    #: The real paths of the files and folders that it matches.
+    paths: set[Path]
+    #: The full names of classes, or globs.
+    class_patterns: list[str]
+    override: Override
+
+    def matches_class(self, name: str) -> bool:
+        return any(fnmatch.fnmatchcase(name, pattern) for pattern in self.class_patterns)
+
+
+@dataclass(frozen=True)
 class Overrides:
     """All the entries of one pyproject.toml."""
 
-    def __init__(self, entries: list[tuple[set[Path], Override]]) -> None:
-        """Each entry comes with the real paths of the files and folders that it matches."""
-        self._entries = entries
+    entries: list[Entry]
 
     def for_file(self, path: Path) -> Override:
         """An entry that matches a folder holds for each model in it."""
         places = {Path(os.path.realpath(place)) for place in (path, *path.absolute().parents)}
-        merged = Override()
-        for matched, override in self._entries:
-            if not matched.isdisjoint(places):
-                merged = merged.then(override)
-        return merged
+        return _merged([entry for entry in self.entries if not entry.paths.isdisjoint(places)])
+
+    def for_class(self, name: str) -> Override:
+        return _merged([entry for entry in self.entries if entry.matches_class(name)])
+
+
+def _merged(entries: list[Entry]) -> Override:
+    merged = Override()
+    for entry in entries:
+        merged = merged.then(entry.override)
+    return merged
 
 
 def read(start: Path) -> Overrides:
@@ -111,11 +134,13 @@ def _entries_in(file: Path) -> list[dict[str, Any]] | None:
     return entries
 
 
-def _parse(written: dict[str, Any], folder: Path) -> tuple[set[Path], Override]:
+def _parse(written: dict[str, Any], folder: Path) -> Entry:
     entry = {_key(key): value for key, value in written.items()}
     if len(entry) < len(written):
         raise UsageError("it has one key twice, in two spellings")
-    matched = _matched_paths(entry.get("match"), folder)
+    paths, class_patterns = _matches(entry.get("match"), folder)
+    if "outputs" in entry and not paths:
+        raise UsageError("outputs is for a frozen graph, and match names only classes")
 
     arguments = {name: value for name, value in entry.items() if name in _OPTIONS}
     if "load_in" in arguments:
@@ -134,7 +159,7 @@ def _parse(written: dict[str, Any], folder: Path) -> tuple[set[Path], Override]:
         known=_known_failures(entry.get("known", {})),
         skip=skip,
     )
-    return matched, override
+    return Entry(paths, class_patterns, override)
 
 
 def _key(written: str) -> str:
@@ -146,24 +171,33 @@ def _key(written: str) -> str:
     raise UsageError(f"unknown key {written!r}; {hint}")
 
 
-def _matched_paths(match: object, folder: Path) -> set[Path]:
-    """Returns the models, and the folders with models, that one pattern or several match."""
+def _matches(match: object, folder: Path) -> tuple[set[Path], list[str]]:
+    """Returns the models and folders that the patterns match, and those that are for classes."""
     patterns = options.items(match)
     if not patterns or not all(
         isinstance(pattern, str) and pattern.strip() for pattern in patterns
     ):
-        raise UsageError(f'match: expected a path, such as "models/*.h5"; got {match!r}')
+        problem = f'expected a path, such as "models/*.h5", or a class; got {match!r}'
+        raise UsageError(f"match: {problem}")
     matched: set[Path] = set()
+    class_patterns = []
     for pattern in patterns:
         paths = [_path(pattern, folder)]
         if not os.path.lexists(paths[0]):
             escaped_folder = Path(glob.escape(str(folder)))
             paths = list(map(Path, glob.glob(str(_path(pattern, escaped_folder)), recursive=True)))
         models = [path for path in paths if on_disk.holds_model(path)]
-        if not models:
+        if not models and _names_classes(pattern.strip()):
+            class_patterns.append(pattern.strip())
+        elif not models:
             raise UsageError(f"match = {pattern!r} matches no model under {folder}")
         matched.update(Path(os.path.realpath(on_disk.whole_model(path))) for path in models)
-    return matched
+    return matched, class_patterns
+
+
+def _names_classes(pattern: str) -> bool:
+    endings = tuple(ending for row in table.FORMATS.values() for ending in row.endings)
+    return bool(re.fullmatch(_CLASS_PATTERN, pattern)) and not pattern.endswith(endings)
 
 
 def _path(written: str, folder: Path) -> Path:
@@ -188,15 +222,21 @@ def _array_file(entry: dict[str, Any], key: str, folder: Path) -> Path | None:
 
 
 def _known_failures(known: object) -> list[KnownFailure]:
-    if not isinstance(known, dict) or not all(isinstance(how, str) for how in known.values()):
-        example = '{ h5 = "keras-2-file" }'
-        raise UsageError(f"known: expected a cause or a stage by format, as in {example}")
+    """A format has a list if several instances of a class fail it, in different ways."""
+    by_format = known.items() if isinstance(known, dict) else [("", known)]
     failures = []
-    for format, how in known.items():
-        name, *_ = table.parse(format, "known")
-        word = options.as_id(how)
-        failure = KnownFailure(str(name), f"known in {OVERRIDES_TABLE}", None, word, None)
-        if word in STAGES:
-            failure = failure._replace(stage=word, diagnosis=None)
-        failures.append(failure)
+    for format, ways in by_format:
+        for how in ways if isinstance(ways, list) else [ways]:
+            if not (format and isinstance(how, str)):
+                example = '{ h5 = "keras-2-file" }'
+                raise UsageError(f"known: expected a cause or a stage by format, as in {example}")
+            failures.append(_known_failure(format, options.as_id(how)))
     return failures
+
+
+def _known_failure(format: str, word: str) -> KnownFailure:
+    name = options.as_id(format)
+    if name not in OTHER_RESULTS:
+        name = str(table.parse(format, "known")[0])
+    stage, cause = (word, None) if word in STAGES else (None, word)
+    return KnownFailure(name, f"known in {OVERRIDES_TABLE}", stage, cause, None)

@@ -77,6 +77,12 @@ def arguments(args: Iterable[object], kwargs: Mapping[str, object], lookup: Look
     return _joined("(", each(), ")")
 
 
+def with_keyword(a_call: Expression, name: str, value: object) -> Expression:
+    """Adds an argument, which is a plain value, to what `call` has returned."""
+    separator = [] if isinstance(a_call[-2], str) and a_call[-2] == "(" else [", "]
+    return [*a_call[:-1], *separator, f"{name}={value!r}", ")"]
+
+
 def constant(value: object) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'

@@ -10,6 +10,7 @@ import functools
 import inspect
 from typing import Mapping
 
+from .. import internals
 from .kinds import LIBRARIES
 
 #: The defaults of the arguments that Keras's base classes take. `name` is left out throughout this
@@ -49,6 +50,36 @@ def off_default(
     return modes
 
 
+def needed_by_name(
+    cls: type, args: tuple[object, ...], kwargs: Mapping[str, object]
+) -> dict[str, object] | None:
+    """Return the call as keywords, without those at their default. None if it needs `*args`."""
+    defaults = _defaults(cls)
+    if len(args) > len(defaults):
+        return None
+    given = {**dict(zip(defaults, args)), **kwargs}
+    needed = {"name", *off_default(cls, args, kwargs)}
+    return {name: value for name, value in given.items() if name in needed}
+
+
+def defaults_of(cls: type) -> dict[str, object]:
+    """Return the arguments that may be left out, with those that `**kwargs` hands to a base."""
+    defaults: dict[str, object] = {}
+    for base in cls.__mro__:
+        if "__init__" not in vars(base):
+            continue
+        if _has_library_constructor(base):
+            return {**_INHERITED_DEFAULTS, **defaults}
+        defaults = {
+            **{name: _defaults(base)[name] for name in optional_arguments(base)},
+            **defaults,
+        }
+        parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+            break
+    return defaults
+
+
 def call_pattern(args: tuple[object, ...], kwargs: Mapping[str, object]) -> str:
     """Return the modes of a call's arguments, which are equal if calls differ only in numbers."""
     positional = [_mode(value) for value in args]
@@ -57,6 +88,8 @@ def call_pattern(args: tuple[object, ...], kwargs: Mapping[str, object]) -> str:
         # A check sets `training` itself.
         if value is not None and name != "training":
             keywords.append(f"{name}={_mode(value)}")
+    if args and internals.MASK.get(args[0]) is not None:
+        keywords.append("masked")
     return ", ".join(positional + sorted(keywords))
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
+from .. import internals
 from ..bundle import tree
 from ..bundle.tree import Tree
 from ..subjects import backends, layers, tensors
@@ -23,14 +27,21 @@ def arguments_to_repeat(
 ) -> CallArguments:
     """Return the arguments of a call, without those that Keras fills in for a layer.
 
-    Those are an empty `mask`, and `training`: a check makes its own calls in training mode.
+    Those are an empty `mask`, and `training`: a check makes its own calls in training mode. The
+    mask that an input carries becomes an argument, since a copy of the input has none.
     """
     kept = dict(kwargs)
     if layers.is_layer(instance):
         kept.pop("training", None)
-        if all(leaf is None for _, leaf in tree.leaves(kwargs.get("mask"))):
+        if kept.get("mask") is None and args and _still_takes_mask(instance, len(args)):
+            kept["mask"] = tree.map_leaves(internals.MASK.get, args[0])
+        if all(leaf is None for _, leaf in tree.leaves(kept.get("mask"))):
             kept.pop("mask", None)
     return CallArguments(args, kept)
+
+
+def _still_takes_mask(layer: Any, positional_count: int) -> bool:
+    return "mask" in list(inspect.signature(layer.call).parameters)[positional_count:]
 
 
 def has_values(call: CallArguments) -> bool:

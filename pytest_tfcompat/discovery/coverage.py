@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ..results import NOT_CHECKED, UNCHECKED
+from ..report import sentences
+from ..results import UNCHECKED
+from . import known_failures, packages
 from .findings import Findings
-from .verdicts import Rules, Verdict, unmatched_entries
+from .verdicts import Rules, Verdict
 
 #: The length of each list without `-v`.
 _MOST_LISTED = 20
@@ -17,23 +19,18 @@ def summary_lines(
 ) -> list[str]:
     """Return the lines of the section "tfcompat discovery". `verdicts` has one for each class."""
     skipped = []
-    unchecked = []
     for verdict in verdicts:
-        if verdict.outcome == "skipped":
+        if verdict.outcome == "skipped" and not verdict.fails_with:
             skipped.append(f"{verdict.name}: {verdict.message}")
-        elif verdict.outcome == UNCHECKED:
-            unchecked.append(verdict.name)
-    unmatched = unmatched_entries(findings, rules.known)
+    unmatched = known_failures.unmatched(rules.known, findings)
 
-    lines = [_headline(findings, verdicts, rules)]
+    lines = [_headline(findings, verdicts, rules), *_unregistered(verdicts, verbose)]
     lines += _titled_list("passed with a warning", _passed_with_warnings(verdicts), verbose)
     lines += _titled_list("skipped", skipped, verbose)
-    lines += _titled_list(NOT_CHECKED, unchecked, verbose)
-    lines += _titled_list("no test called", _never_called(findings), verbose)
+    lines += _titled_list("no test called", _never_called(findings, rules), verbose)
     lines += _titled_list("never checked off their default", _always_at_default(findings), verbose)
     lines += _titled_list("in tf_discover_known, but no such class", unmatched, show_all=True)
-    lines += _ini_lines_that_accept_failures(verdicts, rules)
-    return lines
+    return lines + known_failures.entries_to_paste(verdicts)
 
 
 def _headline(findings: Findings, verdicts: list[Verdict], rules: Rules) -> str:
@@ -41,7 +38,8 @@ def _headline(findings: Findings, verdicts: list[Verdict], rules: Rules) -> str:
     if not verdicts:
         return f"{packages}: the tests use none of its classes"
 
-    checked = [verdict for verdict in verdicts if verdict.outcome not in ("skipped", UNCHECKED)]
+    words = [_word(verdict) for verdict in verdicts]
+    checked = [word for word in words if word not in ("skipped", UNCHECKED)]
     instances = sum(len(class_findings.checked) for class_findings in findings.classes)
     noun = "instance" if instances == 1 else "instances"
     headline = (
@@ -50,32 +48,57 @@ def _headline(findings: Findings, verdicts: list[Verdict], rules: Rules) -> str:
     )
     if not checked:
         return headline
-    counts = Counter(verdict.outcome for verdict in checked)
+    counts = Counter(checked)
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items()))
     return f"{headline}: {outcomes}"
 
 
+def _word(verdict: Verdict) -> str:
+    if verdict.fails_with:
+        return "with another's fault"
+    return "known" if verdict.outcome == "xfailed" else verdict.outcome
+
+
+def _warnings(verdict: Verdict) -> dict[str, str]:
+    """Return the first text under each id."""
+    texts: dict[str, str] = {}
+    for check in verdict.checks:
+        for warning in check.warnings:
+            texts.setdefault(warning.id, warning.message)
+    return texts
+
+
+def _unregistered(verdicts: list[Verdict], verbose: bool) -> list[str]:
+    names = [verdict.name for verdict in verdicts if "not-registered" in _warnings(verdict)]
+    if not names:
+        return []
+    listed = sentences.some(names, len(names) if verbose else 3)
+    return [f"load only with custom_objects: {listed}  [not-registered]"]
+
+
 def _passed_with_warnings(verdicts: list[Verdict]) -> list[str]:
-    """Return each class that passed with warnings, followed by their ids."""
-    lines = []
+    """Return each warning once, after the classes that have it."""
+    names_by_text: dict[str, list[str]] = {}
     for verdict in verdicts:
-        if verdict.outcome != "passed":
-            continue
-        ids: set[str] = set()
-        for check in verdict.checks:
-            ids.update(warning.id for warning in check.warnings)
-        if ids:
-            lines.append(f"{verdict.name}: {', '.join(sorted(ids))}")
-    return lines
+        for id, text in _warnings(verdict).items():
+            if verdict.outcome in ("passed", "xfailed") and id != "not-registered":
+                names_by_text.setdefault(f"{text}  [{id}]", []).append(verdict.name)
+    return [f"{', '.join(names)}: {text}" for text, names in names_by_text.items()]
 
 
-def _never_called(findings: Findings) -> list[str]:
+def _never_called(findings: Findings, rules: Rules) -> list[str]:
     """Return the classes that no test called. A call of a subclass counts for its bases too."""
     called = set()
     for class_findings in findings.classes:
         called.add(class_findings.name)
         called.update(class_findings.bases)
-    return [name for name in findings.defined if name not in called]
+    uncalled = []
+    for name in findings.defined:
+        if name not in called and any(
+            packages.is_selected(name, target) for target in rules.packages
+        ):
+            uncalled.append(name)
+    return uncalled
 
 
 def _always_at_default(findings: Findings) -> list[str]:
@@ -91,22 +114,6 @@ def _always_at_default(findings: Findings) -> list[str]:
         names = [name for name in class_findings.optional if name not in varied]
         if names:
             lines.append(f"{class_findings.name}: {', '.join(names)}")
-    return lines
-
-
-def _ini_lines_that_accept_failures(verdicts: list[Verdict], rules: Rules) -> list[str]:
-    failed = []
-    for verdict in verdicts:
-        if verdict.outcome in ("failed", UNCHECKED) and verdict.has_fault:
-            failed.append(verdict.name)
-    if not failed:
-        return []
-    lines = [
-        "to accept these failures for now, put this in pytest's ini file:",
-        "tf_discover_known =",
-    ]
-    for name in [*rules.known, *failed]:
-        lines.append(f"    {name}")
     return lines
 
 

@@ -1,12 +1,15 @@
-"""What one process found out about each class. It reaches xdist's controller as JSON."""
+"""What one process found out about each class. It reaches the controller as JSON, in parts."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Iterable, List, Optional
+from dataclasses import dataclass, field, replace
+from typing import Dict, Iterable, List, Optional
 
-from ..report.runs import CheckEntry
+from ..report.runs import CheckEntry, ResultEntry
 from ..results import UNCHECKED
+
+#: The results that rest on a class's config.
+FORMATS_WITH_CONFIG = {"config", "keras", "h5"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,14 @@ class Trial:
     check: CheckEntry
     #: With a failure: the source of a test that was seen to repeat it, if there is one.
     pasted: Optional[str] = None
+    #: The argument that the plugin has added to the test's own, if it has.
+    varied: Optional[str] = None
+
+    @property
+    def new_failures(self) -> list[ResultEntry]:
+        """Those that no override knows."""
+        failures = [result for result in self.check.results if result.status == "failed"]
+        return [failure for failure in failures if not failure.known]
 
     @property
     def failed_formats(self) -> set[str]:
@@ -51,6 +62,8 @@ class ClassFindings:
     trials: List[Trial] = field(default_factory=list)
     #: Why the tests' use of the class could not be checked.
     obstacle: Optional[str] = None
+    #: For each method that it inherits from another class of the project: that class.
+    inherited: Dict[str, str] = field(default_factory=dict)
 
     @property
     def is_used(self) -> bool:
@@ -97,7 +110,7 @@ def merge(parts: Iterable[Findings]) -> Findings:
         for class_findings in part.classes:
             name = class_findings.name
             if name not in classes:
-                classes[name] = ClassFindings(name, class_findings.bases, class_findings.optional)
+                classes[name] = replace(class_findings, trials=[])
             merged = classes[name]
             merged.trials += class_findings.trials
             merged.obstacle = merged.obstacle or class_findings.obstacle

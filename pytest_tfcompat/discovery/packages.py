@@ -22,8 +22,11 @@ class Packages:
     `test_files` are pytest's patterns for the names of test files.
     """
 
-    def __init__(self, names: list[str], test_files: list[str]) -> None:
-        self.names = names
+    def __init__(self, targets: list[str], test_files: list[str]) -> None:
+        #: What the user has named: packages, modules and classes.
+        self._targets = targets
+        #: The project's own code. For a class, that is its whole package.
+        self.names = list(dict.fromkeys(map(_package_of, targets)))
         patterns = [*_TEST_MODULES, *(Path(pattern).stem for pattern in test_files)]
         # `*.py` would make a test module of every module.
         self._test_patterns = [pattern for pattern in patterns if pattern != "*"]
@@ -35,6 +38,17 @@ class Packages:
         if module not in self._has_module:
             self._has_module[module] = any(self._is_code_of(name, module) for name in self.names)
         return self._has_module[module]
+
+    def selects(self, cls: type) -> bool:
+        """Whether the class is to be checked. The user may name it as its package exports it."""
+        if not self.has_module(cls.__module__):
+            return False
+        for target in self._targets:
+            module, _, name = target.rpartition(".")
+            is_named = getattr(sys.modules.get(module), "__dict__", {}).get(name) is cls
+            if is_named or is_of_packages(full_name(cls), [target]):
+                return True
+        return False
 
     def is_test_module(self, module: str) -> bool:
         return not self.has_module(module) and self._names_a_test(module)
@@ -91,6 +105,23 @@ class Packages:
                     parts = file.relative_to(root).with_suffix("").parts
                     submodules = [part for part in parts if part != "__init__"]
                     yield ".".join([package, *submodules]), file
+
+
+def may_be_class(target: str) -> bool:
+    """Nothing is imported yet when this is asked, so it goes by the capital letter."""
+    module, _, name = target.rpartition(".")
+    return bool(module) and name.lstrip("_")[:1].isupper()
+
+
+def is_selected(class_name: str, target: str) -> bool:
+    """`Packages.selects`, where there are only names."""
+    if may_be_class(target) and class_name.rpartition(".")[2] == target.rpartition(".")[2]:
+        return True
+    return class_name.startswith(f"{target}.")
+
+
+def _package_of(target: str) -> str:
+    return target.partition(".")[0] if may_be_class(target) else target
 
 
 def full_name(cls: type) -> str:

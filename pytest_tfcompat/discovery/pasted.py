@@ -16,6 +16,7 @@ from ..codegen.writer import Writer
 from ..formats.scripting import Source
 from ..subjects.call import CallArguments
 from . import methods
+from .precision import Precision
 
 _LIBRARIES = {"np": "import numpy as np", "tf": "import tensorflow as tf"}
 
@@ -27,6 +28,7 @@ def test(
     inputs: Tree,
     specs: list[tf.TensorSpec] | None,
     options: Mapping[str, object],
+    precision: Precision,
 ) -> str:
     """With `specs`, the subject is a module to export, and `inputs` is its `CallArguments`."""
     writer = Writer()
@@ -40,6 +42,9 @@ def test(
         body.append(f"inputs = {writer.source(inputs)}")
         arguments.append(Source("inputs"))
     body.append(f"tf_roundtrip{writer.arguments(arguments, dict(options))}")
+    if not precision.is_default:
+        undo = _indented(Precision().as_source())
+        body = [*precision.as_source(), "try:", *_indented(body), "finally:", *undo]
     name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", subject_class.__name__).lower()
     return _module(writer, f"test_{name}_survives(tf_roundtrip)", body)
 
@@ -61,8 +66,12 @@ def run(source: str, *args: Any) -> Any:
 
 def _module(writer: Writer, header: str, body: list[str]) -> str:
     libraries = [line for alias, line in _LIBRARIES.items() if f"{alias}." in "".join(body)]
-    function = [f"def {header}:", *(f"    {line}".rstrip() for line in body)]
+    function = [f"def {header}:", *_indented(body)]
     return "\n".join([*libraries, *writer.namespace.imports, "", "", *function])
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}".rstrip() for line in lines]
 
 
 def _export(

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple
 from ..codegen.expressions import Expression
 from .circumstances import Circumstances
 from .findings import ClassFindings, Trial
+from .precision import Precision
 
 if TYPE_CHECKING:
     from ..subjects.call import CallArguments
@@ -81,6 +82,13 @@ class Sighting:
     call: CallArguments | None = None
     #: Whether `call` holds arrays.
     has_values: bool = False
+    #: See `arguments.call_pattern`.
+    call_pattern: str | None = None
+    precision: Precision = field(default_factory=Precision)
+    #: `recipe` with only the arguments that are off their defaults, as keywords.
+    short_recipe: Expression | None = None
+    #: The argument that `variations.py` has added to the test's own.
+    varied: str | None = None
 
     @property
     def rank(self) -> _Rank:
@@ -102,6 +110,13 @@ class Candidates:
     covered: set[str] = field(default_factory=set)
     #: True once a check of the class has ended in an error. It then gets no more.
     is_given_up: bool = False
+    #: Each method and call pattern with which an instance has been checked in every format.
+    traced: set[tuple[str | None, str | None]] = field(default_factory=set)
+    #: The arguments that `variations.py` has looked at.
+    varied: set[str] = field(default_factory=set)
+    was_tried_in_parent: bool = False
+    #: Set once an instance has loaded only with `custom_objects`: why it needs them.
+    unregistered: str | None = None
 
     def uncovered(self, features: Features) -> frozenset[str]:
         """Return the features that no check has covered; none once the class needs no more."""
@@ -134,8 +149,9 @@ class Candidates:
         if trial is None:
             return
         self.findings.trials.append(trial)
-        if trial.passed_formats and not trial.failed_formats:
+        if (trial.passed_formats or trial.failed_formats) and not trial.new_failures:
             self.covered |= sighting.features.basic | sighting.features.variety
+            self.traced.add((sighting.method, sighting.call_pattern))
 
     def pop_best_first(self) -> Iterator[Sighting]:
         """Take the waiting sightings, each time the one that adds most to the trials so far."""
@@ -149,8 +165,8 @@ class Candidates:
     def _needs_no_more_checks(self, checked: list[Trial]) -> bool:
         if self.is_given_up:
             return True
-        # A failure in direct use decides the class's outcome.
-        if any(trial.failed_formats and not trial.parents for trial in checked):
+        # A new failure in direct use decides the class's outcome.
+        if any(trial.new_failures and not trial.parents for trial in checked):
             return True
         skips = len(self.findings.trials) - len(checked)
         return len(checked) >= _MOST_CHECKS or skips >= _MOST_SKIPS
@@ -162,6 +178,6 @@ class Candidates:
 
     def _new_features(self, sighting: Sighting) -> frozenset[str]:
         # After a failure inside a parent, only a direct use can change the class's outcome.
-        if sighting.parents and self.findings.has_failed:
+        if sighting.parents and any(trial.new_failures for trial in self.findings.trials):
             return frozenset()
         return self.uncovered(sighting.features)

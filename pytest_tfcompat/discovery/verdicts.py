@@ -6,19 +6,18 @@ other classes, its parents, fails only if those fail too.
 
 from __future__ import annotations
 
-import fnmatch
 import shlex
 from dataclasses import dataclass, replace
 
 from .. import options
+from ..checks.overrides import Overrides
 from ..findings.kinds import FailsAlone
 from ..report import sentences
 from ..report.runs import CheckEntry, WarningEntry
 from ..results import NOT_CHECKED, UNCHECKED, Notice, Report
-from .findings import ClassFindings, Findings, Trial
-
-#: These formats all hold the config, so they count as one when a class and its parent are compared.
-_FORMATS_WITH_CONFIG = {"config", "keras", "h5"}
+from ..spelling import OVERRIDES_TABLE
+from . import packages
+from .findings import FORMATS_WITH_CONFIG, ClassFindings, Findings, Trial
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Rules:
     packages: list[str]
     #: The entries of `tf_discover_known`: names of classes, or globs.
     known: list[str]
+    overrides: Overrides
     strict: bool
     #: False if only some tests ran, which may have left out the one that shows a known failure.
     is_whole_run: bool
@@ -46,16 +46,16 @@ class Verdict:
     checks: list[CheckEntry]
     #: Whether a check of the class failed or could not be made, whatever the outcome is.
     has_fault: bool = False
+    #: For a failure: the trial that shows it.
+    trial: Trial | None = None
+    #: The class under whose failure this one's is listed.
+    fails_with: str | None = None
 
 
 def judge_classes(findings: Findings, rules: Rules) -> list[Verdict]:
     """Return a verdict for each class that the tests use."""
     by_name = {class_findings.name: class_findings for class_findings in findings.classes}
-    verdicts = [_judge_class(class_findings, by_name, rules) for class_findings in findings.classes]
-    faulty = [verdict.name for verdict in verdicts if verdict.has_fault]
-    # A glob is out of date only once every class that it matches passes.
-    outdated = [entry for entry in rules.known if not _matches_any(entry, faulty)]
-    return [_apply_known_failures(verdict, rules, outdated) for verdict in verdicts]
+    return [_judge_class(class_findings, by_name, rules) for class_findings in findings.classes]
 
 
 def judge_run(findings: Findings, class_verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
@@ -75,16 +75,6 @@ def judge_run(findings: Findings, class_verdicts: list[Verdict], rules: Rules) -
     return verdicts
 
 
-def unmatched_entries(findings: Findings, known: list[str]) -> list[str]:
-    """Return the entries of `tf_discover_known` that match no class."""
-    names = findings.defined + [class_findings.name for class_findings in findings.classes]
-    return [entry for entry in known if not _matches_any(entry, names)]
-
-
-def _matches_any(entry: str, names: list[str]) -> bool:
-    return any(fnmatch.fnmatchcase(name, entry) for name in names)
-
-
 def _skipped_gpus(findings: Findings) -> list[str]:
     """Return the GPUs on which every result was a skip."""
     statuses_by_device: dict[str, set[str]] = {}
@@ -98,9 +88,11 @@ def _skipped_gpus(findings: Findings) -> list[str]:
 
 def _why_nothing_was_checked(package: str, class_verdicts: list[Verdict]) -> str | None:
     """Return the reason if the tests use no class of the package, or only skipped ones."""
-    verdicts = [verdict for verdict in class_verdicts if verdict.name.startswith(f"{package}.")]
+    verdicts = [
+        verdict for verdict in class_verdicts if packages.is_selected(verdict.name, package)
+    ]
     if not verdicts:
-        return "the tests use none under that name. Name the package as they import it"
+        return "the tests use none under that name. Name it as they import it"
     if all(verdict.outcome == "skipped" for verdict in verdicts):
         return "each that the tests use was skipped, for the reasons in the summary"
     return None
@@ -115,25 +107,30 @@ def _judge_class(
         return Verdict(name, "skipped", _reason_for_skip(class_findings), [])
 
     checks = [_check_to_report(trial) for trial in class_findings.checked]
-    failed = [trial for trial in class_findings.checked if trial.failed_formats]
+    failed = [trial for trial in class_findings.checked if trial.new_failures]
     # The failures in direct use come first.
     for trial in sorted(failed, key=lambda trial: bool(trial.parents)):
         parents = [by_name[parent] for parent in trial.parents if parent in by_name]
         if not trial.parents or rules.strict or _parents_fail_too(trial, parents):
-            return Verdict(name, "failed", _failure_message(trial, rules), checks, has_fault=True)
+            message = _failure_message(name, trial, rules)
+            return Verdict(name, "failed", message, checks, has_fault=True, trial=trial)
         if not any(parent.checked for parent in parents):
             warning = _fails_alone_warning(trial)
             reason = f"{warning.message}; no check shows whether that parent survives"
-            return Verdict(name, UNCHECKED, f"{NOT_CHECKED}: {reason}", [], has_fault=True)
+            return Verdict(
+                name, UNCHECKED, f"{NOT_CHECKED}: {reason}", [], has_fault=True, trial=trial
+            )
 
     if unchecked:
         trial = unchecked[0]
         message = "\n".join([_describe_origin(trial), *trial.unchecked_messages])
-        return Verdict(name, UNCHECKED, message, [trial.check], has_fault=True)
+        return Verdict(name, UNCHECKED, message, [trial.check], has_fault=True, trial=trial)
     if failed:
         # The class fails alone, but its parents survive.
         warnings = [*checks[0].warnings, _fails_alone_warning(failed[0])]
         checks[0] = replace(checks[0], warnings=warnings)
+    if any(result.known for check in checks for result in check.results):
+        return Verdict(name, "xfailed", f"known in {OVERRIDES_TABLE}", checks, has_fault=True)
     return Verdict(name, "passed", "", checks, has_fault=bool(failed))
 
 
@@ -154,8 +151,8 @@ def _check_to_report(trial: Trial) -> CheckEntry:
 
 def _parents_fail_too(trial: Trial, parents: list[ClassFindings]) -> bool:
     """Whether, in some format that the trial fails, a parent fails as well and none survives."""
-    for format in trial.failed_formats:
-        formats = _FORMATS_WITH_CONFIG if format in _FORMATS_WITH_CONFIG else {format}
+    for format in {failure.format for failure in trial.new_failures}:
+        formats = FORMATS_WITH_CONFIG if format in FORMATS_WITH_CONFIG else {format}
         checked_parents = [parent for parent in parents if _was_checked_in(parent, formats)]
         if checked_parents and all(_has_failed_in(parent, formats) for parent in checked_parents):
             return True
@@ -174,8 +171,7 @@ def _has_failed_in(class_findings: ClassFindings, formats: set[str]) -> bool:
 
 
 def _fails_alone_warning(trial: Trial) -> WarningEntry:
-    failures = [result for result in trial.check.results if result.status == "failed"]
-    first = failures[0]
+    first = trial.new_failures[0]
     cause = first.diagnosis.cause if first.diagnosis else None
     notice = sentences.notice(FailsAlone(_short_parent_names(trial), first.format, cause))
     return WarningEntry(notice.id, notice.message)
@@ -188,50 +184,38 @@ def _short_parent_names(trial: Trial) -> list[str]:
 def _describe_origin(trial: Trial) -> str:
     """Say which instance was checked, which test used it, and inside which classes."""
     origin = f"{trial.check.model}, from {trial.test or 'the import of the tests'}"
+    if trial.varied:
+        origin += f", which leaves {trial.varied} at its default"
     if trial.parents:
         origin += f", inside {sentences.some(_short_parent_names(trial), 3)}"
     return origin
 
 
-def _failure_message(trial: Trial, rules: Rules) -> str:
+def _failure_message(name: str, trial: Trial, rules: Rules) -> str:
     # Under --tf-strict the warnings are among the results already.
     warnings = []
     if not rules.strict:
         warnings = [Notice(warning.id, warning.message) for warning in trial.check.warnings]
-    report = Report(trial.check.results, warnings)
-    return "\n".join([_describe_origin(trial), str(report), "", *_how_to_repeat(trial, rules)])
+    warnings = [warning for warning in warnings if warning.id != "not-registered"]
+    report = Report([result for result in trial.check.results if not result.known], warnings)
+    lines = [_describe_origin(trial), str(report)]
+    for known in rules.overrides.for_class(name).known:
+        for failure in filter(known.concerns, trial.new_failures):
+            lines.append(f"{known.format} is {known.reason} to fail, but {known.mismatch(failure)}")
+    return "\n".join([*lines, "", *_how_to_repeat(name, trial, rules)])
 
 
-def _how_to_repeat(trial: Trial, rules: Rules) -> list[str]:
+def _how_to_repeat(name: str, trial: Trial, rules: Rules) -> list[str]:
     """Return the lines with a test that repeats the failure, or else with a command."""
     if trial.pasted:
         return ["This test repeats it:", "", trial.pasted]
     command = ["pytest", "-p", "pytest_tfcompat"]
-    for package in rules.packages:
-        command.append(f"--tf-discover={package}")
+    # A class that is used inside others is judged by their checks too.
+    for target in rules.packages if trial.parents or not packages.may_be_class(name) else [name]:
+        command.append(f"--tf-discover={target}")
     if rules.strict:
         command.append("--tf-strict")
     if trial.test:
         command.append(trial.test)
     quoted = " ".join(shlex.quote(argument) for argument in command)
     return ["No short test was found that repeats it. This command does:", f"  {quoted}"]
-
-
-def _apply_known_failures(verdict: Verdict, rules: Rules, outdated: list[str]) -> Verdict:
-    """Xfail a class in `tf_discover_known` that fails, and fail one whose entry is out of date."""
-    entries = [entry for entry in rules.known if _matches_any(entry, [verdict.name])]
-    if entries and verdict.outcome in ("failed", UNCHECKED):
-        checks = [_with_failures_known(check) for check in verdict.checks]
-        message = "listed in tf_discover_known"
-        return Verdict(verdict.name, "xfailed", message, checks, has_fault=True)
-    if verdict.outcome == "passed" and rules.is_whole_run:
-        for entry in entries:
-            if entry in outdated:
-                message = f"it was to fail, but passed: remove {entry} from tf_discover_known"
-                return replace(verdict, outcome="failed", message=message)
-    return verdict
-
-
-def _with_failures_known(check: CheckEntry) -> CheckEntry:
-    results = [replace(result, known=result.status == "failed") for result in check.results]
-    return replace(check, results=results)

@@ -8,17 +8,19 @@ import threading
 import weakref
 from typing import Any, Callable, Iterator
 
-from .. import internals
+from .. import internals, versions
 from ..codegen import expressions
 from . import arguments, kinds, patches
 from .circumstances import Circumstances, PatchTracker
 from .findings import ClassFindings
 from .packages import Packages, full_name
+from .precision import Precision
 from .sightings import Candidates, Sighting, features_of
 
 #: These modules call `__new__` to make a copy, without the constructor's arguments.
 _COPYING_MODULES = ("copy", "copyreg", "pickle")
 _ONLY_OTHER_METHODS = "the tests use its other methods, and never call it"
+_METHODS_IN_CAUSES = ("build", "call", "from_config", "get_config")
 
 
 class _Record:
@@ -29,6 +31,10 @@ class _Record:
         self.reference = reference
         #: The source of the constructor call, if it can be written.
         self.recipe: expressions.Expression | None = None
+        #: See `Sighting`.
+        self.short_recipe: expressions.Expression | None = None
+        #: That of its construction.
+        self.precision = Precision()
         #: Those of its class. None unless that is a layer, model or module of the packages.
         self.candidates: Candidates | None = None
         #: The mode of each constructor argument that is off its default.
@@ -97,7 +103,7 @@ class Watcher(patches.Listener):
             if not is_copy:
                 with contextlib.suppress(expressions.Unwritable):
                     record.recipe = expressions.call(cls, args, kwargs, self._recipe_of)
-            if self.packages.has_module(cls.__module__):
+            if self.packages.selects(cls):
                 self._note_construction(instance, record, args, kwargs, is_copy)
 
     def on_setattr(self, instance: object, name: str, by_module: str) -> None:
@@ -162,9 +168,18 @@ class Watcher(patches.Listener):
             name = full_name(cls)
             bases = [full_name(base) for base in cls.__mro__[1:]]
             findings = ClassFindings(name, bases, arguments.optional_arguments(cls))
+            findings.inherited = self._inherited_methods(cls)
             # Classes with the same full name share their findings.
             self.classes[cls] = Candidates(self._findings.setdefault(name, findings))
         return self.classes[cls]
+
+    def _inherited_methods(self, cls: type) -> dict[str, str]:
+        inherited = {}
+        for name in _METHODS_IN_CAUSES:
+            base = next((base for base in cls.__mro__ if name in vars(base)), cls)
+            if base is not cls and self.packages.has_module(base.__module__):
+                inherited[name] = full_name(base)
+        return inherited
 
     def _note_construction(
         self,
@@ -178,6 +193,10 @@ class Watcher(patches.Listener):
         cls = type(instance)
         record.off_default = arguments.off_default(cls, args, kwargs)
         record.circumstances = self.patch_tracker.current_circumstances()
+        record.precision = Precision.now(versions.keras_flavour(instance))
+        keywords = arguments.needed_by_name(cls, args, kwargs)
+        if record.recipe and keywords is not None:
+            record.short_recipe = expressions.call(cls, (), keywords, self._recipe_of)
         if kinds.derives_from(cls, *internals.CONFIGURED):
             if not is_copy:
                 self._note_configured(instance, record, lambda: cls(*args, **kwargs))
@@ -262,6 +281,9 @@ class Watcher(patches.Listener):
         if call_pattern is not None:
             self._note_uncalled_parents(parents)
         circumstances = self.patch_tracker.current_circumstances()
+        precision = record.precision
+        if precision.is_default:
+            precision = Precision.now(precision.flavour)  # A call may make sublayers.
         return Sighting(
             cls=type(instance),
             test=self.test,
@@ -271,6 +293,9 @@ class Watcher(patches.Listener):
             circumstances=circumstances.on_top_of(record.circumstances),
             parents=sorted({full_name(_class_of(parent)) for parent in parents}),
             method=method,
+            call_pattern=call_pattern,
+            precision=precision,
+            short_recipe=record.short_recipe,
         )
 
     def _parents_of(self, instance: object) -> list[object]:
@@ -315,7 +340,7 @@ class Watcher(patches.Listener):
 
     def _can_be_parent(self, cls: type) -> bool:
         """Whether the class derives both from one of the packages' and from a watched base."""
-        if not any(self.packages.has_module(base.__module__) for base in cls.__mro__):
+        if not any(self.packages.selects(base) for base in cls.__mro__):
             return False
         return any(base in patches.roots for base in cls.__mro__)
 

@@ -7,7 +7,7 @@ import traceback
 from types import FrameType
 
 from . import secrets
-from .blame import chain, is_project_code
+from .blame import chain, is_project_code, is_standard_library
 
 _MOST_LINES = 24
 _LONGEST_LINE = 600
@@ -73,7 +73,7 @@ def raised_in(error: BaseException) -> list[tuple[str, str]]:
     for link in chain(error):
         for frame, _ in traceback.walk_tb(link.__traceback__):
             owner = _class_of_method(frame)
-            if is_project_code(owner):
+            if is_project_code(owner) and not is_standard_library(frame.f_code.co_filename):
                 # AutoGraph puts `tf__` before the name of a method that it has rewritten.
                 name = re.sub("^tf__", "", frame.f_code.co_name)
                 methods.append((owner.__name__, name))

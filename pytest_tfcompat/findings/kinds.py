@@ -452,6 +452,18 @@ class FailsAlone(Finding):
     cause: Optional[str]
 
 
+@dataclass(frozen=True)
+class KerasArgumentsLost(Finding):
+    """A layer takes `dtype` or `trainable`, and its config gives a layer without them."""
+
+    arguments: List[str]
+
+
+@dataclass(frozen=True)
+class FailsInParent(Finding):
+    """A layer's `build()` leaves weights unmade, which loses them in a parent that builds it."""
+
+
 # `tf_train_step`.
 
 

@@ -45,6 +45,8 @@ TABLE: dict[type[Finding], Row] = {
     kinds.OverflowsFarOut: Row("differs-far-out", _WARNING),
     kinds.EndlessVariant: Row("endless-variant", _WARNING),
     kinds.FailsAlone: Row("fails-alone", _WARNING),
+    kinds.FailsInParent: Row("fails-in-parent", _WARNING),
+    kinds.KerasArgumentsLost: Row("setting-lost", _WARNING),
     kinds.FormatNotRun: Row("format-not-run", _UNCHECKED),
     kinds.IgnoresInputs: Row("ignores-inputs", _WARNING),
     kinds.ReferenceIgnoresInputs: Row("ignores-inputs", _UNCHECKED),

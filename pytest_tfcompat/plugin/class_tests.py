@@ -6,19 +6,18 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generator
 
 import pytest
 
 from ..bundle import records
-from ..discovery import coverage, verdicts
+from ..discovery import coverage, known_failures, packages, shared_faults, verdicts
 from ..discovery.findings import Findings, merge
 from ..discovery.verdicts import Rules, Verdict
 from ..results import UNCHECKED
 from ..text import printable
-from . import early_start, ledger, settings, unchecked
-from .discovery import WORKER_OUTPUT_KEY, Discovery
+from . import ledger, selection, settings, unchecked
+from .discovery import FINDINGS_KEY, Discovery
 from .summary import ATTACHMENT_ATTRIBUTE
 
 if TYPE_CHECKING:
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 
 #: Takes the place of a file's name in the id of a class's test.
 _FILE = "tfcompat"
+#: Where pytest's cache keeps the ids that `--lf` runs.
+_LAST_FAILED = "cache/lastfailed"
 
 
 class ClassTests:
@@ -36,18 +37,34 @@ class ClassTests:
         self._settings = config.stash[settings.KEY]
         #: The discovery of this process, which has run the tests unless xdist's workers have.
         self._discovery = discovery
-        self._worker_findings: list[Findings] = []
-        self._lost_a_worker = False
+        #: What has arrived, on the tests' reports and from the workers that have ended.
+        self._parts: list[Findings] = []
+        self._has_workers = False
+        self._has_missed_tests = False
+        #: The ids of the tests that show the failures of classes.
+        self._showing_tests: set[str] = set()
         self._summary_lines: list[str] = []
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        self._has_missed_tests = self._has_missed_tests or bool(items)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._has_missed_tests = self._has_missed_tests or report.failed
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._take(getattr(report, FINDINGS_KEY, None))
+        # A test that has failed may have ended before it used its classes.
+        self._has_missed_tests = self._has_missed_tests or report.failed
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: object) -> None:
-        """Take the findings of an xdist worker that has ended. One that crashed leaves none."""
-        text = getattr(node, "workeroutput", {}).get(WORKER_OUTPUT_KEY)
+        """An xdist worker that has crashed leaves nothing. Its test fails, or is run again."""
+        self._has_workers = True
+        self._take(getattr(node, "workeroutput", {}).get(FINDINGS_KEY))
+
+    def _take(self, text: str | None) -> None:
         if text:
-            self._worker_findings.append(records.from_json(Findings, json.loads(text)))
-        else:
-            self._lost_a_worker = True
+            self._parts.append(records.from_json(Findings, json.loads(text)))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(
@@ -55,15 +72,25 @@ class ClassTests:
     ) -> Generator[None, pluggy.Result[object], None]:
         outcome = yield
         stopped_early = outcome.excinfo is not None
-        if stopped_early and not session.shouldfail and not self._worker_findings:
+        if not self._has_workers:
+            self._parts.append(self._discovery.last_findings())
+        findings = merge(self._parts)
+        if stopped_early and not findings.classes and not findings.unknown:
             return
-        findings = merge(self._worker_findings or [self._discovery.findings()])
         if findings.unknown:
             problem = f"--tf-discover: cannot find the package {findings.unknown[0]!r}"
             remedy = "name it as the tests import it, and see that it is on the import path"
             _raise_from_wrapper(outcome, pytest.UsageError(f"{problem}: {remedy}"))
         elif not self._config.getoption("collectonly"):
             self._report_classes(session, findings, stopped_early)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        """`--lf` cannot collect a class, so it is given the tests that use one which has failed."""
+        cache = getattr(self._config, "cache", None)
+        if cache and self._showing_tests:
+            failed = cache.get(_LAST_FAILED, {})
+            cache.set(_LAST_FAILED, {**failed, **dict.fromkeys(sorted(self._showing_tests), True)})
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._summary_lines:
@@ -75,29 +102,28 @@ class ClassTests:
         self, session: pytest.Session, findings: Findings, stopped_early: bool
     ) -> None:
         rules = self._make_rules(stopped_early)
-        if self._lost_a_worker:
-            gap = "a worker crashed: the classes that it checked are missing here"
-            findings = replace(findings, gaps=[*findings.gaps, gap])
-
-        class_verdicts = verdicts.judge_classes(findings, rules)
+        class_verdicts = known_failures.apply(verdicts.judge_classes(findings, rules), rules)
         run_verdicts = verdicts.judge_run(findings, class_verdicts, rules)
+        run_verdicts += known_failures.judge_overrides(findings, rules)
+        self._showing_tests = _tests_that_show(class_verdicts, findings)
+        class_verdicts = shared_faults.grouped(class_verdicts, findings)
         for verdict in [*class_verdicts, *run_verdicts]:
             session.testscollected += 1
             self._log_as_test(verdict)
 
         verbose = self._config.getoption("verbose") > 0
-        lines = coverage.summary_lines(findings, class_verdicts, rules, verbose)
-        self._summary_lines = [*findings.gaps, *lines]
+        self._summary_lines = coverage.summary_lines(findings, class_verdicts, rules, verbose)
 
     def _make_rules(self, stopped_early: bool) -> Rules:
-        ran_to_the_end = not stopped_early and not self._lost_a_worker
-        is_whole_run = ran_to_the_end and not self._selects_a_part()
+        is_whole_run = not stopped_early and not self._selects_a_part()
+        assert self._settings.overrides is not None
         return Rules(
             packages=self._settings.discover,
             known=self._settings.discover_known,
+            overrides=self._settings.overrides,
             strict=self._settings.strict,
-            is_whole_run=is_whole_run,
-            must_check_something=is_whole_run or (ran_to_the_end and self._is_on_command_line()),
+            is_whole_run=is_whole_run and not self._has_missed_tests,
+            must_check_something=is_whole_run or (not stopped_early and self._is_on_command_line()),
         )
 
     def _is_on_command_line(self) -> bool:
@@ -106,11 +132,11 @@ class ClassTests:
         return any(str(argument).startswith("--tf-discover") for argument in arguments)
 
     def _selects_a_part(self) -> bool:
-        """Whether the command line picks only some files, tests or formats."""
-        paths = self._config.getoption("file_or_dir") or ()
-        if any(path.endswith(".py") for path in paths):
+        """Whether the command line picks only some files, tests, classes or formats."""
+        has_one_class = any(map(packages.may_be_class, self._settings.discover))
+        if has_one_class or "tf_formats" in self._settings.flags:
             return True
-        return "tf_formats" in self._settings.flags or early_start.selects_tests(self._config)
+        return not selection.has_all_tests(self._config)
 
     def _log_as_test(self, verdict: Verdict) -> None:
         """Call the hooks that pytest calls for a test, so that every reporter shows the verdict."""
@@ -129,6 +155,19 @@ class ClassTests:
         hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
 
 
+def _tests_that_show(class_verdicts: list[Verdict], findings: Findings) -> set[str]:
+    """A class that is used inside others is judged by their checks too."""
+    by_name = {class_findings.name: class_findings for class_findings in findings.classes}
+    tests = set()
+    for verdict in class_verdicts:
+        if verdict.trial is None:
+            continue
+        tests.add(verdict.trial.test)
+        for parent in by_name.keys() & verdict.trial.parents:
+            tests.update(trial.test for trial in by_name[parent].trials)
+    return tests - {""}
+
+
 def _raise_from_wrapper(outcome: pluggy.Result[object], error: Exception) -> None:
     """Make the wrapped hook raise the error. pluggy has `force_exception` from version 1.1."""
     if not hasattr(outcome, "force_exception"):
@@ -144,10 +183,9 @@ def _junit_properties(verdict: Verdict) -> list[tuple[str, object]]:
 
 
 def _attachment(verdict: Verdict) -> str:
-    # The summary's table of formats lists only the classes with a fault or a warning.
-    is_listed = verdict.has_fault or any(check.warnings for check in verdict.checks)
+    # The summary has a section for the classes, so its table of formats leaves them out.
     attachment = ledger.Attachment(
-        checks=verdict.checks, uses_checks=is_listed, format=None, baselines=[], runtime=None
+        checks=verdict.checks, uses_checks=False, format=None, baselines=[], runtime=None
     )
     return ledger.write_attachment(attachment)
 

@@ -18,9 +18,10 @@ import pytest
 
 from .. import internals
 from ..bundle import records
-from ..discovery import patches
+from ..discovery import known_failures, patches
 from ..discovery.circumstances import PatchTracker, resolve_target
 from ..discovery.findings import Findings
+from ..discovery.outbox import Outbox
 from ..discovery.packages import Packages
 from ..discovery.watch import Watcher
 from . import settings
@@ -30,11 +31,12 @@ if TYPE_CHECKING:
     import pluggy
     import pytest_timeout
 
+    from ..checks.overrides import Override
     from ..discovery.examine import Examiner
     from ..discovery.sightings import Candidates
 
-#: The key of the findings in the output that an xdist worker sends to its controller.
-WORKER_OUTPUT_KEY = "tfcompat_discovery"
+#: Findings travel under this name, as JSON: on a test's last report, and in a worker's output.
+FINDINGS_KEY = "tfcompat_discovery"
 _SECONDS_BETWEEN_PROGRESS_LINES = 15
 _WATCHES_MEMORY_OR_TRACING = re.compile(
     rb"\bweakref\b|\bgc\.|__del__|assert_no_(new|garbage)|getrefcount|tracing_count"
@@ -56,6 +58,9 @@ class Discovery:
         self._seconds_at_last_line = 0.0
         #: pytest-timeout's settings for the running test, while its timer runs.
         self._time_limit: pytest_timeout.Settings | None = None
+        self._outbox = Outbox()
+        #: The findings on the latest report. A plugin that reruns a test may never log that.
+        self._offered: Findings | None = None
         self._start_watching()
 
     def _start_watching(self) -> None:
@@ -74,23 +79,34 @@ class Discovery:
             items.clear()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(
-        self, item: pytest.Item
-    ) -> Generator[None, pluggy.Result[object], None]:
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, None]:
         self._watcher.test = item.nodeid
         self._watcher.may_keep_instances = not _watches_memory_or_tracing(item.path)
-        outcome = yield
-        if outcome.excinfo is None:
-            # Check what the fixtures have used during their teardown.
-            self._check_waiting()
+        yield
 
     # As the outermost wrapper, this runs before any fixture ends, and outside pytest's capture.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, object, None]:
-        if self._waiting_classes():
-            with self._time_limit_lifted(item):
-                self._check_waiting()
+        self._check_waiting(item)
         yield
+        self._check_waiting(item)  # The fixtures may have used classes as they ended.
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pluggy.Result[pytest.TestReport], None]:
+        outcome = yield
+        if call.when != "teardown":
+            return
+        unsent = self._outbox.unsent(self._findings(defined=[]))
+        if unsent.classes or unsent.gaps:
+            self._offered = unsent
+            setattr(outcome.get_result(), FINDINGS_KEY, json.dumps(records.to_json(unsent)))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._offered and hasattr(report, FINDINGS_KEY):
+            self._outbox.note_as_sent(self._offered)
+            self._offered = None
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, settings: pytest_timeout.Settings) -> None:
@@ -102,17 +118,20 @@ class Discovery:
 
     def pytest_sessionfinish(self) -> None:
         if hasattr(self._config, "workeroutput"):
-            text = json.dumps(records.to_json(self.findings()))
-            self._config.workeroutput[WORKER_OUTPUT_KEY] = text
+            text = json.dumps(records.to_json(self.last_findings()))
+            self._config.workeroutput[FINDINGS_KEY] = text
 
-    def findings(self) -> Findings:
-        """Return what this process has found so far."""
+    def last_findings(self) -> Findings:
+        """Return what no report has carried, with the classes that the packages define."""
         defined: set[str] = set()
         with contained(self._config, "the classes that no test called are not listed"):
             defined = self._watcher.packages.class_names(patches.roots)
+        return self._outbox.unsent(self._findings(sorted(defined)))
+
+    def _findings(self, defined: list[str]) -> Findings:
         return Findings(
             classes=self._watcher.findings,
-            defined=sorted(defined),
+            defined=defined,
             unknown=self._unknown_packages,
             seconds=self._seconds,
             gaps=sorted(self._gaps),
@@ -136,9 +155,13 @@ class Discovery:
     def _waiting_classes(self) -> list[Candidates]:
         return [candidates for candidates in self._watcher.classes.values() if candidates.waiting]
 
-    def _check_waiting(self) -> None:
+    def _check_waiting(self, item: pytest.Item) -> None:
         """Check the instances that wait for it. A fault of the plugin's does not end the run."""
-        with contained(self._config, "some classes were not checked"):
+        if not self._waiting_classes():
+            return
+        with self._time_limit_lifted(item), contained(
+            self._config, "some classes were not checked"
+        ):
             try:
                 for candidates in self._waiting_classes():
                     self._check_class(candidates)
@@ -147,12 +170,16 @@ class Discovery:
                 raise
 
     def _check_class(self, candidates: Candidates) -> None:
+        assert self._settings.overrides is not None
+        override = self._settings.overrides.for_class(candidates.findings.name)
+        if override.skip:
+            candidates.findings.obstacle, candidates.is_given_up = override.skip, True
         with self._watcher.paused():
             for sighting in candidates.pop_best_first():
                 self._show_progress(candidates.findings.name)
                 start = time.monotonic()
                 with self._output_discarded():
-                    trial = self._make_examiner().examine(sighting)
+                    trial = self._make_examiner(candidates, override).examine(sighting)
                     candidates.add_trial(sighting, trial)
                 self._seconds += time.monotonic() - start
 
@@ -170,8 +197,10 @@ class Discovery:
             capture.suspend_global_capture()
             capture.read_global_capture()
 
-    def _make_examiner(self) -> Examiner:
+    def _make_examiner(self, candidates: Candidates, override: Override) -> Examiner:
         from ..discovery.examine import Examiner
+        from ..discovery.trips import Trips
+        from ..pipeline.request import DEFAULT_EXPLAIN
 
         options = {
             "formats": self._settings.formats,
@@ -181,13 +210,17 @@ class Discovery:
             "strict": self._settings.strict,
         }
         temp_folders = internals.TEMP_FOLDERS.get(self._config)
-        return Examiner(
-            watcher=self._watcher,
-            options=options,
+        trips = Trips(
+            options={**options, **override.options},
+            override=override,
+            candidates=candidates,
             devices=self._settings.devices or [None],
             require_gpu=self._settings.require_gpu,
             bundle_root=temp_folders.getbasetemp() if temp_folders else None,
         )
+        explain = DEFAULT_EXPLAIN if self._settings.explain is None else self._settings.explain
+        name, listed = candidates.findings.name, self._settings.discover_known
+        return Examiner(self._watcher, trips, explain, known_failures.is_listed(name, listed))
 
     def _show_progress(self, class_name: str) -> None:
         is_due = self._seconds - self._seconds_at_last_line >= _SECONDS_BETWEEN_PROGRESS_LINES

@@ -61,7 +61,7 @@ _OPTIONS = [
     _Option("tf_models", "Make a test of each saved model under this path.", "linelist", "PATH"),
     _Option(
         "tf_discover",
-        "Check the classes of this package that the tests use.",
+        "Check the classes of this package that the tests use, or this one class.",
         "linelist",
         "PACKAGE",
     ),
@@ -104,7 +104,7 @@ class Settings(NamedTuple):
     explain: float | None
     load_in: list[str]
     models: list[Path]
-    #: The project's `[[tool.tfcompat.overrides]]`. They are read only if there are `models`.
+    #: The project's `[[tool.tfcompat.overrides]]`. They are read only for `models` and `discover`.
     overrides: Overrides | None
     discover: list[str]
     discover_known: list[str]
@@ -160,6 +160,7 @@ def read(config: pytest.Config) -> Settings:
     _refuse_detached_paths(config)
     reader = _Reader(config)
     models = reader.parse("tf_models", _parse_model_roots) or []
+    discover = reader.parse("tf_discover", _parse_packages) or []
     settings = Settings(
         formats=reader.parse("tf_formats", _parse_formats),
         devices=reader.parse("tf_devices", _parse_devices),
@@ -170,8 +171,8 @@ def read(config: pytest.Config) -> Settings:
         explain=reader.parse("tf_explain", _parse_budget),
         load_in=reader.parse("tf_load_in", _parse_interpreters) or [],
         models=models,
-        overrides=_read_overrides(config) if models else None,
-        discover=reader.parse("tf_discover", _parse_packages) or [],
+        overrides=_read_overrides(config) if models or discover else None,
+        discover=discover,
         discover_known=reader.parse("tf_discover_known", _parse_class_names) or [],
         update_baselines=bool(config.getoption("tf_update_baselines")),
         replace_baselines=bool(config.getoption("tf_replace_baselines")),

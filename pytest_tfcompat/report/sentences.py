@@ -315,6 +315,11 @@ _TEMPLATES: dict[type[Finding], str] = {
     ),
     kinds.LoadedInPlace: "it was loaded in pytest's own process, which can hide a fault: {reason}",
     kinds.NotRegistered: "{cause}",
+    kinds.KerasArgumentsLost: "its config drops {arguments}: start from super().get_config()",
+    kinds.FailsInParent: (
+        "its build() leaves a sublayer unbuilt, so a model whose build() builds it does not load"
+        " its weights: build each sublayer there"
+    ),
     kinds.StepFault: "{cause}",
 }
 

@@ -1,181 +1,12 @@
 """`--tf-discover`: a project's own tests show which classes to check, and with which arguments."""
 
-import json
-import textwrap
 from xml.etree import ElementTree
 
 import pytest
 
+from .shop import LIBRARY, warned
+
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")
-
-LIBRARY = """
-registered = keras.utils.register_keras_serializable("shop")
-
-
-@registered
-class Scale(keras.layers.Layer):
-    def __init__(self, factor=1.0, shift=0.0, unused=0, **kwargs):
-        super().__init__(**kwargs)
-        self.factor, self.shift, self.unused = factor, shift, unused
-
-    def call(self, x):
-        return x * self.factor + self.shift
-
-    def get_config(self):
-        held = {"factor": self.factor, "shift": self.shift, "unused": self.unused}
-        return {**super().get_config(), **held}
-
-
-class Forgets(keras.layers.Layer):
-    def __init__(self, limit=1.0, **kwargs):
-        super().__init__(**kwargs)
-        self.limit = limit
-
-    def call(self, x):
-        return x * self.limit
-
-    def get_config(self):
-        return {"name": self.name}
-
-
-@registered
-class Eager(Forgets):
-    pass
-
-
-@registered
-class Symbolic(Forgets):
-    pass
-
-
-@registered
-class InFit(Forgets):
-    pass
-
-
-class Inner(Forgets):
-    pass
-
-
-@registered
-class Parent(keras.layers.Layer):
-    def __init__(self, **kwargs):
-        super().__init__(**kwargs)
-        self.inner = Inner(0.5)
-
-    def call(self, x):
-        return self.inner(x)
-
-
-class Unregistered(keras.layers.Layer):
-    def call(self, x):
-        return 2 * x
-
-
-@registered
-class Applies(keras.layers.Layer):
-    def __init__(self, activation=None, **kwargs):
-        super().__init__(**kwargs)
-        self.activation = keras.activations.get(activation)
-
-    def call(self, x):
-        return self.activation(x)
-
-    def get_config(self):
-        return {**super().get_config(), "activation": keras.activations.serialize(self.activation)}
-
-
-class NeverCalled(keras.layers.Layer):
-    pass
-
-
-class Affine(tf.Module):
-    def __init__(self):
-        self.weight = tf.Variable(2.0)
-
-    def __call__(self, x):
-        return x * self.weight
-
-
-class InPython(tf.Module):
-    @tf.function
-    def predict(self, x):
-        return tf.numpy_function(np.tanh, [x], tf.float32)
-
-
-class Margin(keras.losses.Loss):
-    def __init__(self, margin=1.0, **kwargs):
-        super().__init__(**kwargs)
-        self.margin = margin
-
-    def call(self, true, predicted):
-        return tf.abs(true - predicted) * self.margin
-
-
-class Warm(keras.optimizers.schedules.LearningRateSchedule):
-    def __init__(self, steps=10):
-        self.steps = steps
-
-    def __call__(self, step):
-        return step / self.steps
-
-    def get_config(self):
-        return {"steps": self.steps}
-
-
-@registered
-class Block(keras.layers.Layer):
-    def __init__(self, inner=None, **kwargs):
-        super().__init__(**kwargs)
-        self.inner = inner or Eager(0.5)
-
-    def call(self, x):
-        return self.inner(x)
-
-
-@registered
-class Pipeline(Block):
-    def generate(self, x):
-        return self.inner(x)
-
-
-def local_layer():
-    class Local(keras.layers.Layer):
-        def call(self, x):
-            return x
-
-    return Local()
-"""
-HEAD = """
-import shop
-
-X = np.linspace(-3, 3, 12, dtype="float32").reshape(3, 4)
-"""
-
-
-@pytest.fixture
-def discover(project):
-    """Runs the tests with the flag. The result has `classes`: each one's entry in the report."""
-    project.write(LIBRARY, "shop.py")
-
-    def run(source, *flags):
-        project.write(HEAD + textwrap.dedent(source))
-        result = project.run("--tf-discover=shop", "--tf-report=report.json", *flags)
-        entries = json.loads((project.path / "report.json").read_text())["tests"]
-        result.classes = {
-            one["id"].rpartition(".")[2]: one
-            for one in entries
-            if one["id"].startswith("tfcompat::")
-        }
-        result.outcomes = {name: one["outcome"] for name, one in result.classes.items()}
-        result.own = {one["outcome"] for one in entries if one["id"].startswith("test_it.py")}
-        return result
-
-    return run
-
-
-def warned(entry):
-    return {warning["id"] for check in entry["checks"] for warning in check["warnings"]}
 
 
 def test_a_class_is_found_however_it_is_called(discover):
@@ -202,8 +33,14 @@ def test_a_class_is_found_however_it_is_called(discover):
         """
     )
 
-    failed = dict.fromkeys(["Eager", "Symbolic", "InFit", "InPython", "Margin"], "failed")
-    assert run.outcomes == {**failed, **dict.fromkeys(["Affine", "Scale", "Warm"], "passed")}
+    failed = dict.fromkeys(["Eager", "InPython", "Margin"], "failed")
+    with_eager = dict.fromkeys(["Symbolic", "InFit"], "skipped")
+    assert "the same fault breaks shop.InFit, shop.Symbolic" in run.classes["Eager"]["message"]
+    assert run.outcomes == {
+        **failed,
+        **with_eager,
+        **dict.fromkeys(["Affine", "Scale", "Warm"], "passed"),
+    }
     assert "failed" not in run.own
     assert [one["model"] for one in run.classes["Scale"]["checks"]] == ["Scale(2.0, 1.0)"]
     assert "'margin'" in run.classes["Margin"]["message"]
@@ -213,8 +50,8 @@ def test_a_class_is_found_however_it_is_called(discover):
             "no test called (7):",
             "  shop.NeverCalled",
             "  shop.Scale: unused",
-            "tf_discover_known =",
-            "    shop.Eager",
+            'match = "shop.Eager"',
+            'known = { * = "config-drops-argument" }',
         ]
     )
 
@@ -318,7 +155,9 @@ class Wide(Margin):
         """
     )
 
-    assert run.outcomes == dict.fromkeys(["Pool", "Clip", "TwoWay", "Wide"], "failed")
+    failed = dict.fromkeys(["Pool", "Clip", "Wide"], "failed")
+    assert run.outcomes == {**failed, "TwoWay": "skipped"}
+    assert "the same fault breaks shop.TwoWay" in run.classes["Clip"]["message"]
 
 
 def test_an_inner_failure_counts_by_the_instance_and_its_parent(discover):
@@ -334,7 +173,7 @@ def test_an_inner_failure_counts_by_the_instance_and_its_parent(discover):
 
     unknown = {"Pipeline": "skipped", "Symbolic": "error"}
     assert run.outcomes == {"Block": "passed", "Eager": "passed", **unknown}
-    run.stdout.fnmatch_lines(["passed with a warning (1):", "  shop.Eager: fails-alone"])
+    run.stdout.fnmatch_lines(["passed with a warning (1):", "  shop.Eager: *alone it fails*"])
 
 
 def test_what_surrounds_a_test_is_not_blamed_on_a_class(discover, project):

@@ -206,6 +206,7 @@ class Argument(ChangedValue):
     def guess(cls, failure: Failure) -> Iterator[Claim]:
         """The changes that JSON and `from_config()` are known to make."""
         yield from _guess_sublayer_as_dict(failure)
+        yield from _guess_object_as_dict(failure)
         yield from _guess_keys_as_strings(failure)
         yield from _guess_tuple_as_list(failure)
         yield from _guess_not_handed_on(failure)
@@ -287,6 +288,21 @@ def _guess_sublayer_as_dict(failure: Failure) -> Iterator[Claim]:
         yield _not_deserialized(
             layer.class_name, given_sublayers(layer)[0], Value("Layer", "a layer")
         )
+
+
+def _guess_object_as_dict(failure: Failure) -> Iterator[Claim]:
+    """No experiment can put back an object that holds more than plain data."""
+    if not failure.says(r"'(dict|TrackedDict|_DictWrapper)' object has no attribute"):
+        return
+    for layer in configured_layers(failure):
+        for name in layer.arguments:
+            is_flattened = layer.configured(name).type == "dict"
+            if is_flattened and layer.attribute(name).type == "object" and failure.raised_by(layer):
+                text = f"{layer.class_name}.get_config() stores the object {name!r} as a dict"
+                fix = f"make {name!r} again from that dict, in from_config()"
+                yield ARGUMENT_CHANGED.claim(
+                    f"{text}, which is what the constructor then gets", fix
+                )
 
 
 def _guess_keys_as_strings(failure: Failure) -> Iterator[Claim]:

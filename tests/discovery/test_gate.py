@@ -1,0 +1,180 @@
+"""Discovery under pytest's own options, with overrides, and beyond what the tests show."""
+
+import re
+
+import pytest
+
+from .shop import LIBRARY, warned
+
+pytestmark = pytest.mark.tf_requires(tf=">=2.15")
+QUICK = "--tf-formats=keras", "--tf-explain=0"
+ENTRY = "[[tool.tfcompat.overrides]]\n"
+
+UNTESTED = """
+@registered
+class Leaky(keras.layers.Layer):
+    def __init__(self, slope=0.2, note=None, **kwargs):
+        super().__init__(**kwargs)
+        self.slope = slope
+
+    def call(self, x):
+        return tf.maximum(x, self.slope * x)
+
+    def get_config(self):
+        return {"name": self.name}
+
+
+@registered
+class Weighted(keras.layers.Layer):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+
+    def build(self, shape):
+        self.gain = self.add_weight(name="gain", shape=())
+
+    def call(self, x):
+        return x * self.gain
+
+    def get_config(self):
+        return {}
+
+
+@registered
+class Lazy(keras.layers.Layer):
+    def build(self, shape):
+        self.dense = keras.layers.Dense(3)
+
+    def call(self, x):
+        return self.dense(x)
+
+
+@registered
+class Count(keras.layers.Layer):
+    def call(self, x, mask=None):
+        return x[:, 0] * tf.reduce_sum(tf.cast(mask, x.dtype), 1, keepdims=True)
+
+    def compute_mask(self, x, mask=None):
+        return None
+"""
+TWO_FAULTS = """
+@registered
+class Round(keras.layers.Layer):
+    def __init__(self, gain=1.0, **kwargs):
+        super().__init__(**kwargs)
+        self.gain = gain
+
+    def call(self, x):
+        return self.gain * tf.ensure_shape(tf.numpy_function(np.round, [x], x.dtype), x.shape)
+
+    def get_config(self):
+        return {**super().get_config(), "gain": STORED}
+"""
+
+
+def test_what_no_test_shows_is_tried(discover, project):
+    project.write(LIBRARY + UNTESTED, "shop.py")
+
+    run = discover(
+        """
+        def test_it():
+            shop.Leaky(0.2)(X), shop.Weighted()(X), shop.Lazy()(X)
+            shop.Count()(keras.layers.Embedding(4, 2, mask_zero=True)(np.array([[3, 1, 0]] * 2)))
+        """,
+        *QUICK,
+    )
+
+    assert run.outcomes == {
+        **dict.fromkeys(["Weighted", "Lazy", "Count"], "passed"),
+        "Leaky": "failed",
+    }
+    assert "Leaky(slope=0.1), from test_it.py::test_it, which" in run.classes["Leaky"]["message"]
+    run.stdout.fnmatch_lines(["  shop.Weighted: its config drops *dtype*trainable*"])
+    is_keras_3 = run.classes["Lazy"]["checks"][0]["results"][0]["runtime"]["keras"] >= "3"
+    assert warned(run.classes["Lazy"]) == ({"fails-in-parent"} if is_keras_3 else set())
+
+
+def test_the_printed_entry_accepts_one_fault_and_no_other(discover, project):
+    source = "def test_it(): shop.Round()(X)\ndef test_more(): shop.Round(3.0)(X)"
+    project.write(LIBRARY + TWO_FAULTS.replace("STORED", "self.gain"), "shop.py")
+    printed = discover(source).stdout.str()
+    entry = re.search(r"(?ms)^\[\[tool.*?\n\n", printed)[0]
+    (project.path / "pyproject.toml").write_text(entry)
+
+    accepted = discover(source)
+    project.write(LIBRARY + TWO_FAULTS.replace("STORED", "1.0"), "shop.py")
+    broken = discover(source, "--tf-explain=0")
+
+    assert (accepted.ret, accepted.outcomes) == (0, {"Round": "xfailed"})
+    assert not re.search(r"(?i)\bfailed", accepted.stdout.str())
+    assert broken.outcomes == {"Round": "failed"}
+
+
+def test_an_entry_sets_options_and_is_stale_only_in_a_whole_run(discover, project):
+    (project.path / "pyproject.toml").write_text(
+        f'{ENTRY}match = "shop.*"\nformats = ["keras"]\n'
+        f'{ENTRY}match = "shop.Scale"\nknown = {{ keras = "compare" }}\n'
+        f'{ENTRY}match = "shop.Eager"\nskip = "retired"\n'
+        f'{ENTRY}match = "shop.Sacle"\nrtol = 0.1\n'
+    )
+    project.write("def test_other(): pass", "more/test_other.py", prelude="")
+    source = "def test_it(): shop.Scale()(X), shop.Eager(2.0)(X)"
+
+    whole, part = discover(source), discover(source, "--ignore=more")
+
+    assert whole.outcomes == {"Scale": "failed", "Eager": "skipped", "tfcompat::overrides": "error"}
+    assert "but it passed" in whole.classes["Scale"]["message"]
+    assert part.outcomes["Scale"] == "passed"
+    assert [result["format"] for result in part.classes["Scale"]["checks"][0]["results"]] == [
+        "keras"
+    ]
+
+
+def test_a_failure_outlasts_an_interrupt_and_last_failed_repeats_it(discover, project):
+    source = """
+        def test_uses(): shop.Eager(2.0)(X)
+        def test_fails(): assert False
+        def test_stops(): raise KeyboardInterrupt
+    """
+    cache = "-p", "cacheprovider"
+
+    stopped = discover(source, *QUICK, *cache)
+    again = discover(source, *QUICK, *cache, "--lf")
+
+    assert stopped.outcomes == again.outcomes == {"Eager": "failed"}
+
+
+def test_a_failure_outlasts_its_worker(discover):
+    source = """
+        import os
+
+        def test_uses(): shop.Eager(2.0)(X)
+        def test_crashes(): os._exit(1)
+    """
+
+    assert discover(source, *QUICK, "-n1").outcomes == {"Eager": "failed"}
+
+
+def test_one_class_is_checked_with_the_precision_of_its_test(project):
+    project.write(LIBRARY, "shop.py")
+    project.write("""
+        import shop
+
+        def test_it():
+            keras.mixed_precision.set_global_policy("mixed_float16")
+            shop.Eager(2.0)(np.eye(3)), shop.Symbolic(2.0)(np.eye(3))
+            keras.mixed_precision.set_global_policy("float32")
+    """)
+
+    run = project.run("--tf-discover=shop.Eager", *QUICK)
+
+    run.assert_outcomes(passed=1, failed=1)
+    run.stdout.fnmatch_lines(
+        ["*set_global_policy('mixed_float16')", "shop.Eager: checked 1 of the 1 *"]
+    )
+
+
+def test_only_the_first_instance_of_a_way_of_calling_is_traced(discover):
+    run = discover("def test_it(): shop.Scale(2.0)(X), shop.Scale(shift=1.0)(X)")
+
+    checks = run.classes["Scale"]["checks"]
+    assert [len(check["results"]) for check in checks] == [3, 1]
