@@ -178,3 +178,32 @@ def test_only_the_first_instance_of_a_way_of_calling_is_traced(discover):
 
     checks = run.classes["Scale"]["checks"]
     assert [len(check["results"]) for check in checks] == [3, 1]
+
+
+def test_an_object_that_comes_back_as_a_dict_is_blamed_and_not_its_reader(discover, project):
+    library = """
+class Sampler:
+    def __init__(self, rate):
+        self.rate, self.generator = rate, np.random.default_rng(1)
+
+
+@registered
+class Thinned(keras.layers.Layer):
+    def __init__(self, sampler, **kwargs):
+        super().__init__(**kwargs)
+        self.sampler = sampler
+
+    def build(self, shape):
+        self.rate = self.sampler.rate
+
+    def call(self, x):
+        return x * self.rate
+
+    def get_config(self):
+        return {**super().get_config(), "sampler": {"rate": self.sampler.rate}}
+"""
+    project.write(LIBRARY + library, "shop.py")
+
+    run = discover("def test_it(): shop.Thinned(shop.Sampler(0.5))(X)", *QUICK)
+
+    assert "stores the object 'sampler' as a dict" in run.classes["Thinned"]["message"]

@@ -297,7 +297,7 @@ def _guess_object_as_dict(failure: Failure) -> Iterator[Claim]:
     for layer in configured_layers(failure):
         for name in layer.arguments:
             is_flattened = layer.configured(name).type == "dict"
-            if is_flattened and layer.attribute(name).type == "object" and failure.raised_by(layer):
+            if is_flattened and layer.attribute(name).type != "dict" and failure.raised_by(layer):
                 text = f"{layer.class_name}.get_config() stores the object {name!r} as a dict"
                 fix = f"make {name!r} again from that dict, in from_config()"
                 yield ARGUMENT_CHANGED.claim(
