@@ -29,8 +29,8 @@ _OPTIONS = [
     name for name in request.OPTIONS if name not in ("custom_objects", "rebuild", "targets")
 ]
 _KEYS = sorted([*_OPTIONS, "inputs", "known", "match", "outputs", "skip", "targets"])
-#: A dotted name, which may hold the signs of a glob.
-_CLASS_PATTERN = r"[\w*?\[\]!]+(\.[\w*?\[\]!]+)+"
+#: A dotted name that ends in a class's, or in a glob. A file's ending is neither.
+_CLASS_PATTERN = r"([\w*?]+\.)+(_*[A-Z]\w*|\w*[*?][\w*?]*)"
 #: The names of results that are no formats.
 OTHER_RESULTS = (WHOLE_CHECK, "config", "strict")
 
@@ -197,7 +197,7 @@ def _matches(match: object, folder: Path) -> tuple[set[Path], list[str]]:
 
 def _names_classes(pattern: str) -> bool:
     endings = tuple(ending for row in table.FORMATS.values() for ending in row.endings)
-    return bool(re.fullmatch(_CLASS_PATTERN, pattern)) and not pattern.endswith(endings)
+    return bool(re.fullmatch(_CLASS_PATTERN, pattern)) and not pattern.lower().endswith(endings)
 
 
 def _path(written: str, folder: Path) -> Path:

@@ -173,20 +173,29 @@ class Examiner:
                     examination.pasted_test = repeating.test_source(
                         trips, sighting, plan, examination.report, public_strings
                     )
-            if _holds_config(examination.report) and not sighting.varied:
+            # Inside other classes, an instance gets only what those give it.
+            if _holds_config(examination.report) and not (sighting.varied or sighting.parents):
                 self._look_beyond_the_tests(examination, subject, sighting, plan)
         return examination
 
     def _trips_for(self, subject: object, sighting: Sighting) -> Trips:
         """Only the first instance that is called in some way is traced, which takes most time."""
-        was_traced = (sighting.method, sighting.call_pattern) in self.trips.candidates.traced
-        if not (was_traced and layers.is_layer(subject)):
+        if not layers.is_layer(subject):
+            return self.trips
+        sighting.layer_classes = frozenset(type(layer) for _, layer in layers.walk(subject))
+        if sighting.kind_of_graph not in self.trips.candidates.traced or self._awaits_known():
             return self.trips
         formats = table.parse(
             self.trips.options["formats"] or registry.defaults(adapt.adapt(subject))
         )
         with_config = [format for format in formats if table.resolve(format).facts.holds_config]
         return self.trips.with_options(formats=with_config or formats)
+
+    def _awaits_known(self) -> bool:
+        """Whether a known failure has yet to show. If it never did, it would be called stale."""
+        trials = self.trips.candidates.findings.trials
+        results = [result for trial in trials for result in trial.check.results]
+        return not all(any(map(known.explains, results)) for known in self.trips.override.known)
 
     def _is_known(self, result: Result) -> bool:
         return any(known.explains(result) for known in self.trips.override.known)

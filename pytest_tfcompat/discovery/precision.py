@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Iterator, NamedTuple
 
-from .. import versions
+from .. import internals, versions
 
 _DEFAULT = "float32"
 
@@ -21,7 +21,10 @@ class Precision(NamedTuple):
         if flavour is None or not hasattr(_keras(flavour).mixed_precision, "global_policy"):
             return cls()
         keras = _keras(flavour)
-        return cls(flavour, keras.backend.floatx(), keras.mixed_precision.global_policy().name)
+        floatx = keras.backend.floatx()
+        if flavour == "keras3" and not _has_keras_3_policy():
+            return cls(flavour, floatx, floatx)
+        return cls(flavour, floatx, keras.mixed_precision.global_policy().name)
 
     @property
     def is_default(self) -> bool:
@@ -49,6 +52,12 @@ class Precision(NamedTuple):
         keras = _keras(self.flavour)
         keras.backend.set_floatx(self.floatx)
         keras.mixed_precision.set_global_policy(self.policy)
+
+
+def _has_keras_3_policy() -> bool:
+    """Asking Keras 3 for its policy would set one, which a later `set_floatx` does not change."""
+    states = map(internals.GLOBAL_STATE.get, internals.GLOBAL_STATE.holders())
+    return any(getattr(state, "dtype_policy", None) is not None for state in states)
 
 
 def _keras(flavour: str | None) -> Any:

@@ -7,7 +7,7 @@ is checked only if it has a feature, such as an argument off its default, that n
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple
+from typing import TYPE_CHECKING, Callable, Hashable, Iterator, NamedTuple
 
 from ..codegen.expressions import Expression
 from .circumstances import Circumstances
@@ -89,10 +89,17 @@ class Sighting:
     short_recipe: Expression | None = None
     #: The argument that `variations.py` has added to the test's own.
     varied: str | None = None
+    #: The classes of the instance's layers. The check finds them out.
+    layer_classes: frozenset[type] = frozenset()
 
     @property
     def rank(self) -> _Rank:
         return _Rank(not self.parents, self.call is not None, self.has_values)
+
+    @property
+    def kind_of_graph(self) -> Hashable:
+        """Equal for two instances that are made of the same classes, and are called alike."""
+        return self.method, self.call_pattern, self.layer_classes
 
     def is_as_good_as(self, other: Sighting) -> bool:
         """Whether this one is no worse than the other in any part of its rank."""
@@ -110,8 +117,8 @@ class Candidates:
     covered: set[str] = field(default_factory=set)
     #: True once a check of the class has ended in an error. It then gets no more.
     is_given_up: bool = False
-    #: Each method and call pattern with which an instance has been checked in every format.
-    traced: set[tuple[str | None, str | None]] = field(default_factory=set)
+    #: Each `kind_of_graph` of which an instance has been checked in every format.
+    traced: set[Hashable] = field(default_factory=set)
     #: The arguments that `variations.py` has looked at.
     varied: set[str] = field(default_factory=set)
     was_tried_in_parent: bool = False
@@ -123,7 +130,7 @@ class Candidates:
         checked = self.findings.checked
         if self._needs_no_more_checks(checked):
             return frozenset()
-        if len(checked) < _MOST_CHECKS_FOR_VARIETY:
+        if _count_of_the_tests(checked) < _MOST_CHECKS_FOR_VARIETY:
             return (features.basic | features.variety) - self.covered
         return features.basic - self.covered
 
@@ -151,7 +158,7 @@ class Candidates:
         self.findings.trials.append(trial)
         if (trial.passed_formats or trial.failed_formats) and not trial.new_failures:
             self.covered |= sighting.features.basic | sighting.features.variety
-            self.traced.add((sighting.method, sighting.call_pattern))
+            self.traced.add(sighting.kind_of_graph)
 
     def pop_best_first(self) -> Iterator[Sighting]:
         """Take the waiting sightings, each time the one that adds most to the trials so far."""
@@ -169,7 +176,7 @@ class Candidates:
         if any(trial.new_failures and not trial.parents for trial in checked):
             return True
         skips = len(self.findings.trials) - len(checked)
-        return len(checked) >= _MOST_CHECKS or skips >= _MOST_SKIPS
+        return _count_of_the_tests(checked) >= _MOST_CHECKS or skips >= _MOST_SKIPS
 
     def _priority(self, sighting: Sighting) -> tuple[int, _Rank, int]:
         new_features = self._new_features(sighting)
@@ -181,3 +188,8 @@ class Candidates:
         if sighting.parents and any(trial.new_failures for trial in self.findings.trials):
             return frozenset()
         return self.uncovered(sighting.features)
+
+
+def _count_of_the_tests(trials: list[Trial]) -> int:
+    """The plugin's own variations must not use up the checks that the tests' instances need."""
+    return sum(1 for trial in trials if not trial.varied)

@@ -274,6 +274,8 @@ class Watcher(patches.Listener):
         call_pattern: str | None = None,
     ) -> Sighting | None:
         """Return a sighting without instance or call, or None if all its features are covered."""
+        if call_pattern is not None and not record.precision.is_default:
+            call_pattern += f" under {record.precision.floatx}, {record.precision.policy}"
         features = features_of(record.off_default, method, call_pattern)
         if not candidates.uncovered(features):
             return None
@@ -281,9 +283,6 @@ class Watcher(patches.Listener):
         if call_pattern is not None:
             self._note_uncalled_parents(parents)
         circumstances = self.patch_tracker.current_circumstances()
-        precision = record.precision
-        if precision.is_default:
-            precision = Precision.now(precision.flavour)  # A call may make sublayers.
         return Sighting(
             cls=type(instance),
             test=self.test,
@@ -294,7 +293,7 @@ class Watcher(patches.Listener):
             parents=sorted({full_name(_class_of(parent)) for parent in parents}),
             method=method,
             call_pattern=call_pattern,
-            precision=precision,
+            precision=record.precision,
             short_recipe=record.short_recipe,
         )
 

@@ -20,7 +20,8 @@ def has_all_tests(config: pytest.Config) -> bool:
     if early_start.selects_tests(config):
         return False
     # What the ini file ignores is left out of every run, so only the command line counts.
-    typed = [str(argument).partition("=")[0] for argument in config.invocation_params.args]
+    arguments = [*config.invocation_params.args, *os.environ.get("PYTEST_ADDOPTS", "").split()]
+    typed = [str(argument).partition("=")[0] for argument in arguments]
     if any(f"--{name.replace('_', '-')}" in typed for name in _NARROWING_OPTIONS):
         return False
     if any(argument.endswith(".py") for argument in config.getoption("file_or_dir") or ()):

@@ -207,3 +207,16 @@ class Thinned(keras.layers.Layer):
     run = discover("def test_it(): shop.Thinned(shop.Sampler(0.5))(X)", *QUICK)
 
     assert "stores the object 'sampler' as a dict" in run.classes["Thinned"]["message"]
+
+
+def test_watching_does_not_pin_the_dtype_policy(discover):
+    run = discover(
+        """
+        def test_it():
+            shop.Warm(5)
+            keras.backend.set_floatx("float64")
+            assert keras.layers.Dense(2).dtype == "float64"
+        """
+    )
+
+    assert run.own == {"passed"}

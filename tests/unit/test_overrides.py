@@ -87,7 +87,7 @@ def test_ids_start_at_the_project_and_tell_namesakes_apart(tmp_path):
     assert model_files.id_of(roots[1], roots[1:2]) == "models"
 
 
-def test_a_dotted_name_is_a_class_unless_it_ends_like_a_model(tmp_path):
+def test_a_dotted_name_is_a_class_unless_it_ends_like_a_file(tmp_path):
     file = tmp_path / "pyproject.toml"
     file.write_text(f'{HEAD}match = "shop.layers.*"\nknown = {{ config = ["load", "compare"] }}')
 
@@ -98,6 +98,6 @@ def test_a_dotted_name_is_a_class_unless_it_ends_like_a_model(tmp_path):
         ("config", "compare"),
     ]
     assert overrides.read(tmp_path).for_class("shop.losses.Clip").known == []
-    file.write_text(f'{HEAD}match = "best.h5"')
+    file.write_text(f'{HEAD}match = "best.kears"')
     with pytest.raises(UsageError, match="matches no model"):
         overrides.read(tmp_path)
