@@ -1,5 +1,6 @@
 """Discovery runs a class as its test did, and lets it write no file."""
 
+import re
 import textwrap
 
 import pytest
@@ -151,10 +152,9 @@ def test_the_tests_folder_environment_and_patches_hold(project):
     run = project.run("--tf-discover=shop", "--tf-formats=h5", "--tf-timeout=20")
 
     run.assert_outcomes(passed=13)
-    in_place = [line.split()[0] for line in run.outlines if line.endswith(": loaded-in-place")]
-    assert in_place == [
-        f"shop.{name}:" for name in ("Asks", "Charges", "Fetches", "Looks", "Waits")
-    ]
+    in_place = [line.split(":")[0] for line in run.outlines if line.endswith("[loaded-in-place]")]
+    names = sorted(re.findall(r"shop\.(\w+)", " ".join(in_place)))
+    assert names == ["Asks", "Charges", "Fetches", "Looks", "Waits"]
 
 
 def test_a_tests_time_limit_does_not_count_the_checks(project):
