@@ -68,6 +68,22 @@ class RoundTripWarning(UserWarning):
 
 
 @dataclass(frozen=True)
+class Site:
+    """Where a fault is in the project's code. Failures with one cause and one site are one fault.
+
+    Attributes:
+        class_name: The class of the object at fault, which may inherit the method. Empty for a
+            function that belongs to no class.
+        function: The method or function to change. Empty if only the class is known.
+        names: The arguments or attributes that it gets wrong, with commas between them.
+    """
+
+    class_name: str
+    function: str = ""
+    names: str = ""
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     """Why a check failed, and what to change.
 
@@ -76,12 +92,14 @@ class Diagnosis:
         cause: What went wrong, in the model's own terms.
         fix: What to change.
         proved: Whether an experiment confirmed the cause.
+        site: The `.class_name`, `.function` and `.names` at fault, if they are known.
     """
 
     id: str
     cause: str
     fix: str
     proved: bool = False
+    site: Optional[Site] = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cause", printable_lines(self.cause))

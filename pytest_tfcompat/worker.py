@@ -7,6 +7,7 @@ To add a task that loads a model, write a function like `_verify`, and give it a
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 import sys
 import time
@@ -29,14 +30,14 @@ from .formats import switches, table
 from .formats.base import Format
 from .formats.built_in import Loading
 from .pipeline import load, match, read_file, scout, try_load
-from .pipeline.confinement import mocks, writes
+from .pipeline.confinement import mocks, traces, writes
 from .pipeline.request import INTERPRETER_STATE
 from .pipeline.surroundings import quiet
 from .probes import table as probes
 from .probes.sides import Progress
 from .results import PluginError
 from .subjects import devices, limits
-from .subjects.state.globals import reseed
+from .subjects.state.globals import preserved, reseed
 
 _COPY_SEED = 1_903_417_681
 #: The seed of each task. Those that load a model are unusual, and differ between the two sides of
@@ -154,8 +155,18 @@ def _run(job: Job, progress: Progress, is_fresh: bool) -> Reply:
 
     with _conditions_for_loading(job, is_fresh):
         if job.task in _LOADING_TASKS:
-            return _LOADING_TASKS[job.task](bundle, job, format, loading, progress)
+            task = functools.partial(_LOADING_TASKS[job.task], bundle, job, format, loading)
+            return _for_shared_child(task, job, progress) if job.shares_child else task(progress)
     return _convert(bundle, job, format)
+
+
+def _for_shared_child(task: Callable[[Progress], Reply], job: Job, progress: Progress) -> Reply:
+    """Runs the task, undoes what it did to Keras, and says whether the project is as before."""
+    assert job.confinement is not None
+    project = traces.Globals(job.confinement.packages)
+    with preserved():
+        reply = task(progress)
+    return replace(reply, left_no_trace=project.are_unchanged())
 
 
 @contextlib.contextmanager

@@ -59,6 +59,8 @@ class Job:
     endless: List[str] = field(default_factory=list)
     #: What the project's code may do, in a check that discovery has started.
     confinement: Optional[Confinement] = None
+    #: Whether its process may make later checks' loads too. See `isolation/kept.py`.
+    shares_child: bool = False
     #: The modules that may define the ops of a user's file. See `formats/op_libraries.py`.
     imports: List[str] = field(default_factory=list)
     #: How the job's messages spell options.
@@ -96,5 +98,7 @@ class Reply:
     proof: Any = None
     #: The `Job.endless` of the run that gave this reply.
     endless: List[str] = field(default_factory=list)
+    #: For `Job.shares_child`: whether the process is as good as fresh.
+    left_no_trace: bool = False
     #: How long the job itself took, without the wait for a process.
     seconds: float = 0.0

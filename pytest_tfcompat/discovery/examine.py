@@ -11,7 +11,7 @@ import contextlib
 import os
 import tempfile
 from dataclasses import dataclass, field, replace
-from typing import ContextManager, Iterator
+from typing import Any, ContextManager, Iterator
 
 import tensorflow as tf
 
@@ -21,7 +21,6 @@ from ..bundle.confinement import Confinement, SentPatch
 from ..checks import conclusion
 from ..errors import blame
 from ..findings.kinds import FailsInParent, Finding, LoadedInPlace
-from ..formats import registry, table
 from ..isolation import interpreter
 from ..isolation.scratch import temporary_files_in
 from ..pipeline.confinement import writes
@@ -39,11 +38,10 @@ from ..results import (
     UsageError,
     UsesPatch,
 )
-from ..subjects import layers, limits
+from ..subjects import layers, limits, objects
 from ..subjects.description import lost_settings, privacy
-from ..subjects.kinds import adapt
 from ..subjects.state.globals import preserved
-from . import leftovers, package_state, pasted, repeating, variations
+from . import leftovers, package_state, pasted, repeating, shared_faults, variations
 from .findings import FORMATS_WITH_CONFIG, Trial
 from .plans import Plan
 from .sightings import Sighting
@@ -71,6 +69,8 @@ class _Examination:
     pasted_test: str | None = None
     #: After a pass: the variations of the instance that are to be checked too.
     further: list[Sighting] = field(default_factory=list)
+    #: The classes of the instance and of its parts.
+    classes: set[type] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -163,12 +163,14 @@ class Examiner:
             trips = self._trips_for(subject, sighting)
             subject, plan, report = self._check_and_confirm(trips, subject, sighting)
         examination = _Examination(report, repeating.label(sighting, public_strings))
+        examination.classes = {type(part) for part in objects.reachable(subject)}
 
         # The verdict so far stands, however long the rest takes and whatever it raises.
         with _ignoring_all_but_interrupts(), self._time_limit():
             # A constructor that has ended a fresh process is not run again in this one.
-            if self._has_new_failure(report) and not report._lost_a_process:
-                plan, examination.report = self._explained(trips, subject, sighting, plan, report)
+            may_repeat = not report._lost_a_process and not self._is_excused_by_parent(sighting)
+            if self._has_new_failure(report) and may_repeat:
+                plan, examination.report = self._confirmed(trips, subject, sighting, plan, report)
                 if self._has_new_failure(examination.report):
                     examination.pasted_test = repeating.test_source(
                         trips, sighting, plan, examination.report, public_strings
@@ -179,23 +181,32 @@ class Examiner:
         return examination
 
     def _trips_for(self, subject: object, sighting: Sighting) -> Trips:
-        """Only the first instance that is called in some way is traced, which takes most time."""
+        """Tracing and the variants take most of the time, so each kind of graph gets them once."""
         if not layers.is_layer(subject):
             return self.trips
         sighting.layer_classes = frozenset(type(layer) for _, layer in layers.walk(subject))
-        if sighting.kind_of_graph not in self.trips.candidates.traced or self._awaits_known():
+        if self._awaits_known():
             return self.trips
-        formats = table.parse(
-            self.trips.options["formats"] or registry.defaults(adapt.adapt(subject))
-        )
-        with_config = [format for format in formats if table.resolve(format).facts.holds_config]
-        return self.trips.with_options(formats=with_config or formats)
+        sighting.is_traced_in_parent = self._is_excused_by_parent(sighting)
+        was_traced = sighting.kind_of_graph in self.trips.candidates.traced
+        if not (was_traced or sighting.is_traced_in_parent):
+            return self.trips
+        trips = self.trips.without_graphs(subject)
+        # An argument that the config lacks may show only on other inputs.
+        return trips.without_variants() if _stores(subject, sighting.off_default) else trips
+
+    def _is_excused_by_parent(self, sighting: Sighting) -> bool:
+        """Whether a failure would only warn, as the instance is a part of a class that survives."""
+        return not self.trips.options["strict"] and self.watcher.any_survives(sighting.parents)
 
     def _awaits_known(self) -> bool:
-        """Whether a known failure has yet to show. If it never did, it would be called stale."""
+        """Whether a known failure of a graph has yet to show. If it never does, it is stale."""
         trials = self.trips.candidates.findings.trials
         results = [result for trial in trials for result in trial.check.results]
-        return not all(any(map(known.explains, results)) for known in self.trips.override.known)
+        for known in self.trips.override.known:
+            if known.format not in FORMATS_WITH_CONFIG and not any(map(known.explains, results)):
+                return True
+        return False
 
     def _is_known(self, result: Result) -> bool:
         return any(known.explains(result) for known in self.trips.override.known)
@@ -203,19 +214,19 @@ class Examiner:
     def _has_new_failure(self, report: Report) -> bool:
         return not self.is_listed and not all(map(self._is_known, report.failures))
 
-    def _explained(
+    def _confirmed(
         self, trips: Trips, subject: object, sighting: Sighting, plan: Plan, report: Report
     ) -> tuple[Plan, Report]:
-        """Check the failed formats again, with the experiments that prove a cause."""
+        """Check the failed formats again: in a new process, and with experiments on the cause."""
         formats = repeating.failed_formats(report)
-        if not (formats and self.explain):
+        loaded_by_kept_child = FORMATS_WITH_CONFIG.intersection(formats) - {"config"}
+        if not (formats and self.explain) and not loaded_by_kept_child:
             return plan, report
-        explaining = replace(trips.with_options(formats=formats), explain=self.explain)
-        plan, again = explaining.check(subject, sighting)
-        # A failure that does not come again stays one, unless `custom_objects` have cured it.
-        is_cured = any(warning.id == "not-registered" for warning in again.warnings)
-        is_cured = is_cured and "not-registered" not in [warning.id for warning in report.warnings]
-        redone = formats if is_cured else repeating.failed_formats(again)
+        trips.kept_child.close()
+        trips = trips.repeating(report).with_options(formats=formats)
+        plan, again = replace(trips, explain=self.explain).check(subject, sighting)
+        # A failure that does not come again stays one, unless an earlier load may have caused it.
+        redone = {*repeating.failed_formats(again), *loaded_by_kept_child}
         results = [result for result in again.results if result.format in redone]
         results += [result for result in report.results if result.format not in redone]
         return plan, Report(results, dict.fromkeys([*report.warnings, *again.warnings]))
@@ -304,6 +315,11 @@ class Examiner:
     def _make_trial(self, sighting: Sighting, examination: _Examination) -> Trial:
         report = examination.report
         is_known = [self._is_known(result) for result in report.results]
+        faults = []
+        for failure in report.failures:
+            if not self._is_known(failure):
+                packages = self.watcher.packages
+                faults.append(shared_faults.fault_of(failure, examination.classes, packages))
         return Trial(
             test=sighting.test,
             off_default=sorted(sighting.off_default),
@@ -311,6 +327,7 @@ class Examiner:
             check=CheckEntry.from_report(examination.label, report, is_known),
             pasted=examination.pasted_test,
             varied=sighting.varied,
+            faults=faults,
         )
 
 
@@ -322,6 +339,12 @@ def _ignoring_all_but_interrupts() -> Iterator[None]:
         raise
     except BaseException:
         return
+
+
+def _stores(layer: Any, arguments: frozenset[str]) -> bool:
+    with blame.ignoring_model_errors():
+        return arguments <= set(blame.call(layer.get_config))
+    return False
 
 
 def _holds_config(report: Report) -> bool:

@@ -3,13 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Dict, Iterable, List, Optional
+from typing import Iterable, List, Optional
 
 from ..report.runs import CheckEntry, ResultEntry
 from ..results import UNCHECKED
 
 #: The results that rest on a class's config.
 FORMATS_WITH_CONFIG = {"config", "keras", "h5"}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Equal for two failures that one change of the project's code would end."""
+
+    #: The id of the cause; without one, the format and the stage.
+    kind: str
+    #: The full name of the class whose code is at fault. Empty if that is in no class.
+    owner: str = ""
+    function: str = ""
+    names: str = ""
+
+    @property
+    def is_located(self) -> bool:
+        return bool(self.owner or self.function)
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,8 @@ class Trial:
     pasted: Optional[str] = None
     #: The argument that the plugin has added to the test's own, if it has.
     varied: Optional[str] = None
+    #: What tells its new failures from other classes': see `shared_faults.py`.
+    faults: List[Fault] = field(default_factory=list)
 
     @property
     def new_failures(self) -> list[ResultEntry]:
@@ -62,8 +80,6 @@ class ClassFindings:
     trials: List[Trial] = field(default_factory=list)
     #: Why the tests' use of the class could not be checked.
     obstacle: Optional[str] = None
-    #: For each method that it inherits from another class of the project: that class.
-    inherited: Dict[str, str] = field(default_factory=dict)
 
     @property
     def is_used(self) -> bool:
@@ -78,6 +94,11 @@ class ClassFindings:
     @property
     def has_failed(self) -> bool:
         return any(trial.failed_formats for trial in self.trials)
+
+    @property
+    def survives(self) -> bool:
+        """Whether it has been checked, and has failed in nothing so far."""
+        return bool(self.checked) and not self.has_failed
 
 
 @dataclass(frozen=True)

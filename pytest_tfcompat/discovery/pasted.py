@@ -43,8 +43,7 @@ def test(
         arguments.append(Source("inputs"))
     body.append(f"tf_roundtrip{writer.arguments(arguments, dict(options))}")
     if not precision.is_default:
-        undo = _indented(Precision().as_source())
-        body = [*precision.as_source(), "try:", *_indented(body), "finally:", *undo]
+        body = _under_precision(precision, body)
     name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", subject_class.__name__).lower()
     return _module(writer, f"test_{name}_survives(tf_roundtrip)", body)
 
@@ -62,6 +61,25 @@ def run(source: str, *args: Any) -> Any:
         file = Path(folder, "pasted.py")
         file.write_text(source, encoding="utf-8")
         return runpy.run_path(str(file))[name](*args)
+
+
+def _under_precision(precision: Precision, body: list[str]) -> list[str]:
+    """The project's other tests may need another precision, so the test puts back what it found."""
+    return [
+        "floatx, policy = tf.keras.backend.floatx(), tf.keras.mixed_precision.global_policy()",
+        *_setting_precision(repr(precision.floatx), repr(precision.policy)),
+        "try:",
+        *_indented(body),
+        "finally:",
+        *_indented(_setting_precision("floatx", "policy")),
+    ]
+
+
+def _setting_precision(floatx: str, policy: str) -> list[str]:
+    return [
+        f"tf.keras.backend.set_floatx({floatx})",
+        f"tf.keras.mixed_precision.set_global_policy({policy})",
+    ]
 
 
 def _module(writer: Writer, header: str, body: list[str]) -> str:

@@ -42,12 +42,6 @@ class Precision(NamedTuple):
         finally:
             before._apply()
 
-    def as_source(self) -> list[str]:
-        return [
-            f"tf.keras.backend.set_floatx({self.floatx!r})",
-            f"tf.keras.mixed_precision.set_global_policy({self.policy!r})",
-        ]
-
     def _apply(self) -> None:
         keras = _keras(self.flavour)
         keras.backend.set_floatx(self.floatx)

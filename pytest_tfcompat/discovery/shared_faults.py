@@ -2,19 +2,39 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
+from typing import Iterable
 
-from .findings import ClassFindings, Findings
+from ..results import Result
+from .findings import Fault
+from .packages import Packages, full_name
 from .verdicts import Verdict
 
 
-def grouped(verdicts: list[Verdict], findings: Findings) -> list[Verdict]:
+def fault_of(failure: Result, classes: Iterable[type], packages: Packages) -> Fault:
+    """`classes` are those of the checked instance and its parts. The cause names one."""
+    diagnosis = failure.diagnosis
+    if diagnosis is None or diagnosis.site is None:
+        return Fault(f"{failure.format} {failure.stage}")
+    site = diagnosis.site
+    if not site.class_name:
+        return Fault(diagnosis.id, "", site.function, site.names)
+    named = {cls for cls in classes if cls.__name__ == site.class_name}
+    if len(named) != 1:
+        return Fault(f"{failure.format} {failure.stage}")
+    (owner,) = named
+    # An inherited method is the fault of the class that defines it, if that is the project's.
+    defining = next((base for base in owner.__mro__ if site.function in vars(base)), owner)
+    if packages.has_module(defining.__module__):
+        owner = defining
+    return Fault(diagnosis.id, full_name(owner), site.function, site.names)
+
+
+def grouped(verdicts: list[Verdict]) -> list[Verdict]:
     """A class is skipped if it has no fault that an earlier failure does not show."""
-    by_name = {class_findings.name: class_findings for class_findings in findings.classes}
-    faults = {verdict.name: _faults(verdict, by_name[verdict.name]) for verdict in verdicts}
-    # A class that a cause names shows the fault best, and so comes first.
-    names = sorted(faults, key=lambda name: not _is_blamed(name, faults[name]))
+    faults = {verdict.name: _faults(verdict) for verdict in verdicts}
+    # The class that has the faulty code shows the fault best, and so comes first.
+    names = sorted(faults, key=lambda name: not _is_at_fault(name, faults[name]))
 
     shown: dict[str, list[str]] = {}
     for name in filter(faults.get, names):
@@ -39,25 +59,13 @@ def grouped(verdicts: list[Verdict], findings: Findings) -> list[Verdict]:
     return result
 
 
-def _faults(verdict: Verdict, class_findings: ClassFindings) -> set[str]:
-    """Return the causes of a failed class. It has none unless each names a method of a class."""
+def _faults(verdict: Verdict) -> set[Fault]:
+    """Return the faults of a failed class. It shares none unless the site of one is known."""
     if verdict.outcome != "failed" or verdict.trial is None:
         return set()
-    causes = set()
-    for failure in verdict.trial.new_failures:
-        cause = failure.diagnosis.cause if failure.diagnosis else ""
-        method = re.search(r"(\w+)\.(\w+)\(\)", cause)
-        if method is None:
-            return set()
-        if method[1] == _short(verdict.name) and method[2] in class_findings.inherited:
-            cause = cause.replace(method[1], _short(class_findings.inherited[method[2]]))
-        causes.add(cause)
-    return causes
+    faults = set(verdict.trial.faults)
+    return faults if any(fault.is_located for fault in faults) else set()
 
 
-def _is_blamed(name: str, causes: set[str]) -> bool:
-    return any(re.search(rf"\b{re.escape(_short(name))}\.", cause) for cause in causes)
-
-
-def _short(name: str) -> str:
-    return name.rpartition(".")[2]
+def _is_at_fault(name: str, faults: set[Fault]) -> bool:
+    return any(fault.owner == name for fault in faults)

@@ -91,6 +91,8 @@ class Sighting:
     varied: str | None = None
     #: The classes of the instance's layers. The check finds them out.
     layer_classes: frozenset[type] = frozenset()
+    #: Whether a parent has passed with the instance in its graph. The check finds that out too.
+    is_traced_in_parent: bool = False
 
     @property
     def rank(self) -> _Rank:
@@ -121,9 +123,14 @@ class Candidates:
     traced: set[Hashable] = field(default_factory=set)
     #: The arguments that `variations.py` has looked at.
     varied: set[str] = field(default_factory=set)
+    was_loaded: bool = False
     was_tried_in_parent: bool = False
     #: Set once an instance has loaded only with `custom_objects`: why it needs them.
     unregistered: str | None = None
+
+    @property
+    def waits_in_direct_use(self) -> bool:
+        return any(not sighting.parents for sighting in self.waiting)
 
     def uncovered(self, features: Features) -> frozenset[str]:
         """Return the features that no check has covered; none once the class needs no more."""
@@ -158,7 +165,8 @@ class Candidates:
         self.findings.trials.append(trial)
         if (trial.passed_formats or trial.failed_formats) and not trial.new_failures:
             self.covered |= sighting.features.basic | sighting.features.variety
-            self.traced.add(sighting.kind_of_graph)
+            if not sighting.is_traced_in_parent:
+                self.traced.add(sighting.kind_of_graph)
 
     def pop_best_first(self) -> Iterator[Sighting]:
         """Take the waiting sightings, each time the one that adds most to the trials so far."""

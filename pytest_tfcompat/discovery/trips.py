@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Sequence
 
 from .. import options as option_values
+from .. import versions
 from ..bundle.confinement import Confinement
 from ..bundle.tree import Tree
 from ..checks import array_files, roundtrip
@@ -18,11 +19,16 @@ from ..checks.overrides import Override
 from ..errors import blame, messages
 from ..explain.suspects.custom_objects import UNREGISTERED_OBJECT
 from ..findings.kinds import NotRegistered
+from ..formats import registry, table
+from ..formats.base import Format
+from ..isolation.kept import KeptChild
 from ..pipeline.prepare import ProvesNothing
 from ..pipeline.request import parse
 from ..probes.randomness import UndeclaredRandomness
 from ..report import sentences
 from ..results import Diagnosis, Report, UsageError
+from ..subjects import layers
+from ..subjects.kinds import adapt
 from . import leftovers, methods
 from .plans import Plan, plans_for
 from .sightings import Candidates, Sighting
@@ -56,12 +62,26 @@ class Trips:
     require_gpu: bool
     #: The folder under which the checks make their bundles, if pytest has one.
     bundle_root: Path | None
+    kept_child: KeptChild
     #: The seconds for experiments on a failure.
     explain: float = 0.0
     confinement: Confinement | None = None
 
     def with_options(self, **options: Any) -> Trips:
         return replace(self, options={**self.options, **options})
+
+    def without_graphs(self, layer: object) -> Trips:
+        """Leaves only the formats that hold a config, if there are any."""
+        return self.with_options(formats=self._config_formats(layer) or self.options["formats"])
+
+    def without_variants(self) -> Trips:
+        return self.with_options(allow=option_values.words([self.options.get("allow"), "variants"]))
+
+    def repeating(self, report: Report) -> Trips:
+        """For a check that is only to show these failures again."""
+        if all(failure.stage in ("save", "load") for failure in report.failures):
+            return self.without_variants()
+        return self
 
     def check(self, subject: object, sighting: Sighting) -> tuple[Plan, Report]:
         """Return the plan that has run, and its report."""
@@ -72,6 +92,14 @@ class Trips:
         if self.override.targets:
             targets = array_files.read(self.override.targets)
             plans = [plan.with_options(targets=targets) for plan in plans]
+        is_first, self.candidates.was_loaded = not self.candidates.was_loaded, True
+        if is_first and self._is_likely_unregistered(subject):
+            quick = self.without_graphs(subject).without_variants()
+            plan, report = quick._run_first_plan_that_works(subject, sighting, plans)
+            if report._lost_a_process:
+                return plan, report
+            for diagnosis in _unregistered_by_format(report).values():
+                self.candidates.unregistered = diagnosis.cause
         if self.candidates.unregistered:
             custom_objects = leftovers.custom_objects(subject)
             plans = [plan.with_options(custom_objects=custom_objects) for plan in plans]
@@ -93,11 +121,24 @@ class Trips:
                 lenient=True,
                 require_gpu=self.require_gpu,
                 confinement=self.confinement,
+                kept_child=self.kept_child,
                 explain=self.explain,
             )
             with blame.naming_own_faults():
                 reports.append(roundtrip.check(subject, inputs, request, self.bundle_root))
         return Report.merged(reports)
+
+    def _config_formats(self, layer: object) -> list[str | Format]:
+        formats = table.parse(self.options["formats"] or registry.defaults(adapt.adapt(layer)))
+        return [format for format in formats if table.resolve(format).facts.holds_config]
+
+    def _is_likely_unregistered(self, subject: object) -> bool:
+        """Whether a quick load should first show if the class needs `custom_objects`."""
+        if self.options["strict"] or not layers.is_layer(subject):
+            return False
+        keras = versions.keras_api(versions.keras_flavour(subject))
+        is_registered = type(subject) in keras.utils.get_custom_objects().values()
+        return not is_registered and bool(self._config_formats(subject))
 
     def _run_first_plan_that_works(
         self, subject: object, sighting: Sighting, plans: list[Plan]

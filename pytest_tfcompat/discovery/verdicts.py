@@ -13,7 +13,7 @@ from .. import options
 from ..checks.overrides import Overrides
 from ..findings.kinds import FailsAlone
 from ..report import sentences
-from ..report.runs import CheckEntry, WarningEntry
+from ..report.runs import CheckEntry, ResultEntry, WarningEntry
 from ..results import NOT_CHECKED, UNCHECKED, Notice, Report
 from ..spelling import OVERRIDES_TABLE
 from . import packages
@@ -197,12 +197,26 @@ def _failure_message(name: str, trial: Trial, rules: Rules) -> str:
     if not rules.strict:
         warnings = [Notice(warning.id, warning.message) for warning in trial.check.warnings]
     warnings = [warning for warning in warnings if warning.id != "not-registered"]
-    report = Report([result for result in trial.check.results if not result.known], warnings)
+    results = [result for result in trial.check.results if not result.known]
+    report = Report(_each_cause_once(results), warnings)
     lines = [_describe_origin(trial), str(report)]
     for known in rules.overrides.for_class(name).known:
         for failure in filter(known.concerns, trial.new_failures):
             lines.append(f"{known.format} is {known.reason} to fail, but {known.mismatch(failure)}")
     return "\n".join([*lines, "", *_how_to_repeat(name, trial, rules)])
+
+
+def _each_cause_once(results: list[ResultEntry]) -> list[ResultEntry]:
+    """Shorten the message of a format that fails for the same reason as an earlier one."""
+    first_formats: dict[str, str] = {}
+    shortened = []
+    for result in results:
+        if result.diagnosis:
+            first = first_formats.setdefault(result.diagnosis.cause, result.format)
+            if first != result.format:
+                result = replace(result, message=f"{result.format}: fails as {first} does")
+        shortened.append(result)
+    return shortened
 
 
 def _how_to_repeat(name: str, trial: Trial, rules: Rules) -> list[str]:

@@ -20,7 +20,6 @@ from .sightings import Candidates, Sighting, features_of
 #: These modules call `__new__` to make a copy, without the constructor's arguments.
 _COPYING_MODULES = ("copy", "copyreg", "pickle")
 _ONLY_OTHER_METHODS = "the tests use its other methods, and never call it"
-_METHODS_IN_CAUSES = ("build", "call", "from_config", "get_config")
 
 
 class _Record:
@@ -87,6 +86,9 @@ class Watcher(patches.Listener):
         finally:
             self.patch_tracker.is_listening = True
             patches.listen(self)
+
+    def any_survives(self, class_names: list[str]) -> bool:
+        return any(self._findings[name].survives for name in class_names if name in self._findings)
 
     def changed_attribute(self, instance: object) -> str | None:
         """Return an attribute that was assigned from outside the object's own code, if one was."""
@@ -168,18 +170,9 @@ class Watcher(patches.Listener):
             name = full_name(cls)
             bases = [full_name(base) for base in cls.__mro__[1:]]
             findings = ClassFindings(name, bases, arguments.optional_arguments(cls))
-            findings.inherited = self._inherited_methods(cls)
             # Classes with the same full name share their findings.
             self.classes[cls] = Candidates(self._findings.setdefault(name, findings))
         return self.classes[cls]
-
-    def _inherited_methods(self, cls: type) -> dict[str, str]:
-        inherited = {}
-        for name in _METHODS_IN_CAUSES:
-            base = next((base for base in cls.__mro__ if name in vars(base)), cls)
-            if base is not cls and self.packages.has_module(base.__module__):
-                inherited[name] = full_name(base)
-        return inherited
 
     def _note_construction(
         self,

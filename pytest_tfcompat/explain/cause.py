@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..results import Diagnosis
+from ..results import Diagnosis, Site
 
 #: Every cause that has been defined, by its id. Importing `suspects` defines those of a round trip.
 CAUSES: dict[str, Cause] = {}
@@ -38,12 +38,17 @@ class Claim:
     fix: str
     #: None leaves that to how it was found: only the claim of a cure is proved.
     proved: bool | None
+    #: None leaves that to the cure or the traceback.
+    site: Site | None = None
+
+    def at(self, site: Site) -> Claim:
+        return replace(self, site=site)
 
     def stated(self) -> Diagnosis:
         """For what is certain, with or without an experiment."""
-        return Diagnosis(self.cause.id, self.text, self.fix, bool(self.proved))
+        return Diagnosis(self.cause.id, self.text, self.fix, bool(self.proved), self.site)
 
     def proved_or_possible(self, is_of_a_cure: bool) -> Diagnosis:
         is_proved = is_of_a_cure if self.proved is None else self.proved
         text = self.text if is_proved else f"possibly {self.text}"
-        return Diagnosis(self.cause.id, text, self.fix, is_proved)
+        return Diagnosis(self.cause.id, text, self.fix, is_proved, self.site)

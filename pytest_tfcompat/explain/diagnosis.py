@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import warnings
+from dataclasses import replace
 from typing import Callable, Iterable, Iterator, TypeVar
 
 from .. import spelling
 from ..errors import blame
-from ..results import Diagnosis, PluginWarning
+from ..results import Diagnosis, PluginWarning, Site
 from . import clues
 from .cause import CAUSES, Claim
 from .failure import Failure
@@ -21,7 +22,22 @@ _MOST_NAMED = 3
 
 
 def diagnose(failure: Failure) -> Diagnosis | None:
-    return next(candidates(failure), None)
+    diagnosis = next(candidates(failure), None)
+    if diagnosis is None or diagnosis.site:
+        return diagnosis
+    return replace(diagnosis, site=_site_of(failure))
+
+
+def _site_of(failure: Failure) -> Site | None:
+    """For a claim that names none: what the cure has changed, or else the code that fails."""
+    cure = failure.proof.cure
+    if cure and cure[0].owner:
+        names = {suspect.name for suspect in cure if suspect.owner == cure[0].owner}
+        return Site(cure[0].owner, names=",".join(sorted(names)))
+    if failure.raised_in_own_code:
+        return Site(*failure.raised_in_own_code[-1])
+    layer = failure.layer(failure.proof.part.key) if failure.proof.part else None
+    return Site(layer.class_name, "call") if layer and layer.custom else None
 
 
 def candidates(failure: Failure) -> Iterator[Diagnosis]:

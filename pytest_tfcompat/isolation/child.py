@@ -94,6 +94,7 @@ class Child:
         self.progress: Outcome | None = None
         #: The variant of the inputs that the child is trying, under a time limit of its own.
         self.trying: str | None = None
+        self.jobs_run = 0
         self._output = Tail(output)
         self._messages: queue.Queue[dict[str, Any]] = queue.Queue()
         threading.Thread(target=self._listen, args=(replies,), daemon=True).start()
@@ -126,6 +127,7 @@ class Child:
         """
         self.progress = None
         self.trying = None
+        self.jobs_run += 1
         if self._reported_pid is None:
             greeting = self._receive(time.monotonic() + _STARTUP_SECONDS, _STARTUP_SECONDS)
             self._reported_pid = greeting["pid"]

@@ -20,6 +20,7 @@ from ..results import PluginError, SetupError, UsageError
 from . import remote
 from .child import Child, ChildLost
 from .interpreter import Interpreter
+from .kept import KeptChild
 from .template import Template, template_for
 
 
@@ -27,11 +28,15 @@ class Runner:
     """Runs jobs one after another in a thread, each with `timeout` seconds.
 
     A child serves the next job too, if its last job passed and imported nothing that the next one
-    does without. A child that has imported the project's code is never used again.
+    does without. A child that has imported the project's code is never used again, unless there
+    is a `kept` to hold it.
     """
 
-    def __init__(self, interpreter: Interpreter, timeout: float) -> None:
+    def __init__(
+        self, interpreter: Interpreter, timeout: float, kept: KeptChild | None = None
+    ) -> None:
         self.interpreter = interpreter
+        self._kept = kept
         self._timeout = timeout
         self._child: Child | None = None
         self._template: Template | None = None
@@ -51,12 +56,18 @@ class Runner:
 
         `is_large` says that the model takes much memory, which should be freed after the job.
         """
-        if self._scratch is None:
-            with writing_to("the temporary folder"):
-                self._scratch = tempfile.mkdtemp(prefix="tfcompat-scratch-")
-        setting = {**self.interpreter.setting(), "scratch": self._scratch}
-        job = replace(job, timeout=self._timeout)
+        shares_child = bool(self._kept) and _can_share_child(job) and not is_large
+        job = replace(job, timeout=self._timeout, shares_child=shares_child)
+        with writing_to("the temporary folder"):
+            setting = {**self.interpreter.setting(), "scratch": self._scratch_for(job)}
         return self._thread.submit(self._run, job, setting, is_large)
+
+    def _scratch_for(self, job: Job) -> str:
+        if self._kept and job.shares_child:
+            return self._kept.scratch
+        if self._scratch is None:
+            self._scratch = tempfile.mkdtemp(prefix="tfcompat-scratch-")
+        return self._scratch
 
     def prepare_next(self) -> None:
         """Forks the child for the next check. Call it while waiting, when a core is free."""
@@ -76,7 +87,7 @@ class Runner:
 
     def _run(self, job: Job, setting: dict[str, Any], is_large: bool) -> Reply:
         needs = job.artifact.needs
-        child = self._child_for(needs, job.cpus)
+        child = self._child_for(job)
         # Unless the job passes, the child is not used again: its state could fail the next format.
         self._child_imported = Needs.PROJECT_CODE
         start = time.perf_counter()
@@ -95,9 +106,17 @@ class Runner:
         must_free_memory = is_large and self._template is not None
         if reply.outcome.passed and not must_free_memory:
             self._child_imported = _imports_left_behind(needs, reply.outcome)
-        if self._child_imported == Needs.PROJECT_CODE:
+        if reply.left_no_trace:
+            self._hand_over(child)
+        elif self._child_imported == Needs.PROJECT_CODE:
             child.close()
         return replace(reply, endless=job.endless)
+
+    def _hand_over(self, child: Child) -> None:
+        with self._lock:
+            if self._kept and not self._closed:
+                self._kept.keep(child, self.interpreter)
+                self._child = None
 
     def _raise_for_early_loss(self, lost: ChildLost) -> None:
         """Blames the setup or the plugin for a child that ended before it began its job.
@@ -120,8 +139,9 @@ class Runner:
         if lost.status is not None:
             raise PluginError(f"the fresh process {lost.how} before any job:\n{lost.output}")
 
-    def _child_for(self, needs: Needs, cpus: int) -> Child:
-        """The present child if it can serve the job, and otherwise a new one."""
+    def _child_for(self, job: Job) -> Child:
+        """The present or the kept child if it can serve the job, and otherwise a new one."""
+        needs, cpus = job.artifact.needs, job.cpus
         with self._lock:
             if self._closed:
                 raise UsageError("the check was interrupted")
@@ -132,7 +152,8 @@ class Runner:
                 return self._child
             if self._child:
                 self._child.close()
-            self._child = self._new_child(warm=needs < Needs.PROJECT_CODE and cpus == 1)
+            kept = self._kept.take(self.interpreter) if self._kept and job.shares_child else None
+            self._child = kept or self._new_child(warm=needs < Needs.PROJECT_CODE and cpus == 1)
             self._child_cpus = cpus
             return self._child
 
@@ -144,6 +165,12 @@ class Runner:
             return self._template.child(warm)
         except OSError as error:
             raise SetupError(f"cannot start {self.interpreter.python}: {error}") from None
+
+
+def _can_share_child(job: Job) -> bool:
+    """Whether it is a plain load of the project's code. An experiment patches what it likes."""
+    is_plain = job.task in ("verify", "scout") and job.cpus == 1
+    return is_plain and job.artifact.needs == Needs.PROJECT_CODE
 
 
 def _outcome_of_loss(lost: ChildLost, child: Child, job: Job) -> Outcome:

@@ -254,7 +254,10 @@ class Dispatcher(contextlib.ExitStack):
         use_gpu = options.is_gpu(device)
         key = (target, use_gpu, is_confined)
         if key not in self._runners:
-            runner = Runner(self._interpreter(target, use_gpu, is_confined), self._request.timeout)
+            chosen = self._interpreter(target, use_gpu, is_confined)
+            # A child that waits on a GPU would keep its memory from the tests.
+            kept = None if use_gpu or target else self._request.kept_child
+            runner = Runner(chosen, self._request.timeout, kept)
             self._runners[key] = runner
             self.callback(runner.close)
         return self._runners[key]

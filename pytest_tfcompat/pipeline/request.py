@@ -26,6 +26,8 @@ from ..results import UsageError
 if TYPE_CHECKING:
     from typing_extensions import TypeGuard
 
+    from ..isolation.kept import KeptChild
+
 #: The seconds for each load, and for each call of the original.
 DEFAULT_TIMEOUT = 300.0
 #: The seconds for the experiments after a failure.
@@ -83,6 +85,8 @@ class Request:
     explain: float = DEFAULT_EXPLAIN
     #: What the project's code may do, in a check that discovery has started.
     confinement: Confinement | None = None
+    #: For discovery: where a child that has imported the project waits for the next check.
+    kept_child: KeptChild | None = None
     #: The modules that a command was told to import.
     imports: list[str] = field(default_factory=list)
     #: The names of the options that the call itself gave, and not a flag, a marker or a default.

@@ -106,7 +106,7 @@ class ClassTests:
         run_verdicts = verdicts.judge_run(findings, class_verdicts, rules)
         run_verdicts += known_failures.judge_overrides(findings, rules)
         self._showing_tests = _tests_that_show(class_verdicts, findings)
-        class_verdicts = shared_faults.grouped(class_verdicts, findings)
+        class_verdicts = shared_faults.grouped(class_verdicts)
         for verdict in [*class_verdicts, *run_verdicts]:
             session.testscollected += 1
             self._log_as_test(verdict)

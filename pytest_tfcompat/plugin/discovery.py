@@ -24,6 +24,7 @@ from ..discovery.findings import Findings
 from ..discovery.outbox import Outbox
 from ..discovery.packages import Packages
 from ..discovery.watch import Watcher
+from ..isolation.kept import KeptChild
 from . import settings
 from .own_faults import contained
 
@@ -61,6 +62,8 @@ class Discovery:
         self._outbox = Outbox()
         #: The findings on the latest report. A plugin that reruns a test may never log that.
         self._offered: Findings | None = None
+        self._kept_child = KeptChild()
+        config.add_cleanup(self._kept_child.close)
         self._start_watching()
 
     def _start_watching(self) -> None:
@@ -153,7 +156,10 @@ class Discovery:
                 self._config.hook.pytest_timeout_set_timer(item=item, settings=limit)
 
     def _waiting_classes(self) -> list[Candidates]:
-        return [candidates for candidates in self._watcher.classes.values() if candidates.waiting]
+        """Those in direct use come first, since the parts of one that has passed need less."""
+        classes = self._watcher.classes.values()
+        waiting = [candidates for candidates in classes if candidates.waiting]
+        return sorted(waiting, key=lambda candidates: not candidates.waits_in_direct_use)
 
     def _check_waiting(self, item: pytest.Item) -> None:
         """Check the instances that wait for it. A fault of the plugin's does not end the run."""
@@ -217,6 +223,7 @@ class Discovery:
             devices=self._settings.devices or [None],
             require_gpu=self._settings.require_gpu,
             bundle_root=temp_folders.getbasetemp() if temp_folders else None,
+            kept_child=self._kept_child,
         )
         explain = DEFAULT_EXPLAIN if self._settings.explain is None else self._settings.explain
         name, listed = candidates.findings.name, self._settings.discover_known

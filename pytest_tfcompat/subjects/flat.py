@@ -62,10 +62,8 @@ class FlatTrace(FlatGraph):
         signature: Tree,
     ) -> None:
         self._parts = parts
-        arrays, input_layout = tree.flatten(inputs)
-        self.specs: list[tf.TensorSpec] = []
-        for index, (array, shape) in enumerate(zip(arrays, _flat_shapes(inputs, signature))):
-            self.specs.append(tf.TensorSpec(shape, tensors.dtype_of(array), f"input_{index}"))
+        _, input_layout = tree.flatten(inputs)
+        self.specs = flat_specs(inputs, signature)
         #: The nesting of the outputs, for `tree.unflatten`. Tracing sets it.
         self.layout: Any = None
 
@@ -116,6 +114,15 @@ class FlatTrace(FlatGraph):
         class_names = [*internals.RESOURCE.names, "Asset"]
         module.tables = [part for part in self._parts() if objects.is_a(part, *class_names)]
         return module
+
+
+def flat_specs(inputs: Tree, signature: Tree) -> list[tf.TensorSpec]:
+    """Returns a spec for each array of the inputs, named `input_0`, `input_1` and so on."""
+    arrays, _ = tree.flatten(inputs)
+    specs = []
+    for index, (array, shape) in enumerate(zip(arrays, _flat_shapes(inputs, signature))):
+        specs.append(tf.TensorSpec(shape, tensors.dtype_of(array), f"input_{index}"))
+    return specs
 
 
 def numbered(stem: str, items: Iterable[Any]) -> dict[str, Any]:

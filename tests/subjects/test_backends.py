@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pytest
 
-from pytest_tfcompat import Format, UsageError
+from pytest_tfcompat import Call, Format, UsageError
 from pytest_tfcompat.cli import main
 
 BACKEND = os.environ.get("KERAS_BACKEND", "tensorflow")
@@ -62,12 +62,41 @@ def test_a_sound_model_passes_and_is_left_as_it_was(tf_roundtrip, build):
     report = tf_roundtrip(model, formats=KERAS_FORMATS + EXPORTS * (build in (mlp, images)))
 
     assert {one.status for one in report.results} == {"passed"}
-    assert report.warnings == []
+    is_exported = "saved_model" in [result.format for result in report.results]
+    assert [warning.id for warning in report.warnings] == ["needs-xla"] * is_exported
     assert all(map(np.array_equal, before, model.get_weights()))
 
 
 def test_a_single_layer_passes(tf_roundtrip):
     assert tf_roundtrip(layers.LayerNormalization(), np.random.RandomState(0).rand(3, 4))
+
+
+class Cell(layers.Layer):
+    def build(self, shape):
+        self.gain = self.add_weight(shape=(4,))
+
+    def call(self, x, states):
+        y = keras.ops.tanh(self.gain * x + states[0])
+        return y, [y]
+
+
+class OneSize(layers.Layer):
+    def build(self, shape):
+        self.steps = self.add_weight(shape=shape)
+
+    def call(self, x):
+        return x * keras.ops.broadcast_to(self.steps, keras.ops.shape(x))
+
+
+ROWS = np.random.RandomState(0).rand(3, 4).astype("float32")
+
+
+@pytest.mark.skipif(BACKEND != "jax", reason="needs a backend that exports")
+@pytest.mark.parametrize(("layer", "inputs"), [(Cell, Call(ROWS, [-ROWS])), (OneSize, ROWS)])
+def test_a_single_layer_is_exported_as_on_tensorflow(tf_roundtrip, layer, inputs):
+    (result,) = tf_roundtrip(layer(), inputs, formats="saved_model").results
+
+    assert result.status == "passed"
 
 
 @keras.saving.register_keras_serializable()

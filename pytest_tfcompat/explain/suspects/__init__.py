@@ -59,6 +59,7 @@ _LISTED = [
     "frozen_graph.FrozenGraph",
     "runtime.InterpreterState",
     "runtime.Optimisation",
+    "wrapped_call.WrappedCall",
     "format_options.Quantisation",
     "format_options.FormatOption",
     "training_mode.TrainingTrace",

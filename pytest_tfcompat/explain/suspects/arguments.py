@@ -9,6 +9,7 @@ from typing import Any, Iterator, Optional
 
 from ...bundle.description import Layer, Value
 from ...errors import blame
+from ...results import Site
 from ...subjects.description import constructors, contents, values
 from .. import changes
 from ..cause import Cause, Claim
@@ -237,12 +238,14 @@ def dropped(owner: str, names: list[str], is_of_keras: bool = False) -> Claim:
     listed = " and ".join(map(repr, names))
     method = "the get_config() of a subclass" if is_of_keras else "get_config()"
     text = f"{owner}.get_config() leaves out the constructor {noun} {listed}"
-    return CONFIG_DROPS_ARGUMENT.claim(text, f"return {pronoun} from {method}")
+    claim = CONFIG_DROPS_ARGUMENT.claim(text, f"return {pronoun} from {method}")
+    return claim.at(Site(owner, "get_config", ",".join(sorted(names))))
 
 
 def _not_handed_on(owner: str, name: str, has_default: bool = True) -> Claim:
     effect = f"leaves {name!r} at its default" if has_default else f"drops {name!r}"
-    return FROM_CONFIG_LOSES_ARGUMENT.claim(f"{owner}.from_config() {effect}")
+    claim = FROM_CONFIG_LOSES_ARGUMENT.claim(f"{owner}.from_config() {effect}")
+    return claim.at(Site(owner, "from_config", name))
 
 
 def _array_as_dict(owner: str, name: str) -> Claim:

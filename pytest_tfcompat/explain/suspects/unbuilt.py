@@ -102,8 +102,10 @@ class CallFirst(LoadSuspect):
                     " compile()"
                 )
                 return NOT_BUILT_AS_BY_A_CALL.claim(text, fix)
-        raised_in = failure.outcome.raised_in
-        owner = raised_in[-1][0] if raised_in else "the model"
+        raised_in, load_error = failure.outcome.raised_in, failure.proof.load_error
+        owner = load_error.class_name if load_error else "the model"
+        if raised_in:
+            owner = raised_in[-1][0]
         text = (
             f"loading builds {owner} from stored shapes alone, which does not do what a call does"
         )

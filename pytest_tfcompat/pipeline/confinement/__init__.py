@@ -4,6 +4,7 @@ A `Confinement` says what the code may do. It applies in pytest's process and in
 
 - `writes.py` refuses to write files outside the bundle, and to start programs;
 - `mocks.py` refuses to run, in a fresh process, what the class's test has mocked;
+- `traces.py` tells whether a fresh process can make the next class's load too;
 - `callers.py` reads the call stack, to tell the project's calls from those of the libraries.
 
 To refuse another way of writing, add its audit event to `_AUDIT_EVENTS` in `writes.py`, or, if it

@@ -21,7 +21,7 @@ from ...results import UsageError
 from .. import backends, layer_adapter, layers, limits
 from ..base import Subject
 from ..call import CallArguments, as_arguments, is_call, tensors_in
-from ..flat import Interface
+from ..flat import Interface, flat_specs, numbered
 from ..objects import is_a
 from ..tensors import Declared, type_specs
 from ..variables import TorchTensor, Variable, watching_keras
@@ -311,6 +311,8 @@ class KerasModel(Subject):
         self, target: str, inputs: Tree, signature: Tree, options: Mapping[str, Any]
     ) -> Interface | None:
         if self._needs_flat_export(inputs) and not options:
+            if self.backend:
+                return self._export_flat_archive(target, inputs, signature)
             return self.flattened(inputs, signature).export_flat(target)
         if versions.is_keras_3(self.model):
             self._export_by_keras_3(target, inputs, signature, options)
@@ -325,13 +327,28 @@ class KerasModel(Subject):
         `export` takes no ragged or sparse input, and no nested output. That is no fault of a single
         layer, such as an RNN cell, which is used inside a model.
         """
-        if layers.is_model(self.model) or self.method or self.backend:
-            return False
-        if not versions.is_keras_3(self.model):
+        if layers.is_model(self.model) or self.method or not versions.is_keras_3(self.model):
             return False
         if self._nests_outputs:
             return True
         return any(isinstance(leaf, (tree.Ragged, tree.Sparse)) for _, leaf in tree.leaves(inputs))
+
+    def _export_flat_archive(self, target: str, inputs: Tree, signature: Tree) -> Interface:
+        """Writes a flat SavedModel on a backend that only Keras's archive can trace."""
+        _, input_layout = tree.flatten(inputs)
+        specs = flat_specs(inputs, signature)
+        interfaces = []
+
+        def serve(*tensors: object) -> dict[str, object]:
+            outputs, layout = tree.flatten(self.invoke(tree.unflatten(input_layout, tensors)))
+            interfaces.append(Interface.numbered(specs, outputs, layout))
+            return numbered("output", outputs)
+
+        archive = self.keras.export.ExportArchive()
+        archive.track(self.model)
+        archive.add_endpoint("serving_default", serve, specs)
+        blame.call(archive.write_out, target)
+        return interfaces[-1]
 
     def _export_by_keras_3(
         self, target: str, inputs: Tree, signature: Tree, options: Mapping[str, Any]
@@ -344,8 +361,8 @@ class KerasModel(Subject):
         is_wrapper = model is not self.model
         if "signatures" in options:
             self._export_signatures(target, model, **options)
-        elif is_wrapper and any(tensor.shape == () for tensor in model.inputs):
-            # `export` would give a batch axis to an input that has no rows.
+        elif is_wrapper and any(tensor.shape[:1] != (None,) for tensor in model.inputs):
+            # `export` would give a free batch axis to an input that has no rows, or a fixed number.
             specs = type_specs(tensors_in(signature) if is_call(signature) else signature)
             self._export_endpoint(target, model, "__call__", specs, options)
         elif "input_signature" in options and not versions.export_takes_signature():

@@ -14,7 +14,7 @@ from .support import answer, recent
 NEVER_GUESSED = {
     *("argument-changed", "compile-config-not-loaded", "compile-state-lost", "converter-option"),
     *("global-not-saved", "layer-does-not-convert", "lora-merged", "not-built-as-by-a-call"),
-    *("runtime-optimisation", "stale-trace", "trainable-not-saved"),
+    *("runtime-optimisation", "stale-trace", "trainable-not-saved", "call-wrapped-on-instance"),
 }
 
 
