@@ -8,10 +8,11 @@ import os
 import tempfile
 from pathlib import PurePath
 from types import FunctionType
-from typing import Iterator
+from typing import Any, Iterator
 from unittest import mock
 
 from ..bundle import references
+from ..errors import blame
 from ..errors.blame import is_project_code
 from ..subjects import objects
 from .kinds import KERAS_LIBRARIES
@@ -53,17 +54,32 @@ def find_doubt(instance: object, watcher: Watcher) -> str | None:
 def custom_objects(instance: object) -> dict[str, FunctionType | type]:
     """Return the classes and functions that the instance's config may name, and Keras lacks."""
     by_name: dict[str, FunctionType | type] = {}
-    for value in _with_contents(objects.reachable(instance)):
+    parts = objects.reachable(instance)
+    configs = _text_of_configs(parts)
+    for value in _with_contents(parts):
         code = _function_or_class_of(value)
         if not code:
             continue
-        if not inspect.isfunction(code) and not hasattr(code, "get_config"):
+        if inspect.isfunction(code):
+            if code.__name__ not in configs:
+                continue
+        elif not hasattr(code, "get_config"):
             continue
         if _is_known_to_keras(code) or _wraps_a_method(code):
             continue
         if references.is_importable(code):
             by_name[code.__name__] = code
     return by_name
+
+
+def _text_of_configs(parts: list[Any]) -> str:
+    """A function's name is in it, whether a config holds the function or only its name."""
+    texts = []
+    for part in parts:
+        if hasattr(type(part), "get_config"):
+            with blame.ignoring_model_errors():
+                texts.append(repr(blame.call(part.get_config)))
+    return " ".join(texts)
 
 
 def _is_removed_temporary_file(value: object) -> bool:
