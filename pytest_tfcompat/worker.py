@@ -140,7 +140,12 @@ def _run(job: Job, progress: Progress, is_fresh: bool) -> Reply:
     try:
         if job.artifact.needs:
             versions.settle_keras(job.keras_flavour)
+        if job.shares_child:
+            for package in job.watched_packages:
+                blame.call(importlib.import_module, package)
+        module_count = len(sys.modules)
         format, loading = load.import_code(job, bundle)
+        has_imported_more = len(sys.modules) > module_count
     except Exception as error:
         return Reply(Outcome.raised(job.first_stage, "importing the model's code failed", error))
     if is_fresh:
@@ -156,14 +161,16 @@ def _run(job: Job, progress: Progress, is_fresh: bool) -> Reply:
     with _conditions_for_loading(job, is_fresh):
         if job.task in _LOADING_TASKS:
             task = functools.partial(_LOADING_TASKS[job.task], bundle, job, format, loading)
-            return _for_shared_child(task, job, progress) if job.shares_child else task(progress)
+            if not job.shares_child:
+                return task(progress)
+            reply = _for_shared_child(task, job, progress)
+            return replace(reply, imported_beyond_packages=has_imported_more)
     return _convert(bundle, job, format)
 
 
 def _for_shared_child(task: Callable[[Progress], Reply], job: Job, progress: Progress) -> Reply:
     """Runs the task, undoes what it did to Keras, and says whether the project is as before."""
-    assert job.confinement is not None
-    project = traces.Globals(job.confinement.packages)
+    project = traces.Globals([*job.watched_packages, *job.artifact.module_names])
     with preserved():
         reply = task(progress)
     return replace(reply, left_no_trace=project.are_unchanged())

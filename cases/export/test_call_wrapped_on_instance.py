@@ -7,7 +7,7 @@ Cause: `functools.wraps` makes the wrapper show the signature of the method, `se
 Keras 2 finds `mask` at the wrong position in that, and passes the arguments out of place. Keras 3
 is not misled.
 
-Fix: Decorate `call` in the class, where the wrapper is a method too.
+Fix: Decorate `call` in the class, with a wrapper that has the same arguments.
 
 Source: https://github.com/danielegrattarola/spektral/blob/a5fa5e3/spektral/layers/convolutional/conv.py
 """

@@ -78,6 +78,13 @@ class Job:
     script: Optional[Tuple[str, str]] = None
 
     @property
+    def watched_packages(self) -> list[str]:
+        """Those of discovery's top-level packages from which the artifact needs a module."""
+        watched = self.confinement.packages if self.confinement else []
+        needed = {name.partition(".")[0] for name in self.artifact.module_names}
+        return sorted(needed & {name.partition(".")[0] for name in watched})
+
+    @property
     def first_stage(self) -> str:
         """The stage at which the job fails if it gets no further than its start."""
         return "save" if self.task == "convert" else "load"
@@ -100,5 +107,7 @@ class Reply:
     endless: List[str] = field(default_factory=list)
     #: For `Job.shares_child`: whether the process is as good as fresh.
     left_no_trace: bool = False
+    #: For the same: whether it has imported more than its `watched_packages` bring in themselves.
+    imported_beyond_packages: bool = False
     #: How long the job itself took, without the wait for a process.
     seconds: float = 0.0

@@ -80,6 +80,12 @@ class Artifact:
     copied: Optional[bool] = optional()
     match: Optional[Match] = optional()
 
+    @property
+    def module_names(self) -> list[str]:
+        """The project's modules that are imported before loading."""
+        references = [*self.modules, *self.custom_objects.values(), self.builder]
+        return [reference.module for reference in references if reference and reference.file]
+
 
 @dataclass(frozen=True)
 class Resume:

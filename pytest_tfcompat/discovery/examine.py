@@ -168,10 +168,9 @@ class Examiner:
         # The verdict so far stands, however long the rest takes and whatever it raises.
         with _ignoring_all_but_interrupts(), self._time_limit():
             # A constructor that has ended a fresh process is not run again in this one.
-            may_repeat = not report._lost_a_process and not self._is_excused_by_parent(sighting)
-            if self._has_new_failure(report) and may_repeat:
+            if self._has_new_failure(report) and not report._lost_a_process:
                 plan, examination.report = self._confirmed(trips, subject, sighting, plan, report)
-                if self._has_new_failure(examination.report):
+                if self._has_new_failure(examination.report) and not sighting.is_traced_in_parent:
                     examination.pasted_test = repeating.test_source(
                         trips, sighting, plan, examination.report, public_strings
                     )
@@ -197,7 +196,7 @@ class Examiner:
 
     def _is_excused_by_parent(self, sighting: Sighting) -> bool:
         """Whether a failure would only warn, as the instance is a part of a class that survives."""
-        return not self.trips.options["strict"] and self.watcher.any_survives(sighting.parents)
+        return not self.trips.options["strict"] and self.watcher.has_surviving_parent(sighting)
 
     def _awaits_known(self) -> bool:
         """Whether a known failure of a graph has yet to show. If it never does, it is stale."""
@@ -219,14 +218,19 @@ class Examiner:
     ) -> tuple[Plan, Report]:
         """Check the failed formats again: in a new process, and with experiments on the cause."""
         formats = repeating.failed_formats(report)
-        loaded_by_kept_child = FORMATS_WITH_CONFIG.intersection(formats) - {"config"}
-        if not (formats and self.explain) and not loaded_by_kept_child:
+        in_doubt = trips.formats_of_kept_child(report)
+        # A failure that only warns is not worth experiments.
+        explain = 0.0 if sighting.is_traced_in_parent else self.explain
+        if not (formats and explain) and not in_doubt:
             return plan, report
-        trips.kept_child.close()
-        trips = trips.repeating(report).with_options(formats=formats)
-        plan, again = replace(trips, explain=self.explain).check(subject, sighting)
-        # A failure that does not come again stays one, unless an earlier load may have caused it.
-        redone = {*repeating.failed_formats(again), *loaded_by_kept_child}
+        afresh = replace(trips, explain=explain, kept_child=None)
+        repeat = afresh.repeating(report).with_options(formats=formats)
+        plan, again = repeat.check(subject, sighting)
+        redone = repeating.failed_formats(again)
+        if not in_doubt.issubset(redone):
+            # An earlier load has caused the failure, which then kept the check from going on.
+            return afresh.check(subject, sighting)
+        # Any other failure stays one, even if it does not come again.
         results = [result for result in again.results if result.format in redone]
         results += [result for result in report.results if result.format not in redone]
         return plan, Report(results, dict.fromkeys([*report.warnings, *again.warnings]))
@@ -315,11 +319,7 @@ class Examiner:
     def _make_trial(self, sighting: Sighting, examination: _Examination) -> Trial:
         report = examination.report
         is_known = [self._is_known(result) for result in report.results]
-        faults = []
-        for failure in report.failures:
-            if not self._is_known(failure):
-                packages = self.watcher.packages
-                faults.append(shared_faults.fault_of(failure, examination.classes, packages))
+        new_failures = [failure for failure in report.failures if not self._is_known(failure)]
         return Trial(
             test=sighting.test,
             off_default=sorted(sighting.off_default),
@@ -327,7 +327,7 @@ class Examiner:
             check=CheckEntry.from_report(examination.label, report, is_known),
             pasted=examination.pasted_test,
             varied=sighting.varied,
-            faults=faults,
+            faults=shared_faults.locate(new_failures, examination.classes, self.watcher.packages),
         )
 
 

@@ -16,16 +16,13 @@ FORMATS_WITH_CONFIG = {"config", "keras", "h5"}
 class Fault:
     """Equal for two failures that one change of the project's code would end."""
 
-    #: The id of the cause; without one, the format and the stage.
-    kind: str
+    #: The id of the cause.
+    cause: str
     #: The full name of the class whose code is at fault. Empty if that is in no class.
-    owner: str = ""
-    function: str = ""
-    names: str = ""
-
-    @property
-    def is_located(self) -> bool:
-        return bool(self.owner or self.function)
+    owner: str
+    #: See `Site` for these two.
+    function: str
+    names: str
 
 
 @dataclass(frozen=True)
@@ -94,11 +91,6 @@ class ClassFindings:
     @property
     def has_failed(self) -> bool:
         return any(trial.failed_formats for trial in self.trials)
-
-    @property
-    def survives(self) -> bool:
-        """Whether it has been checked, and has failed in nothing so far."""
-        return bool(self.checked) and not self.has_failed
 
 
 @dataclass(frozen=True)

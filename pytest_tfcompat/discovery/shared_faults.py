@@ -2,32 +2,56 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import replace
-from typing import Iterable
 
-from ..results import Result
+from ..results import Diagnosis, Result, Site
 from .findings import Fault
 from .packages import Packages, full_name
 from .verdicts import Verdict
 
 
-def fault_of(failure: Result, classes: Iterable[type], packages: Packages) -> Fault:
-    """`classes` are those of the checked instance and its parts. The cause names one."""
-    diagnosis = failure.diagnosis
-    if diagnosis is None or diagnosis.site is None:
-        return Fault(f"{failure.format} {failure.stage}")
+def locate(failures: list[Result], classes: set[type], packages: Packages) -> list[Fault]:
+    """Return the faults of one instance, or none if some failure has no known site.
+
+    `classes` are those of the instance and its parts. A failure without a cause is taken to have
+    that of another format which fails at the same stage.
+    """
+    explained_stages = {failure.stage for failure in failures if failure.diagnosis}
+    faults = []
+    for failure in failures:
+        if failure.diagnosis is None and failure.stage in explained_stages:
+            continue
+        fault = _fault(failure.diagnosis, classes, packages) if failure.diagnosis else None
+        if fault is None:
+            return []
+        faults.append(fault)
+    return faults
+
+
+def _fault(diagnosis: Diagnosis, classes: set[type], packages: Packages) -> Fault | None:
     site = diagnosis.site
+    if site is None:
+        return None
     if not site.class_name:
         return Fault(diagnosis.id, "", site.function, site.names)
-    named = {cls for cls in classes if cls.__name__ == site.class_name}
+    named = [cls for cls in classes if cls.__name__ == site.class_name]
     if len(named) != 1:
-        return Fault(f"{failure.format} {failure.stage}")
-    (owner,) = named
-    # An inherited method is the fault of the class that defines it, if that is the project's.
-    defining = next((base for base in owner.__mro__ if site.function in vars(base)), owner)
-    if packages.has_module(defining.__module__):
-        owner = defining
+        return None
+    owner = next((base for base in named[0].__mro__ if _has_code_of(site, base)), named[0])
+    if not packages.has_module(owner.__module__):
+        owner = named[0]
     return Fault(diagnosis.id, full_name(owner), site.function, site.names)
+
+
+def _has_code_of(site: Site, cls: type) -> bool:
+    """Whether the class itself defines the method, or takes one of the arguments at fault."""
+    if site.function in vars(cls):
+        return True
+    constructor = vars(cls).get("__init__")
+    if not inspect.isfunction(constructor):
+        return False
+    return not inspect.signature(constructor).parameters.keys().isdisjoint(site.names.split(","))
 
 
 def grouped(verdicts: list[Verdict]) -> list[Verdict]:
@@ -60,11 +84,9 @@ def grouped(verdicts: list[Verdict]) -> list[Verdict]:
 
 
 def _faults(verdict: Verdict) -> set[Fault]:
-    """Return the faults of a failed class. It shares none unless the site of one is known."""
     if verdict.outcome != "failed" or verdict.trial is None:
         return set()
-    faults = set(verdict.trial.faults)
-    return faults if any(fault.is_located for fault in faults) else set()
+    return set(verdict.trial.faults)
 
 
 def _is_at_fault(name: str, faults: set[Fault]) -> bool:

@@ -7,7 +7,7 @@ is checked only if it has a feature, such as an argument off its default, that n
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Callable, Hashable, Iterator, NamedTuple
+from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple
 
 from ..codegen.expressions import Expression
 from .circumstances import Circumstances
@@ -57,6 +57,14 @@ class _Rank(NamedTuple):
     has_values: bool
 
 
+class KindOfGraph(NamedTuple):
+    """Equal for two instances that are made of the same classes, and are called alike."""
+
+    method: str | None
+    call_pattern: str | None
+    layer_classes: frozenset[type]
+
+
 @dataclass
 class Sighting:
     """One use of an instance by a test, with all that a check needs to repeat it."""
@@ -99,9 +107,8 @@ class Sighting:
         return _Rank(not self.parents, self.call is not None, self.has_values)
 
     @property
-    def kind_of_graph(self) -> Hashable:
-        """Equal for two instances that are made of the same classes, and are called alike."""
-        return self.method, self.call_pattern, self.layer_classes
+    def kind_of_graph(self) -> KindOfGraph:
+        return KindOfGraph(self.method, self.call_pattern, self.layer_classes)
 
     def is_as_good_as(self, other: Sighting) -> bool:
         """Whether this one is no worse than the other in any part of its rank."""
@@ -117,10 +124,12 @@ class Candidates:
     waiting: list[Sighting] = field(default_factory=list)
     #: The features of the instances that have passed.
     covered: set[str] = field(default_factory=set)
+    #: The same for those that were traced only in a parent. A direct use must still be checked.
+    covered_in_parent: set[str] = field(default_factory=set)
     #: True once a check of the class has ended in an error. It then gets no more.
     is_given_up: bool = False
     #: Each `kind_of_graph` of which an instance has been checked in every format.
-    traced: set[Hashable] = field(default_factory=set)
+    traced: set[KindOfGraph] = field(default_factory=set)
     #: The arguments that `variations.py` has looked at.
     varied: set[str] = field(default_factory=set)
     was_loaded: bool = False
@@ -131,6 +140,11 @@ class Candidates:
     @property
     def waits_in_direct_use(self) -> bool:
         return any(not sighting.parents for sighting in self.waiting)
+
+    def survives_with(self, layer_class: type) -> bool:
+        """Whether no check has failed so far, and one has traced such a layer in an instance."""
+        has_traced_it = any(layer_class in kind.layer_classes for kind in self.traced)
+        return has_traced_it and not self.findings.has_failed
 
     def uncovered(self, features: Features) -> frozenset[str]:
         """Return the features that no check has covered; none once the class needs no more."""
@@ -164,8 +178,11 @@ class Candidates:
             return
         self.findings.trials.append(trial)
         if (trial.passed_formats or trial.failed_formats) and not trial.new_failures:
-            self.covered |= sighting.features.basic | sighting.features.variety
-            if not sighting.is_traced_in_parent:
+            features = sighting.features.basic | sighting.features.variety
+            if sighting.is_traced_in_parent:
+                self.covered_in_parent |= features
+            else:
+                self.covered |= features
                 self.traced.add(sighting.kind_of_graph)
 
     def pop_best_first(self) -> Iterator[Sighting]:
@@ -192,12 +209,18 @@ class Candidates:
         return len(new_basic_features), sighting.rank, len(new_features)
 
     def _new_features(self, sighting: Sighting) -> frozenset[str]:
+        uncovered = self.uncovered(sighting.features)
+        if not sighting.parents:
+            return uncovered
+        in_parents = [trial for trial in self.findings.checked if trial.parents]
         # After a failure inside a parent, only a direct use can change the class's outcome.
-        if sighting.parents and any(trial.new_failures for trial in self.findings.trials):
+        if len(in_parents) >= _MOST_CHECKS or any(trial.new_failures for trial in in_parents):
             return frozenset()
-        return self.uncovered(sighting.features)
+        if len(in_parents) >= _MOST_CHECKS_FOR_VARIETY:
+            uncovered &= sighting.features.basic
+        return uncovered - self.covered_in_parent
 
 
 def _count_of_the_tests(trials: list[Trial]) -> int:
-    """The plugin's own variations must not use up the checks that the tests' instances need."""
-    return sum(1 for trial in trials if not trial.varied)
+    """Variations and parts of other classes must not use up the checks that direct uses need."""
+    return sum(1 for trial in trials if not (trial.varied or trial.parents))

@@ -62,7 +62,8 @@ class Trips:
     require_gpu: bool
     #: The folder under which the checks make their bundles, if pytest has one.
     bundle_root: Path | None
-    kept_child: KeptChild
+    #: None gives each load a new process.
+    kept_child: KeptChild | None
     #: The seconds for experiments on a failure.
     explain: float = 0.0
     confinement: Confinement | None = None
@@ -82,6 +83,17 @@ class Trips:
         if all(failure.stage in ("save", "load") for failure in report.failures):
             return self.without_variants()
         return self
+
+    def formats_of_kept_child(self, report: Report) -> set[str]:
+        """Return the failed formats that may have been loaded by a process that was not new."""
+        formats = set()
+        for failure in report.failures:
+            was_loaded_here = failure.stage != "save" and not failure.load_in
+            if was_loaded_here and failure.format in table.FORMATS:
+                formats.add(failure.format)
+        if self.options["isolation"] == "none":
+            return set()
+        return {name for name in formats if registry.facts_by_name(name).loads_code}
 
     def check(self, subject: object, sighting: Sighting) -> tuple[Plan, Report]:
         """Return the plan that has run, and its report."""

@@ -87,8 +87,12 @@ class Watcher(patches.Listener):
             self.patch_tracker.is_listening = True
             patches.listen(self)
 
-    def any_survives(self, class_names: list[str]) -> bool:
-        return any(self._findings[name].survives for name in class_names if name in self._findings)
+    def has_surviving_parent(self, sighting: Sighting) -> bool:
+        for candidates in self.classes.values():
+            is_parent = candidates.findings.name in sighting.parents
+            if is_parent and candidates.survives_with(sighting.cls):
+                return True
+        return False
 
     def changed_attribute(self, instance: object) -> str | None:
         """Return an attribute that was assigned from outside the object's own code, if one was."""

@@ -2,6 +2,7 @@
 
 Discovery makes hundreds of loads, and a project's imports can cost more than all the rest. A child
 is kept only while its jobs leave the project's globals alone: see `pipeline/confinement/traces.py`.
+It gets only a job that would import all that it has imported, since an import can change anything.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 
+from ..bundle.job import Job, Reply
 from .child import Child
 from .interpreter import Interpreter
 
@@ -22,6 +24,8 @@ class KeptChild:
     def __init__(self) -> None:
         self._child: Child | None = None
         self._interpreter: Interpreter | None = None
+        #: The modules and packages whose import has brought in all of the child's project code.
+        self._imported: set[str] = set()
         self._scratch: str | None = None
 
     @property
@@ -31,23 +35,28 @@ class KeptChild:
             self._scratch = tempfile.mkdtemp(prefix="tfcompat-scratch-")
         return self._scratch
 
-    def take(self, interpreter: Interpreter) -> Child | None:
-        """Hands over the child, if there is one that was started as this interpreter."""
+    def take(self, interpreter: Interpreter, job: Job) -> Child | None:
+        """Hands over the child, if there is one that suits the job."""
         child, self._child = self._child, None
-        if child and child.alive and self._interpreter == interpreter:
+        would_import = {*job.artifact.module_names, *job.watched_packages}
+        suits = self._interpreter == interpreter and self._imported <= would_import
+        if child and child.alive and suits:
             return child
         if child:
             child.close()
+        self._imported = set()
         return None
 
-    def keep(self, child: Child, interpreter: Interpreter) -> None:
-        if child.jobs_run < _MOST_JOBS:
-            self._child, self._interpreter = child, interpreter
-        else:
+    def keep(self, child: Child, interpreter: Interpreter, job: Job, reply: Reply) -> None:
+        if child.jobs_run >= _MOST_JOBS:
             child.close()
+            return
+        self._child, self._interpreter = child, interpreter
+        self._imported.update(job.watched_packages)
+        if reply.imported_beyond_packages:
+            self._imported.update(job.artifact.module_names)
 
     def close(self) -> None:
-        """Ends the child, so that the next job gets a new one."""
         if self._child:
             self._child.close()
         if self._scratch:

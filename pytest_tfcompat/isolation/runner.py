@@ -94,6 +94,9 @@ class Runner:
         try:
             reply = child.run(job, setting, self._timeout)
         except ChildLost as lost:
+            if job.shares_child and child.jobs_run > 1 and not child.trying:
+                # An earlier job may be to blame, so a new child decides.
+                return self._run(job, setting, is_large)
             if child.progress is None:
                 self._raise_for_early_loss(lost)
             if child.trying and lost.status is None:
@@ -107,15 +110,15 @@ class Runner:
         if reply.outcome.passed and not must_free_memory:
             self._child_imported = _imports_left_behind(needs, reply.outcome)
         if reply.left_no_trace:
-            self._hand_over(child)
+            self._hand_over(child, job, reply)
         elif self._child_imported == Needs.PROJECT_CODE:
             child.close()
         return replace(reply, endless=job.endless)
 
-    def _hand_over(self, child: Child) -> None:
+    def _hand_over(self, child: Child, job: Job, reply: Reply) -> None:
         with self._lock:
             if self._kept and not self._closed:
-                self._kept.keep(child, self.interpreter)
+                self._kept.keep(child, self.interpreter, job, reply)
                 self._child = None
 
     def _raise_for_early_loss(self, lost: ChildLost) -> None:
@@ -152,7 +155,9 @@ class Runner:
                 return self._child
             if self._child:
                 self._child.close()
-            kept = self._kept.take(self.interpreter) if self._kept and job.shares_child else None
+            kept = None
+            if self._kept and job.shares_child:
+                kept = self._kept.take(self.interpreter, job)
             self._child = kept or self._new_child(warm=needs < Needs.PROJECT_CODE and cpus == 1)
             self._child_cpus = cpus
             return self._child

@@ -180,6 +180,38 @@ def test_only_the_first_instance_of_a_way_of_calling_is_traced(discover):
     assert [len(check["results"]) for check in checks] == [3, 1]
 
 
+def test_a_layer_that_passed_inside_another_is_traced_when_a_test_uses_it(discover, project):
+    project.write(LIBRARY.replace("Inner(0.5)", "Scale(2.0)"), "shop.py")
+
+    run = discover(
+        """
+        def test_inside(): shop.Parent()(X)
+        def test_alone(): shop.Scale(2.0)(X)
+        """
+    )
+
+    assert [len(check["results"]) for check in run.classes["Scale"]["checks"]] == [1, 3]
+
+
+def test_subclasses_that_each_lose_an_argument_of_their_own_each_fail(discover, project):
+    subclass = """
+@registered
+class {name}(Scale):
+    def __init__(self, power=1.0, **kwargs):
+        super().__init__(**kwargs)
+        self.power = power
+
+    def call(self, x):
+        return x * self.power
+
+"""
+    project.write(LIBRARY + subclass.format(name="Up") + subclass.format(name="Down"), "shop.py")
+
+    run = discover("def test_it(): shop.Up(2.0)(X), shop.Down(2.0)(X)", *QUICK)
+
+    assert run.outcomes == {"Up": "failed", "Down": "failed"}
+
+
 def test_an_object_that_comes_back_as_a_dict_is_blamed_and_not_its_reader(discover, project):
     library = """
 class Sampler:

@@ -329,12 +329,14 @@ class KerasModel(Subject):
         """
         if layers.is_model(self.model) or self.method or not versions.is_keras_3(self.model):
             return False
+        if self.backend == "torch":
+            return False
         if self._nests_outputs:
             return True
         return any(isinstance(leaf, (tree.Ragged, tree.Sparse)) for _, leaf in tree.leaves(inputs))
 
     def _export_flat_archive(self, target: str, inputs: Tree, signature: Tree) -> Interface:
-        """Writes a flat SavedModel on a backend that only Keras's archive can trace."""
+        """Writes a flat SavedModel on JAX, which only Keras's archive can trace."""
         _, input_layout = tree.flatten(inputs)
         specs = flat_specs(inputs, signature)
         interfaces = []
@@ -361,8 +363,7 @@ class KerasModel(Subject):
         is_wrapper = model is not self.model
         if "signatures" in options:
             self._export_signatures(target, model, **options)
-        elif is_wrapper and any(tensor.shape[:1] != (None,) for tensor in model.inputs):
-            # `export` would give a free batch axis to an input that has no rows, or a fixed number.
+        elif is_wrapper and self._export_would_add_rows(model, options):
             specs = type_specs(tensors_in(signature) if is_call(signature) else signature)
             self._export_endpoint(target, model, "__call__", specs, options)
         elif "input_signature" in options and not versions.export_takes_signature():
@@ -371,6 +372,15 @@ class KerasModel(Subject):
             self._export_with_save_options(target, model, **options)
         else:
             blame.call(model.export, target, **options)
+
+    def _export_would_add_rows(self, wrapper: Model, options: Mapping[str, Any]) -> bool:
+        """`export` frees the first axis, also of an input that has no rows, or a fixed number."""
+        if any(tensor.shape == () for tensor in wrapper.inputs):
+            return True
+        # Only `export` takes options, and only it can trace PyTorch.
+        if options or self.backend == "torch":
+            return False
+        return any(tensor.shape[0] is not None for tensor in wrapper.inputs)
 
     def _export_signatures(
         self, target: str, model: Model, signatures: Any, **options: Any
