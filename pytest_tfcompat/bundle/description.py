@@ -119,7 +119,9 @@ class Layer:
     #: The constructor's arguments, and their defaults.
     arguments: List[str] = field(default_factory=list)
     defaults: Dict[str, Value] = field(default_factory=dict)
-    #: Those that are plain data.
+    #: The arguments that play no part in what it does.
+    inert: Optional[List[str]] = optional()
+    #: Its attributes that are plain data.
     attributes: Dict[str, Value] = field(default_factory=dict)
     #: None if `get_config()` failed, or was not asked.
     config: Optional[Dict[str, Value]] = optional()

@@ -77,10 +77,9 @@ def arguments(args: Iterable[object], kwargs: Mapping[str, object], lookup: Look
     return _joined("(", each(), ")")
 
 
-def with_keyword(a_call: Expression, name: str, value: object) -> Expression:
-    """Adds an argument, which is a plain value, to what `call` has returned."""
-    separator = [] if isinstance(a_call[-2], str) and a_call[-2] == "(" else [", "]
-    return [*a_call[:-1], *separator, f"{name}={value!r}", ")"]
+def call_with_keywords(function: Any, keywords: Mapping[str, Expression]) -> Expression:
+    """As `call`, for arguments that are written already."""
+    return [function, *_joined("(", ([f"{name}=", *keywords[name]] for name in keywords), ")")]
 
 
 def constant(value: object) -> str:

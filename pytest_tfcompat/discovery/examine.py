@@ -41,7 +41,7 @@ from ..results import (
 from ..subjects import layers, limits, objects
 from ..subjects.description import lost_settings, privacy
 from ..subjects.state.globals import preserved
-from . import leftovers, package_state, pasted, repeating, shared_faults, variations
+from . import code_paths, leftovers, package_state, pasted, repeating, shared_faults, variations
 from .findings import FORMATS_WITH_CONFIG, Trial
 from .plans import Plan
 from .sightings import Sighting
@@ -184,11 +184,12 @@ class Examiner:
         if not layers.is_layer(subject):
             return self.trips
         sighting.layer_classes = frozenset(type(layer) for _, layer in layers.walk(subject))
+        with code_paths.recording(self.watcher.packages) as sighting.instructions:
+            self.trips.call_once(subject, sighting)
         if self._awaits_known():
             return self.trips
         sighting.is_traced_in_parent = self._is_excused_by_parent(sighting)
-        was_traced = sighting.kind_of_graph in self.trips.candidates.traced
-        if not (was_traced or sighting.is_traced_in_parent):
+        if not (self.trips.candidates.has_traced_like(sighting) or sighting.is_traced_in_parent):
             return self.trips
         trips = self.trips.without_graphs(subject)
         # An argument that the config lacks may show only on other inputs.

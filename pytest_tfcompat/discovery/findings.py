@@ -38,7 +38,7 @@ class Trial:
     check: CheckEntry
     #: With a failure: the source of a test that was seen to repeat it, if there is one.
     pasted: Optional[str] = None
-    #: The argument that the plugin has added to the test's own, if it has.
+    #: The argument that the plugin has given another value than the test did, if it has.
     varied: Optional[str] = None
     #: What tells its new failures from other classes': see `shared_faults.py`.
     faults: List[Fault] = field(default_factory=list)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple
 
 from ..codegen.expressions import Expression
 from .circumstances import Circumstances
+from .code_paths import Instruction
 from .findings import ClassFindings, Trial
 from .precision import Precision
 
@@ -57,6 +58,14 @@ class _Rank(NamedTuple):
     has_values: bool
 
 
+class Keyword(NamedTuple):
+    """A constructor argument that a test has passed."""
+
+    source: Expression
+    #: The value itself if it is a flag or a number, and else None.
+    number: float | None
+
+
 class KindOfGraph(NamedTuple):
     """Equal for two instances that are made of the same classes, and are called alike."""
 
@@ -93,12 +102,14 @@ class Sighting:
     #: See `arguments.call_pattern`.
     call_pattern: str | None = None
     precision: Precision = field(default_factory=Precision)
-    #: `recipe` with only the arguments that are off their defaults, as keywords.
-    short_recipe: Expression | None = None
-    #: The argument that `variations.py` has added to the test's own.
+    #: The arguments that are off their defaults. None unless all can be written as keywords.
+    keywords: dict[str, Keyword] | None = None
+    #: The argument that `variations.py` has given another value.
     varied: str | None = None
     #: The classes of the instance's layers. The check finds them out.
     layer_classes: frozenset[type] = frozenset()
+    #: Those of the project's that its call runs. See `code_paths.py`.
+    instructions: set[Instruction] = field(default_factory=set)
     #: Whether a parent has passed with the instance in its graph. The check finds that out too.
     is_traced_in_parent: bool = False
 
@@ -130,6 +141,8 @@ class Candidates:
     is_given_up: bool = False
     #: Each `kind_of_graph` of which an instance has been checked in every format.
     traced: set[KindOfGraph] = field(default_factory=set)
+    #: What those instances have run.
+    traced_instructions: set[Instruction] = field(default_factory=set)
     #: The arguments that `variations.py` has looked at.
     varied: set[str] = field(default_factory=set)
     was_loaded: bool = False
@@ -140,6 +153,10 @@ class Candidates:
     @property
     def waits_in_direct_use(self) -> bool:
         return any(not sighting.parents for sighting in self.waiting)
+
+    def has_traced_like(self, sighting: Sighting) -> bool:
+        runs_new_code = not sighting.instructions <= self.traced_instructions
+        return sighting.kind_of_graph in self.traced and not runs_new_code
 
     def survives_with(self, layer_class: type) -> bool:
         """Whether no check has failed so far, and one has traced such a layer in an instance."""
@@ -184,6 +201,7 @@ class Candidates:
             else:
                 self.covered |= features
                 self.traced.add(sighting.kind_of_graph)
+                self.traced_instructions |= sighting.instructions
 
     def pop_best_first(self) -> Iterator[Sighting]:
         """Take the waiting sightings, each time the one that adds most to the trials so far."""

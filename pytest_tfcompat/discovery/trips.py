@@ -22,8 +22,9 @@ from ..findings.kinds import NotRegistered
 from ..formats import registry, table
 from ..formats.base import Format
 from ..isolation.kept import KeptChild
-from ..pipeline.prepare import ProvesNothing
+from ..pipeline.prepare import ProvesNothing, prepared
 from ..pipeline.request import parse
+from ..pipeline.surroundings import leaving_no_trace
 from ..probes.randomness import UndeclaredRandomness
 from ..report import sentences
 from ..results import Diagnosis, Report, UsageError
@@ -83,6 +84,13 @@ class Trips:
         if all(failure.stage in ("save", "load") for failure in report.failures):
             return self.without_variants()
         return self
+
+    def call_once(self, layer: object, sighting: Sighting) -> None:
+        """Call the layer as a check would, and leave it as it was."""
+        inputs = plans_for(layer, sighting)[-1].inputs
+        calling = prepared(adapt.adapt(layer), inputs, nudged=False)
+        with leaving_no_trace(parse(**self.options)), contextlib.suppress(ProvesNothing), calling:
+            pass
 
     def formats_of_kept_child(self, report: Report) -> set[str]:
         """Return the failed formats that may have been loaded by a process that was not new."""

@@ -1,4 +1,4 @@
-"""Other values for the constructor arguments that a config lacks, and that no test has changed."""
+"""Other values for the constructor arguments. One that the config does not follow is checked."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..codegen import expressions
 from ..findings import kinds
 from ..subjects import layers
 from . import arguments, pasted
-from .sightings import Features, Sighting
+from .sightings import Features, Keyword, Sighting
 
 #: A value that Keras takes, for an argument whose name ends so. The second is for one whose default
 #: is the first.
@@ -25,7 +25,7 @@ _OF_KERAS = ("dtype", "trainable")
 
 
 class Variations(NamedTuple):
-    #: Like the test's own sighting, each with one more argument.
+    #: Like the test's own sighting, each with another value for one argument.
     to_check: list[Sighting]
     warnings: list[kinds.Finding]
 
@@ -47,32 +47,52 @@ def of_unstored_arguments(subject: Any, sighting: Sighting, tried: set[str]) -> 
 def _varied_instances(
     subject: Any, sighting: Sighting, tried: set[str]
 ) -> Iterator[tuple[str, Sighting, Any]]:
-    if sighting.short_recipe is None or not hasattr(subject, "get_config"):
+    if sighting.keywords is None or not hasattr(subject, "get_config"):
         return
     stored = subject.get_config()
-    for name, default in arguments.defaults_of(sighting.cls).items():
-        value = _other_value(name, default)
-        if value is None or name in stored or name in tried or name in sighting.off_default:
+    sources = {name: keyword.source for name, keyword in sighting.keywords.items()}
+    for name, value in _other_values(sighting.cls, sighting.keywords).items():
+        if name in tried or (name in stored and name in _OF_KERAS):
             continue
         tried.add(name)
-        recipe = expressions.with_keyword(sighting.short_recipe, name, value)
+        recipe = expressions.call_with_keywords(sighting.cls, {**sources, name: [repr(value)]})
         # The value is a guess, which the constructor is free to refuse.
         with contextlib.suppress(Exception):
             instance = pasted.construct(recipe)
-            # Keras 3's automatic config holds only the arguments that were given.
-            if name not in instance.get_config():
+            if not _follows(name, value, stored, instance.get_config()):
                 yield name, _with_argument(sighting, name, recipe), instance
+
+
+def _other_values(cls: type, keywords: dict[str, Keyword]) -> dict[str, object]:
+    values = {}
+    for name, default in arguments.defaults_of(cls).items():
+        if name not in keywords:
+            values[name] = _other_value(name, default)
+    for name, keyword in keywords.items():
+        if keyword.number is not None and name not in _OF_KERAS:
+            values[name] = _other_value(name, keyword.number)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _follows(name: str, value: object, before: dict[str, Any], after: dict[str, Any]) -> bool:
+    """Whether the config shows the new value. A name may be stored as the object that it means."""
+    if name not in after:
+        return False
+    if isinstance(value, str):
+        return name not in before or repr(after[name]) != repr(before[name])
+    # A size may be stored once for each axis.
+    return value in (after[name] if isinstance(after[name], (list, tuple)) else [after[name]])
 
 
 def _with_argument(sighting: Sighting, name: str, recipe: expressions.Expression) -> Sighting:
     return replace(
         sighting,
         recipe=recipe,
-        short_recipe=None,
+        keywords=None,
         instance=None,
         make=None,
         off_default=sighting.off_default | {name},
-        features=Features(frozenset({name})),
+        features=Features(frozenset({f"{name} varied"})),
         varied=name,
     )
 

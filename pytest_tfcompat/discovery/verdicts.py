@@ -154,9 +154,16 @@ def _parents_fail_too(trial: Trial, parents: list[ClassFindings]) -> bool:
     for format in {failure.format for failure in trial.new_failures}:
         formats = FORMATS_WITH_CONFIG if format in FORMATS_WITH_CONFIG else {format}
         checked_parents = [parent for parent in parents if _was_checked_in(parent, formats)]
-        if checked_parents and all(_has_failed_in(parent, formats) for parent in checked_parents):
-            return True
+        have_failed = all(_has_failed_in(parent, formats) for parent in checked_parents)
+        if checked_parents and have_failed:
+            return not all(_fails_for_other_faults(parent, trial) for parent in checked_parents)
     return False
+
+
+def _fails_for_other_faults(parent: ClassFindings, trial: Trial) -> bool:
+    """Whether the sites of all the parent's failures are known, and none is the trial's."""
+    failed = [own for own in parent.trials if own.failed_formats]
+    return all(own.faults and set(own.faults).isdisjoint(trial.faults) for own in failed)
 
 
 def _was_checked_in(class_findings: ClassFindings, formats: set[str]) -> bool:
@@ -185,7 +192,7 @@ def _describe_origin(trial: Trial) -> str:
     """Say which instance was checked, which test used it, and inside which classes."""
     origin = f"{trial.check.model}, from {trial.test or 'the import of the tests'}"
     if trial.varied:
-        origin += f", which leaves {trial.varied} at its default"
+        origin += f", which has another value for {trial.varied}"
     if trial.parents:
         origin += f", inside {sentences.some(_short_parent_names(trial), 3)}"
     return origin

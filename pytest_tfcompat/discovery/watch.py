@@ -15,7 +15,7 @@ from .circumstances import Circumstances, PatchTracker
 from .findings import ClassFindings
 from .packages import Packages, full_name
 from .precision import Precision
-from .sightings import Candidates, Sighting, features_of
+from .sightings import Candidates, Keyword, Sighting, features_of
 
 #: These modules call `__new__` to make a copy, without the constructor's arguments.
 _COPYING_MODULES = ("copy", "copyreg", "pickle")
@@ -31,7 +31,7 @@ class _Record:
         #: The source of the constructor call, if it can be written.
         self.recipe: expressions.Expression | None = None
         #: See `Sighting`.
-        self.short_recipe: expressions.Expression | None = None
+        self.keywords: dict[str, Keyword] | None = None
         #: That of its construction.
         self.precision = Precision()
         #: Those of its class. None unless that is a layer, model or module of the packages.
@@ -169,6 +169,10 @@ class Watcher(patches.Listener):
         record = self._records.get(id(value))
         return record.recipe if record else None
 
+    def _keyword(self, value: Any) -> Keyword:
+        number = value if type(value) in (bool, int, float) else None
+        return Keyword(expressions.expression(value, self._recipe_of), number)
+
     def _candidates_for(self, cls: type) -> Candidates:
         if cls not in self.classes:
             name = full_name(cls)
@@ -193,7 +197,7 @@ class Watcher(patches.Listener):
         record.precision = Precision.now(versions.keras_flavour(instance))
         keywords = arguments.needed_by_name(cls, args, kwargs)
         if record.recipe and keywords is not None:
-            record.short_recipe = expressions.call(cls, (), keywords, self._recipe_of)
+            record.keywords = {name: self._keyword(value) for name, value in keywords.items()}
         if kinds.derives_from(cls, *internals.CONFIGURED):
             if not is_copy:
                 self._note_configured(instance, record, lambda: cls(*args, **kwargs))
@@ -291,7 +295,7 @@ class Watcher(patches.Listener):
             method=method,
             call_pattern=call_pattern,
             precision=record.precision,
-            short_recipe=record.short_recipe,
+            keywords=record.keywords,
         )
 
     def _parents_of(self, instance: object) -> list[object]:

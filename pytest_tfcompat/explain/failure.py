@@ -191,7 +191,7 @@ class Failure:
             child = parent
 
     def dropped_arguments(self, layer: Layer) -> list[str]:
-        """Those that its config lacks, unless they are at their default or were tried in vain."""
+        """Those that its config lacks, but none that is at its default, inert or tried in vain."""
         if not (layer.custom and layer.config is not None and self.rebuilt_from_config):
             return []
         held = {name.lstrip("_"): value for name, value in layer.attributes.items()}
@@ -200,7 +200,8 @@ class Failure:
             default = layer.defaults.get(name)
             is_default = default and name in held and held[name].digest == default.digest
             is_cleared = self.is_cleared(f"{layer.class_name}.{name}")
-            if not (name in layer.config or is_default or is_cleared):
+            is_inert = name in (layer.inert or ())
+            if not (name in layer.config or is_default or is_cleared or is_inert):
                 dropped.append(name)
         return dropped
 

@@ -180,6 +180,93 @@ def test_only_the_first_instance_of_a_way_of_calling_is_traced(discover):
     assert [len(check["results"]) for check in checks] == [3, 1]
 
 
+def test_an_instance_that_runs_other_code_is_traced_too(discover, project):
+    library = """
+@registered
+class Median(keras.layers.Layer):
+    def __init__(self, exact=False, **kwargs):
+        super().__init__(**kwargs)
+        self.exact = exact
+
+    def call(self, x):
+        return tf.numpy_function(np.median, [x], x.dtype) + x if self.exact else x
+
+    def get_config(self):
+        return {**super().get_config(), "exact": self.exact}
+"""
+    project.write(LIBRARY + library, "shop.py")
+
+    run = discover(
+        """
+        def test_quick(): shop.Median()(X)
+        def test_exact(): shop.Median(exact=True)(X)
+        """,
+        "--tf-explain=0",
+    )
+
+    assert run.outcomes == {"Median": "failed"}
+    assert "python-callback" in run.classes["Median"]["message"]
+
+
+def test_a_config_that_does_not_follow_an_argument_fails(discover, project):
+    library = """
+@registered
+class Swapped(Scale):
+    def get_config(self):
+        return {**super().get_config(), "shift": self.factor}
+
+
+@registered
+class Pinned(Scale):
+    def get_config(self):
+        return {**super().get_config(), "shift": 0.0}
+
+
+@registered
+class Halved(keras.layers.Layer):
+    def __init__(self, size=3, **kwargs):
+        super().__init__(**kwargs)
+        self.size = size - size % 2
+
+    def call(self, x):
+        return x * self.size
+
+    def get_config(self):
+        return {**super().get_config(), "size": self.size}
+"""
+    project.write(LIBRARY + library, "shop.py")
+
+    run = discover(
+        "def test_it(): shop.Swapped(2.0, 2.0)(X), shop.Pinned()(X), shop.Halved(4)(X)", *QUICK
+    )
+
+    assert run.outcomes == {"Swapped": "failed", "Pinned": "failed", "Halved": "passed"}
+
+
+def test_an_argument_that_nothing_reads_is_not_blamed(discover, project):
+    library = """
+@registered
+class Noted(keras.layers.Layer):
+    def __init__(self, author=None, gain=1.0, **kwargs):
+        super().__init__(**kwargs)
+        self.author = author
+        self.gain = gain
+
+    def call(self, x):
+        return x * self.gain
+
+    def get_config(self):
+        return {"name": self.name}
+"""
+    project.write(LIBRARY + library, "shop.py")
+
+    run = discover("def test_it(): shop.Noted(7, 2.0)(X)", *QUICK)
+
+    cause = run.classes["Noted"]["checks"][0]["results"][0]["diagnosis"]["cause"]
+    assert "'gain'" in cause
+    assert "author" not in cause
+
+
 def test_a_layer_that_passed_inside_another_is_traced_when_a_test_uses_it(discover, project):
     project.write(LIBRARY.replace("Inner(0.5)", "Scale(2.0)"), "shop.py")
 

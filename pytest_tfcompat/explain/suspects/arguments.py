@@ -242,6 +242,20 @@ def dropped(owner: str, names: list[str], is_of_keras: bool = False) -> Claim:
     return claim.at(Site(owner, "get_config", ",".join(sorted(names))))
 
 
+def handed_on(names: list[str], parent: Layer, attribute: str, loaded: Value | None) -> list[str]:
+    """Those of a parent's arguments from which a sublayer's changed attribute may have come.
+
+    Such an argument is named like the attribute, or its default is what the attribute now holds.
+    """
+    likely = []
+    for name in names:
+        default = parent.defaults.get(name)
+        has_its_default = default and loaded and default.digest == loaded.digest
+        if has_its_default or attribute.lstrip("_") in name:
+            likely.append(name)
+    return likely
+
+
 def _not_handed_on(owner: str, name: str, has_default: bool = True) -> Claim:
     effect = f"leaves {name!r} at its default" if has_default else f"drops {name!r}"
     claim = FROM_CONFIG_LOSES_ARGUMENT.claim(f"{owner}.from_config() {effect}")
@@ -373,17 +387,23 @@ def _guess_array_as_dict(failure: Failure) -> Iterator[Claim]:
 def _dropped_and_changed(failure: Failure) -> Iterator[tuple[Layer, list[str]]]:
     twins = {layer.key: twin for layer, twin in failure.pairs}
 
+    def changed_attributes(layer: Layer) -> list[changes.ChangedAttribute]:
+        return changes.in_attributes(layer, twins.get(layer.key, layer))
+
     def changed(layer: Layer) -> set[str]:
-        attributes = changes.in_attributes(layer, twins.get(layer.key, layer))
-        return {attribute.name.lstrip("_") for attribute in attributes}
+        return {attribute.name.lstrip("_") for attribute in changed_attributes(layer)}
 
     for likely, _ in failure.likely_pairs():
         # The argument may be handed on to a sublayer, which is then the first to differ.
         for layer in [likely, *failure.parents(likely)]:
             names = failure.dropped_arguments(layer)
             yield layer, [name for name in names if name in changed(layer) | changed(likely)]
-            if names and changed(likely):
-                yield layer, [name for name in names if not _is_held(name, layer)]
+            unheld = [name for name in names if not _is_held(name, layer)]
+            for attribute, _, loaded in changed_attributes(likely):
+                if layer is likely:
+                    yield layer, unheld
+                else:
+                    yield layer, handed_on(unheld, layer, attribute, loaded)
 
 
 def _dropped_and_needed(failure: Failure) -> Iterator[tuple[Layer, list[str]]]:

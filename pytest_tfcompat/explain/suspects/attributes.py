@@ -154,6 +154,8 @@ class Attribute(HeldValue):
         holders = [layer, *failure.parents(layer)] if self.set_in else failure.parents(layer)
         for holder in holders:
             names = failure.dropped_arguments(holder)
+            if holder is not layer:
+                names = arguments.handed_on(names, holder, self.name, self.loaded)
             if names:
                 claim = arguments.dropped(holder.class_name, names[:1])
                 return replace(claim, text=f"{claim.text}: {self._change_in_words()}", proved=False)

@@ -6,6 +6,7 @@ from typing import Iterator
 
 from ...bundle.observation import SECOND
 from ...findings.differences import NoLongerRandom
+from ...results import Site
 from .. import changes
 from ..cause import Cause, Claim
 from ..failure import Failure
@@ -133,7 +134,8 @@ def _in_unchanged_layer(failure: Failure) -> Iterator[Claim]:
     elif culprit and culprit.layer.by_process and not changes.in_weights(*culprit):
         uses = f"{culprit.layer.class_name} uses {culprit.layer.by_process[0]}"
         fix = "compute it the same in every process, or keep it in the config"
-        yield GLOBAL_NOT_SAVED.claim(f"{uses}, which differs by process", fix)
+        claim = GLOBAL_NOT_SAVED.claim(f"{uses}, which differs by process", fix)
+        yield claim.at(Site(culprit.layer.class_name))
 
 
 def _in_unpaired_layer(failure: Failure) -> Iterator[Claim]:

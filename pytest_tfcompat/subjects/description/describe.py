@@ -15,7 +15,7 @@ from .. import tracing
 from ..base import Subject
 from ..kinds.converted import FlatModel
 from ..original import Original
-from . import calls, facts, privacy, walk
+from . import calls, facts, inert_arguments, privacy, walk
 
 #: The modules of Keras in which loading looks a name up.
 _KERAS_MODULES = (
@@ -39,8 +39,10 @@ def describe(subject: Subject, replayed: list[NamedCall]) -> Description:
         public = privacy.public_strings(subject.model)
         parts = walk.parts_by_key(subject.model)
         outline = walk.outline(parts)
+        inert = inert_arguments.by_class(parts.values())
         for layer in outline:
             facts.fill_in(layer, parts[layer.key], public)
+            layer.inert = inert.get(type(parts[layer.key])) or None
         description.layers = outline
     with noting_faults(description):
         calls.replay(subject, description.layers, replayed)

@@ -15,6 +15,7 @@ from typing import Iterable, Iterator
 
 from ...errors.blame import is_project_code
 
+_DESCRIBING_METHODS = {"get_config", "__repr__", "__str__"}
 #: The methods that only construct, build or describe an object.
 _SET_UP_METHODS = {
     "__new__",
@@ -22,10 +23,8 @@ _SET_UP_METHODS = {
     "build",
     "build_from_config",
     "get_build_config",
-    "get_config",
     "from_config",
-    "__repr__",
-    "__str__",
+    *_DESCRIBING_METHODS,
 }
 #: Code that uses one of these names can read any attribute without naming it.
 _NAMES_THAT_READ_ALL = {"vars", "__dict__", "get_config"}
@@ -72,6 +71,17 @@ def is_read_later(name: str, source: object, holders: Iterable[object]) -> bool:
     for holder in holders:
         read_names |= after_building(holder).read_on_others
     return uses.reads_all or name in read_names or f"_{name}" in read_names
+
+
+@functools.lru_cache(maxsize=1024)
+def beyond_describing(source_class: type) -> Uses:
+    """Returns the uses of all the methods but `get_config` and the like. Do not change them."""
+    methods = _scan_class(source_class)
+    uses = Uses()
+    uses.add(methods.closure_uses)
+    for name in methods.uses.keys() - _DESCRIBING_METHODS:
+        uses.add(methods.uses[name])
+    return uses
 
 
 def after_building(source: object) -> Uses:
