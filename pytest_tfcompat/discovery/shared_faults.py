@@ -45,9 +45,14 @@ def _fault(diagnosis: Diagnosis, classes: set[type], packages: Packages) -> Faul
 
 
 def _has_code_of(site: Site, cls: type) -> bool:
-    """Whether the class itself defines the method, or takes one of the arguments at fault."""
+    """Whether the class itself defines the method, or brings in one of the arguments at fault."""
     if site.function in vars(cls):
         return True
+    is_inherited = any(_takes_argument(site, base) for base in cls.__mro__[1:])
+    return _takes_argument(site, cls) and not is_inherited
+
+
+def _takes_argument(site: Site, cls: type) -> bool:
     constructor = vars(cls).get("__init__")
     if not inspect.isfunction(constructor):
         return False

@@ -9,7 +9,7 @@ from typing import Any, Iterator, NamedTuple
 from ..codegen import expressions
 from ..findings import kinds
 from ..subjects import layers
-from . import arguments, pasted
+from . import arguments, choices, pasted
 from .sightings import Features, Keyword, Sighting
 
 #: A value that Keras takes, for an argument whose name ends so. The second is for one whose default
@@ -67,10 +67,10 @@ def _other_values(cls: type, keywords: dict[str, Keyword]) -> dict[str, object]:
     values = {}
     for name, default in arguments.defaults_of(cls).items():
         if name not in keywords:
-            values[name] = _other_value(name, default)
+            values[name] = _other_value(cls, name, default)
     for name, keyword in keywords.items():
         if keyword.number is not None and name not in _OF_KERAS:
-            values[name] = _other_value(name, keyword.number)
+            values[name] = _other_value(cls, name, keyword.number)
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -97,14 +97,18 @@ def _with_argument(sighting: Sighting, name: str, recipe: expressions.Expression
     )
 
 
-def _other_value(name: str, default: object) -> object:
-    """Return None if neither the default nor the name tells what else the argument takes."""
+def _other_value(cls: type, name: str, default: object) -> object:
+    """Return None if nothing tells what else the argument takes."""
     if isinstance(default, bool):
         return not default
     if isinstance(default, int):
         return default + 1
     if isinstance(default, float):
         return default / 2 or 0.5
+    if isinstance(default, str):
+        words = choices.other_than(default, name, cls)
+        if words:
+            return words[0]
     usual, other = _BY_ENDING.get(name.rpartition("_")[2], (None, None))
     return other if isinstance(default, str) and default == usual else usual
 

@@ -223,6 +223,16 @@ class Pinned(Scale):
 
 
 @registered
+class Reduces(Scale):
+    def __init__(self, mode="mean", **kwargs):
+        super().__init__(**kwargs)
+        self.mode = mode
+
+    def call(self, x):
+        return tf.reduce_sum(x, 1) if self.mode == "sum" else tf.reduce_mean(x, 1)
+
+
+@registered
 class Halved(keras.layers.Layer):
     def __init__(self, size=3, **kwargs):
         super().__init__(**kwargs)
@@ -237,10 +247,17 @@ class Halved(keras.layers.Layer):
     project.write(LIBRARY + library, "shop.py")
 
     run = discover(
-        "def test_it(): shop.Swapped(2.0, 2.0)(X), shop.Pinned()(X), shop.Halved(4)(X)", *QUICK
+        """
+        def test_broken(): shop.Swapped(2.0, 2.0)(X), shop.Pinned()(X), shop.Reduces()(X)
+        def test_sound(): shop.Halved(4)(X)
+        """,
+        *QUICK,
     )
 
-    assert run.outcomes == {"Swapped": "failed", "Pinned": "failed", "Halved": "passed"}
+    assert run.outcomes == {
+        **dict.fromkeys(["Swapped", "Pinned", "Reduces"], "failed"),
+        "Halved": "passed",
+    }
 
 
 def test_an_argument_that_nothing_reads_is_not_blamed(discover, project):
