@@ -184,12 +184,14 @@ class Examiner:
         if not layers.is_layer(subject):
             return self.trips
         sighting.layer_classes = frozenset(type(layer) for _, layer in layers.walk(subject))
+        awaits_known = self._awaits_known()
+        sighting.is_traced_in_parent = not awaits_known and self._is_excused_by_parent(sighting)
+        if sighting.is_traced_in_parent:
+            # The parent's check has tried the variants too.
+            return self.trips.without_graphs(subject).without_variants()
         with code_paths.recording(self.watcher.packages) as sighting.instructions:
             self.trips.call_once(subject, sighting)
-        if self._awaits_known():
-            return self.trips
-        sighting.is_traced_in_parent = self._is_excused_by_parent(sighting)
-        if not (self.trips.candidates.has_traced_like(sighting) or sighting.is_traced_in_parent):
+        if awaits_known or not self.trips.candidates.has_traced_like(sighting):
             return self.trips
         trips = self.trips.without_graphs(subject)
         # An argument that the config lacks may show only on other inputs.

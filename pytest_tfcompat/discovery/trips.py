@@ -22,7 +22,7 @@ from ..findings.kinds import NotRegistered
 from ..formats import registry, table
 from ..formats.base import Format
 from ..isolation.kept import KeptChild
-from ..pipeline.prepare import ProvesNothing, prepared
+from ..pipeline.prepare import ProvesNothing, call_once
 from ..pipeline.request import parse
 from ..pipeline.surroundings import leaving_no_trace
 from ..probes.randomness import UndeclaredRandomness
@@ -88,9 +88,8 @@ class Trips:
     def call_once(self, layer: object, sighting: Sighting) -> None:
         """Call the layer as a check would, and leave it as it was."""
         inputs = plans_for(layer, sighting)[-1].inputs
-        calling = prepared(adapt.adapt(layer), inputs, nudged=False)
-        with leaving_no_trace(parse(**self.options)), contextlib.suppress(ProvesNothing), calling:
-            pass
+        with leaving_no_trace(parse(**self.options)), contextlib.suppress(ProvesNothing):
+            call_once(adapt.adapt(layer), inputs)
 
     def formats_of_kept_child(self, report: Report) -> set[str]:
         """Return the failed formats that may have been loaded by a process that was not new."""

@@ -152,6 +152,13 @@ def prepared(
         yield original
 
 
+def call_once(subject: Subject, given: Tree) -> None:
+    """Makes only the first call of `prepared`, and undoes it alike."""
+    privacy.guard(subject.model)
+    with Snapshot.take(subject) as before:
+        _build_by_first_call(Original(subject), given, before)
+
+
 def _build_by_first_call(original: Original, given: Tree, before: Snapshot) -> Tree:
     """Makes the first call, and returns its outputs.
 
