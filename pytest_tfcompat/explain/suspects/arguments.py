@@ -183,6 +183,9 @@ class Argument(ChangedValue):
             return ARGUMENT_CHANGED.claim(f"{made}, and loading passes it {loaded}", convert)
         # What no config can hold, such as an enum or an array, cannot be returned as it is.
         fix = None if self.saved.type in _JSON_TYPES else convert
+        if re.fullmatch(r"<\w+>", saved) and self.loaded.type == "str":
+            # A name does not hold the object's own arguments.
+            fix = "store it with serialize_keras_object(), and deserialise it in from_config()"
         return ARGUMENT_CHANGED.claim(f"{made}, and its get_config() returns {in_config}", fix)
 
     def _dropped_with_others(self, failure: Failure) -> Claim:
