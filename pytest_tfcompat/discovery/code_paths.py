@@ -7,6 +7,7 @@ instructions give the same ops. So only an instance that runs new ones needs to 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 from types import CodeType, FrameType
 from typing import Any, Iterator, Tuple
@@ -16,13 +17,24 @@ from .packages import Packages
 #: A function's code, and an offset in it.
 Instruction = Tuple[CodeType, int]
 
+#: Watched code runs about a hundred times slower, so a long call is not watched to its end.
+_MOST_STEPS = 200_000
+
 
 @contextlib.contextmanager
 def recording(packages: Packages) -> Iterator[set[Instruction]]:
-    """Gives a set that the block fills. A debugger or coverage tool does not see the block."""
+    """Gives a set that the block fills. A debugger or coverage tool does not see the block.
+
+    An empty set says nothing: the block ran too long, or only a graph that was traced before.
+    """
     instructions: set[Instruction] = set()
+    steps = itertools.count()
 
     def on_step(frame: FrameType, event: str, argument: object) -> Any:
+        if next(steps) >= _MOST_STEPS:
+            sys.settrace(None)
+            instructions.clear()
+            return None
         instructions.add((frame.f_code, frame.f_lasti))
         return on_step
 

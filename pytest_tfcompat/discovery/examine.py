@@ -241,9 +241,10 @@ class Examiner:
     def _look_beyond_the_tests(
         self, examination: _Examination, subject: object, sighting: Sighting, plan: Plan
     ) -> None:
-        found = variations.of_unstored_arguments(subject, sighting, self.trips.candidates.varied)
-        examination.further = found.to_check
-        findings = [*found.warnings, *self._try_in_parent(subject, plan)]
+        # The list is filled as it goes, so that the time limit loses none that was found.
+        tried = self.trips.candidates.varied
+        findings = variations.find(subject, sighting, tried, examination.further)
+        findings += self._try_in_parent(subject, plan)
         if findings:
             request = parse(**self.trips.options)
             judged = conclusion.concluded([], findings, request)
@@ -329,6 +330,7 @@ class Examiner:
             parents=sighting.parents,
             check=CheckEntry.from_report(examination.label, report, is_known),
             pasted=examination.pasted_test,
+            may_need_other_tests=repeating.rests_on_project_state(report),
             varied=sighting.varied,
             faults=shared_faults.locate(new_failures, examination.classes, self.watcher.packages),
         )

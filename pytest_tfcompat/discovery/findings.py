@@ -38,6 +38,8 @@ class Trial:
     check: CheckEntry
     #: With a failure: the source of a test that was seen to repeat it, if there is one.
     pasted: Optional[str] = None
+    #: Whether the failure rests on state of the project's, which another test may have set.
+    may_need_other_tests: bool = False
     #: The argument that the plugin has given another value than the test did, if it has.
     varied: Optional[str] = None
     #: What tells its new failures from other classes': see `shared_faults.py`.

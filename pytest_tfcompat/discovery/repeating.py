@@ -12,7 +12,7 @@ from ..codegen.writer import Writer
 from ..errors import secrets
 from ..explain.suspects.custom_objects import REGISTERED_AT_RUN_TIME
 from ..explain.suspects.globals import GLOBAL_NOT_SAVED
-from ..results import Report, Result
+from ..results import Report
 from ..subjects.description import privacy
 from . import pasted
 from .plans import Plan
@@ -29,7 +29,7 @@ def test_source(
     trips: Trips, sighting: Sighting, plan: Plan, report: Report, public_strings: Collection[str]
 ) -> str | None:
     """Return the source of a test to paste, if running it fails in the same way."""
-    if not sighting.recipe or any(map(_rests_on_project_state, report.failures)):
+    if not sighting.recipe or rests_on_project_state(report):
         return None
     options = _options_that_repeat(trips, plan, report)
     reports: list[Report] = []
@@ -55,13 +55,13 @@ def test_source(
     return None
 
 
-def _rests_on_project_state(failure: Result) -> bool:
+def rests_on_project_state(report: Report) -> bool:
     """Whether other code may have set the stage. A test would then fail here, and pass alone."""
-    diagnosis = failure.diagnosis
-    if diagnosis is None:
-        return False
-    is_of_a_global = diagnosis.id == GLOBAL_NOT_SAVED.id and diagnosis.site is not None
-    return is_of_a_global or diagnosis.id == REGISTERED_AT_RUN_TIME.id
+    for diagnosis in [failure.diagnosis for failure in report.failures if failure.diagnosis]:
+        is_of_a_global = diagnosis.id == GLOBAL_NOT_SAVED.id and diagnosis.site is not None
+        if is_of_a_global or diagnosis.id == REGISTERED_AT_RUN_TIME.id:
+            return True
+    return False
 
 
 def failed_formats(report: Report) -> list[str]:

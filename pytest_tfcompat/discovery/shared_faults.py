@@ -49,7 +49,8 @@ def _has_code_of(site: Site, cls: type) -> bool:
     if site.function in vars(cls):
         return True
     is_inherited = any(_takes_argument(site, base) for base in cls.__mro__[1:])
-    return _takes_argument(site, cls) and not is_inherited
+    # Without a method, the fault may be in what a constructor hands on to its base.
+    return _takes_argument(site, cls) and not (is_inherited and site.function)
 
 
 def _takes_argument(site: Site, cls: type) -> bool:

@@ -155,8 +155,9 @@ class Candidates:
         return any(not sighting.parents for sighting in self.waiting)
 
     def has_traced_like(self, sighting: Sighting) -> bool:
-        runs_new_code = not sighting.instructions <= self.traced_instructions
-        return sighting.kind_of_graph in self.traced and not runs_new_code
+        if not sighting.instructions or sighting.kind_of_graph not in self.traced:
+            return False
+        return sighting.instructions <= self.traced_instructions
 
     def survives_with(self, layer_class: type) -> bool:
         """Whether no check has failed so far, and one has traced such a layer in an instance."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterator
 
 from ..codegen import expressions
 from ..findings import kinds
 from ..subjects import layers
+from ..subjects.description.values import describe_value
 from . import arguments, choices, pasted
 from .sightings import Features, Keyword, Sighting
 
@@ -22,26 +23,24 @@ _BY_ENDING = {
 }
 #: Keras's own arguments. Many a layer is never meant to get them, so their loss only warns.
 _OF_KERAS = ("dtype", "trainable")
+_MOST_WORDS = 4
 
 
-class Variations(NamedTuple):
-    #: Like the test's own sighting, each with another value for one argument.
-    to_check: list[Sighting]
-    warnings: list[kinds.Finding]
+def find(
+    subject: Any, sighting: Sighting, tried: set[str], to_check: list[Sighting]
+) -> list[kinds.Finding]:
+    """Add to `to_check` sightings like the test's own, each with another value for one argument.
 
-
-def of_unstored_arguments(subject: Any, sighting: Sighting, tried: set[str]) -> Variations:
-    """`subject` has passed its check. The arguments are added to `tried`, which is the class's."""
-    found = Variations([], [])
+    `subject` has passed its check. The arguments are added to `tried`, which is the class's.
+    Returns the warnings for Keras's own arguments.
+    """
     lost_of_keras = []
     for name, varied, instance in _varied_instances(subject, sighting, tried):
         if name not in _OF_KERAS:
-            found.to_check.append(varied)
+            to_check.append(varied)
         elif _is_lost(name, instance, subject):
             lost_of_keras.append(name)
-    if lost_of_keras:
-        found.warnings.append(kinds.KerasArgumentsLost(sorted(lost_of_keras)))
-    return found
+    return [kinds.KerasArgumentsLost(sorted(set(lost_of_keras)))] if lost_of_keras else []
 
 
 def _varied_instances(
@@ -51,27 +50,48 @@ def _varied_instances(
         return
     stored = subject.get_config()
     sources = {name: keyword.source for name, keyword in sighting.keywords.items()}
-    for name, value in _other_values(sighting.cls, sighting.keywords).items():
+    present = _present_values(sighting.cls, sighting.keywords)
+    # An argument that the config lacks is the likelier fault, and so comes first.
+    for name in sorted(present, key=stored.__contains__):
         if name in tried or (name in stored and name in _OF_KERAS):
             continue
         tried.add(name)
-        recipe = expressions.call_with_keywords(sighting.cls, {**sources, name: [repr(value)]})
-        # The value is a guess, which the constructor is free to refuse.
-        with contextlib.suppress(Exception):
-            instance = pasted.construct(recipe)
-            if not _follows(name, value, stored, instance.get_config()):
-                yield name, _with_argument(sighting, name, recipe), instance
+        for number, value in enumerate(_other_values(sighting.cls, name, present[name])):
+            source = expressions.expression(value, lambda _: None)
+            recipe = expressions.call_with_keywords(sighting.cls, {**sources, name: source})
+            # The value is a guess, which the constructor is free to refuse.
+            with contextlib.suppress(Exception):
+                instance = pasted.construct(recipe)
+                if _follows(name, value, stored, instance.get_config()):
+                    break
+                yield name, _with_argument(sighting, name, number, recipe), instance
 
 
-def _other_values(cls: type, keywords: dict[str, Keyword]) -> dict[str, object]:
-    values = {}
-    for name, default in arguments.defaults_of(cls).items():
-        if name not in keywords:
-            values[name] = _other_value(cls, name, default)
+def _present_values(cls: type, keywords: dict[str, Keyword]) -> dict[str, object]:
+    """The defaults of the arguments that the test leaves out, and its own flags and numbers."""
+    defaults = arguments.defaults_of(cls)
+    values: dict[str, object] = {name: defaults[name] for name in defaults if name not in keywords}
     for name, keyword in keywords.items():
         if keyword.number is not None and name not in _OF_KERAS:
-            values[name] = _other_value(cls, name, keyword.number)
-    return {name: value for name, value in values.items() if value is not None}
+            values[name] = keyword.number
+    return values
+
+
+def _other_values(cls: type, name: str, present: object) -> list[object]:
+    """Empty if nothing tells what else the argument takes."""
+    if isinstance(present, bool):
+        return [not present]
+    if isinstance(present, int):
+        return [present + 1]
+    if isinstance(present, float):
+        return [present / 2 or 0.5]
+    words = list(_BY_ENDING.get(name.rpartition("_")[2], ()))
+    if not isinstance(present, str):
+        return [*words[:1]]
+    words = [word for word in words if word != present][:1]
+    # Several, since a word may be refused, or be another name for the default.
+    words += choices.other_than(present, name, cls)
+    return [*dict.fromkeys(words[:_MOST_WORDS])]
 
 
 def _follows(name: str, value: object, before: dict[str, Any], after: dict[str, Any]) -> bool:
@@ -79,12 +99,16 @@ def _follows(name: str, value: object, before: dict[str, Any], after: dict[str, 
     if name not in after:
         return False
     if isinstance(value, str):
-        return name not in before or repr(after[name]) != repr(before[name])
+        if name not in before:
+            return True
+        return describe_value(after[name]).digest != describe_value(before[name]).digest
     # A size may be stored once for each axis.
     return value in (after[name] if isinstance(after[name], (list, tuple)) else [after[name]])
 
 
-def _with_argument(sighting: Sighting, name: str, recipe: expressions.Expression) -> Sighting:
+def _with_argument(
+    sighting: Sighting, name: str, number: int, recipe: expressions.Expression
+) -> Sighting:
     return replace(
         sighting,
         recipe=recipe,
@@ -92,25 +116,9 @@ def _with_argument(sighting: Sighting, name: str, recipe: expressions.Expression
         instance=None,
         make=None,
         off_default=sighting.off_default | {name},
-        features=Features(frozenset({f"{name} varied"})),
+        features=Features(frozenset({f"{name} variation {number}"})),
         varied=name,
     )
-
-
-def _other_value(cls: type, name: str, default: object) -> object:
-    """Return None if nothing tells what else the argument takes."""
-    if isinstance(default, bool):
-        return not default
-    if isinstance(default, int):
-        return default + 1
-    if isinstance(default, float):
-        return default / 2 or 0.5
-    if isinstance(default, str):
-        words = choices.other_than(default, name, cls)
-        if words:
-            return words[0]
-    usual, other = _BY_ENDING.get(name.rpartition("_")[2], (None, None))
-    return other if isinstance(default, str) and default == usual else usual
 
 
 def _is_lost(name: str, instance: Any, subject: Any) -> bool:

@@ -155,13 +155,16 @@ def _parents_fail_too(trial: Trial, parents: list[ClassFindings]) -> bool:
         formats = FORMATS_WITH_CONFIG if format in FORMATS_WITH_CONFIG else {format}
         checked_parents = [parent for parent in parents if _was_checked_in(parent, formats)]
         have_failed = all(_has_failed_in(parent, formats) for parent in checked_parents)
-        if checked_parents and have_failed:
-            return not all(_fails_for_other_faults(parent, trial) for parent in checked_parents)
+        is_unrelated = all(_fails_for_other_faults(parent, trial) for parent in checked_parents)
+        if have_failed and not is_unrelated:
+            return True
     return False
 
 
 def _fails_for_other_faults(parent: ClassFindings, trial: Trial) -> bool:
-    """Whether the sites of all the parent's failures are known, and none is the trial's."""
+    """Whether the sites of the trial's failures and of the parent's are known, and all differ."""
+    if not trial.faults:
+        return False
     failed = [own for own in parent.trials if own.failed_formats]
     return all(own.faults and set(own.faults).isdisjoint(trial.faults) for own in failed)
 
@@ -236,7 +239,7 @@ def _how_to_repeat(name: str, trial: Trial, rules: Rules) -> list[str]:
         command.append(f"--tf-discover={target}")
     if rules.strict:
         command.append("--tf-strict")
-    if trial.test:
+    if trial.test and not trial.may_need_other_tests:
         command.append(trial.test)
     quoted = " ".join(shlex.quote(argument) for argument in command)
     return ["No short test was found that repeats it. This command does:", f"  {quoted}"]

@@ -180,7 +180,8 @@ def test_only_the_first_instance_of_a_way_of_calling_is_traced(discover):
     assert [len(check["results"]) for check in checks] == [3, 1]
 
 
-def test_an_instance_that_runs_other_code_is_traced_too(discover, project):
+@pytest.mark.parametrize("decorator", ["", "@tf.function"])
+def test_an_instance_that_runs_other_code_is_traced_too(discover, project, decorator):
     library = """
 @registered
 class Median(keras.layers.Layer):
@@ -188,13 +189,14 @@ class Median(keras.layers.Layer):
         super().__init__(**kwargs)
         self.exact = exact
 
+    DECORATOR
     def call(self, x):
         return tf.numpy_function(np.median, [x], x.dtype) + x if self.exact else x
 
     def get_config(self):
         return {**super().get_config(), "exact": self.exact}
 """
-    project.write(LIBRARY + library, "shop.py")
+    project.write(LIBRARY + library.replace("DECORATOR", decorator), "shop.py")
 
     run = discover(
         """
@@ -226,10 +228,12 @@ class Pinned(Scale):
 class Reduces(Scale):
     def __init__(self, mode="mean", **kwargs):
         super().__init__(**kwargs)
-        self.mode = mode
+        if mode == "median":
+            raise NotImplementedError
+        self.mode = "mean" if mode == "average" else mode
 
     def call(self, x):
-        return tf.reduce_sum(x, 1) if self.mode == "sum" else tf.reduce_mean(x, 1)
+        return tf.reduce_sum(x, 1) if self.mode == "sk-live-sum" else tf.reduce_mean(x, 1)
 
 
 @registered
@@ -258,6 +262,7 @@ class Halved(keras.layers.Layer):
         **dict.fromkeys(["Swapped", "Pinned", "Reduces"], "failed"),
         "Halved": "passed",
     }
+    assert "sk-live" not in run.stdout.str() + str(run.classes)
 
 
 def test_an_argument_that_nothing_reads_is_not_blamed(discover, project):
@@ -314,6 +319,21 @@ class {name}(Scale):
     run = discover("def test_it(): shop.Up(2.0)(X), shop.Down(2.0)(X)", *QUICK)
 
     assert run.outcomes == {"Up": "failed", "Down": "failed"}
+
+
+def test_subclasses_that_each_change_an_argument_of_their_base_each_fail(discover, project):
+    subclass = """
+@registered
+class Times{times}(Scale):
+    def __init__(self, factor=1.0, **kwargs):
+        super().__init__(factor * {times}, **kwargs)
+
+"""
+    project.write(LIBRARY + subclass.format(times=2) + subclass.format(times=3), "shop.py")
+
+    run = discover("def test_it(): shop.Times2(2.0)(X), shop.Times3(2.0)(X)", QUICK[0])
+
+    assert run.outcomes == {"Times2": "failed", "Times3": "failed"}
 
 
 def test_an_object_that_comes_back_as_a_dict_is_blamed_and_not_its_reader(discover, project):

@@ -22,7 +22,7 @@ def by_class(parts: Iterable[object]) -> dict[type, list[str]]:
     inert = {}
     for part_class, use in uses.items():
         read = use.read_on_self | read_from_outside
-        stored = {} if use.reads_all else _only_stored(part_class)
+        stored = {} if use.reads_all or use.hands_on_self else _only_stored(part_class)
         inert[part_class] = [name for name in stored if stored[name].isdisjoint(read)]
     return inert
 
@@ -42,7 +42,8 @@ def _only_stored(part_class: Any) -> dict[str, set[str]]:
         is_plain_variable = name in code.co_varnames and name not in code.co_cellvars
         if is_plain_variable and parameter.default is not parameter.empty:
             attributes = _attributes_that_store(name, instructions)
-            if attributes is not None:
+            # A name that the class itself has may be a property, whose setter does more.
+            if attributes is not None and attributes.isdisjoint(dir(part_class)):
                 stored[name] = attributes
     return stored
 

@@ -55,6 +55,8 @@ class Uses:
     filled: set[str] = field(default_factory=set)
     #: Whether it may read any attribute, as through `vars(self)`.
     reads_all: bool = False
+    #: Whether the project's code passes `self` to other code, which is not scanned.
+    hands_on_self: bool = False
 
     def add(self, other: Uses) -> None:
         self.read_on_self |= other.read_on_self
@@ -62,6 +64,7 @@ class Uses:
         self.assigned |= other.assigned
         self.filled |= other.filled
         self.reads_all |= other.reads_all
+        self.hands_on_self |= other.hands_on_self
 
 
 def is_read_later(name: str, source: object, holders: Iterable[object]) -> bool:
@@ -160,6 +163,8 @@ def _functions_behind(member: object) -> list[FunctionType]:
 
     Under a decorator, such as `tf.function`, the function inside is returned too.
     """
+    if type(member).__name__ == "cached_property":
+        member = getattr(member, "func", member)
     function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
     if not callable(function):
         return []
@@ -258,6 +263,8 @@ def _scan_code(code: CodeType, function: FunctionType, visited: set[FunctionType
                 uses.assigned.add(name)
         elif operation == "STORE_SUBSCR":
             stores_items = True
+        elif in_project and top.is_self and operation not in _KEEP_TOP_OF_STACK:
+            uses.hands_on_self = True
 
         top.advance(instruction, function)
         previous_operation = operation
