@@ -51,14 +51,17 @@ def _differs_only_in_backend(failure: Failure) -> bool:
 def claims(failure: Failure) -> Iterator[Claim]:
     """The most telling first. Each is proved if the file has passed where it was saved."""
     if _differs_only_in_backend(failure) and not failure.is_cleared("version"):
+        yield from _from_own_code(failure, is_proved=bool(failure.proof.passes_at_home))
         yield from _from_error(failure)
         yield from _from_place(failure)
+    elif failure.users_file and failure.loaded_with.backend in _HANDED_OVER:
+        # A user's file does not say which backend saved it, so the error alone must settle this.
+        yield from _from_own_code(failure, is_proved=True)
 
 
-def _from_error(failure: Failure) -> Iterator[Claim]:
-    """For an error that shows what the backend cannot do."""
-    is_proved = bool(failure.proof.passes_at_home)
-    home, away = _title(failure.saved_with.backend), _title(failure.loaded_with.backend)
+def _from_own_code(failure: Failure, is_proved: bool) -> Iterator[Claim]:
+    """For an error that shows what the project's code does with the backend's tensors."""
+    away = _title(failure.loaded_with.backend)
     own_code = _own_code_that_raised(failure)
 
     handed_over = _HANDED_OVER.get(failure.loaded_with.backend or "")
@@ -71,11 +74,17 @@ def _from_error(failure: Failure) -> Iterator[Claim]:
         )
         fix = "keep every shape fixed, and choose values with keras.ops.where"
         yield BACKEND_SPECIFIC_CODE.claim(text, fix, is_proved)
-    elif is_proved and _own_step_raised(failure):
+
+
+def _from_error(failure: Failure) -> Iterator[Claim]:
+    """For an error that shows what the backend cannot do."""
+    is_proved = bool(failure.proof.passes_at_home)
+    home, away = _title(failure.saved_with.backend), _title(failure.loaded_with.backend)
+    if is_proved and _own_step_raised(failure):
         text = f"the train_step() of {failure.layers[0].class_name} is written for {home}"
         fix = "override compute_loss() instead, or write a train_step() for each backend"
         yield BACKEND_SPECIFIC_CODE.claim(text, fix, is_proved)
-    elif not own_code and failure.says(_NO_STRINGS):
+    elif not _own_code_that_raised(failure) and failure.says(_NO_STRINGS):
         text = f"the model takes strings, and {away} has no string tensors"
         fix = "apply the text layers before the model, as in a tf.data pipeline"
         yield OTHER_BACKEND.claim(text, fix, is_proved)
