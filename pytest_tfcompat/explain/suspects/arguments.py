@@ -393,20 +393,21 @@ def _dropped_and_changed(failure: Failure) -> Iterator[tuple[Layer, list[str]]]:
     def changed_attributes(layer: Layer) -> list[changes.ChangedAttribute]:
         return changes.in_attributes(layer, twins.get(layer.key, layer))
 
-    def changed(layer: Layer) -> set[str]:
-        return {attribute.name.lstrip("_") for attribute in changed_attributes(layer)}
-
     for likely, _ in failure.likely_pairs():
+        in_likely = changed_attributes(likely)
         # The argument may be handed on to a sublayer, which is then the first to differ.
         for layer in [likely, *failure.parents(likely)]:
             names = failure.dropped_arguments(layer)
-            yield layer, [name for name in names if name in changed(layer) | changed(likely)]
+            if not names:
+                continue
+            changed = {each.name.lstrip("_") for each in [*changed_attributes(layer), *in_likely]}
+            yield layer, [name for name in names if name in changed]
             unheld = [name for name in names if not _is_held(name, layer)]
-            for attribute, _, loaded in changed_attributes(likely):
-                if layer is likely:
-                    yield layer, unheld
-                else:
+            if layer is not likely:
+                for attribute, _, loaded in in_likely:
                     yield layer, handed_on(unheld, layer, attribute, loaded)
+            elif in_likely:
+                yield layer, unheld
 
 
 def _dropped_and_needed(failure: Failure) -> Iterator[tuple[Layer, list[str]]]:
