@@ -149,6 +149,9 @@ AUTOGRAPH_MARK = Private("autograph_info__")
 AUTOGRAPH_STATUS = Private(tf="autograph.core.ag_ctx:control_status_ctx", guard=False)
 AUTOGRAPH_CONVERT = Private(tf="autograph.impl.api:tf_convert", guard=False)
 
+# Datasets.
+ITERATOR = Private(tf="data.ops.iterator_ops:OwnedIterator._iterator_resource")
+
 # Variables.
 VARIABLE_WATCHER = Private("eager.tape:VariableWatcher", tf="eager.record:VariableWatcher")
 WATCH_VARIABLE = Private(tf="framework.func_graph:FuncGraph.watch_variable")

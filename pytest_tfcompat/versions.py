@@ -97,6 +97,11 @@ def has_train_step() -> bool:
     return _since(2, 2)
 
 
+def has_eager_functions_switch() -> bool:
+    """Whether `tf.config.run_functions_eagerly` exists."""
+    return _since(2, 3)
+
+
 def export_has_training_default() -> bool:
     """Whether a Keras model that a SavedModel restores can be called without `training`.
 

@@ -30,13 +30,13 @@ from .formats import switches, table
 from .formats.base import Format
 from .formats.built_in import Loading
 from .pipeline import load, match, read_file, scout, try_load
-from .pipeline.confinement import mocks, traces, writes
 from .pipeline.request import INTERPRETER_STATE
 from .pipeline.surroundings import quiet
 from .probes import table as probes
 from .probes.sides import Progress
 from .results import PluginError
 from .subjects import devices, limits
+from .subjects.confinement import mocks, traces, writes
 from .subjects.state.globals import preserved, reseed
 
 _COPY_SEED = 1_903_417_681
@@ -151,7 +151,7 @@ def _run(job: Job, progress: Progress, is_fresh: bool) -> Reply:
     if is_fresh:
         devices.provide_cpus(job.cpus)
         # The seed is set after the project's imports, which often set seeds of their own.
-        reseed(_SEEDS[job.task])
+        reseed(None if job.is_unseeded else _SEEDS[job.task])
 
     missing_device = devices.why_unavailable(job.device)
     if missing_device:

@@ -142,6 +142,9 @@ class Layer:
     reserved: Optional[List[str]] = optional()
     #: By attribute: the method that puts a sublayer there, if no constructor or build() calls it.
     made_late: Optional[Dict[str, str]] = optional()
+    #: By attribute path: what calls may move on. It is `dataset`, `iterator`, `generator`, `table`,
+    #: or `attribute` for a plain one that the class's own call assigns.
+    moved_by_calls: Optional[Dict[str, str]] = optional()
     #: For a functional model: the concrete tensors that its layers were called with.
     constants: Optional[List[Value]] = optional()
     #: Whether `call()` defaults to `training=True`.

@@ -18,7 +18,7 @@ from ..errors import secrets
 from ..results import SetupError, UsageError
 from . import arrays, records, references, retention
 from .description import Description
-from .manifest import VERSION, Artifact, Manifest
+from .manifest import COPY_OF_ARGUMENT, VERSION, Artifact, Manifest
 from .plan import Plan
 from .tree import Tree
 
@@ -207,14 +207,22 @@ def refuse_if_unwritable(error: BaseException, folder: Path) -> None:
 
 
 def _without_secrets(artifact: Artifact) -> Artifact:
-    """Withholds the private strings among the arguments of a builder that is a `partial`.
+    """Withholds the private strings among the arguments of each function that is a `partial`.
 
-    Such an argument may be a token, with which the builder fetches a part of the model.
+    Such an argument may be a token, with which a builder fetches a part of the model.
     """
-    if artifact.builder is None or artifact.builder.partial is None:
-        return artifact
-    arguments = references.withholding(artifact.builder.partial, secrets.is_public)
-    return replace(artifact, builder=replace(artifact.builder, partial=arguments))
+
+    def is_public(string: str) -> bool:
+        return secrets.is_public(string) or string.startswith(COPY_OF_ARGUMENT + os.sep)
+
+    def withheld(function: references.Reference | None) -> references.Reference | None:
+        if function is None or function.partial is None:
+            return function
+        return replace(function, partial=references.withholding(function.partial, is_public))
+
+    return replace(
+        artifact, builder=withheld(artifact.builder), callbacks=withheld(artifact.callbacks)
+    )
 
 
 def _make_checksums(folder: Path, manifest: Manifest) -> dict[str, str]:

@@ -79,11 +79,13 @@ class Artifact:
     #: Whether the file is a copy of the user's own file.
     copied: Optional[bool] = optional()
     match: Optional[Match] = optional()
+    #: The function that makes the callbacks of a resumed `fit`.
+    callbacks: Optional[Reference] = optional()
 
     @property
     def module_names(self) -> list[str]:
         """The project's modules that are imported before loading."""
-        references = [*self.modules, *self.custom_objects.values(), self.builder]
+        references = [*self.modules, *self.custom_objects.values(), self.builder, self.callbacks]
         return [reference.module for reference in references if reference and reference.file]
 
 
@@ -97,6 +99,25 @@ class Resume:
     largest_move: float
     #: The number of replicas, if the model's distribution strategy has several.
     replicas: Optional[int] = optional()
+
+
+@dataclass(frozen=True)
+class Course:
+    """The epochs of a `fit` with callbacks, counted from 0. See `subjects/state/fit.py`."""
+
+    #: The first epoch whose logs do not improve, and the first after it whose logs do.
+    plateau_start: int
+    plateau_end: int
+    #: Whether each epoch ends with a validation.
+    validates: bool
+    #: The first epoch after the interruption.
+    resumes_at: int = 0
+
+
+#: The bundle's folder with the callbacks' files, as they were at the interruption.
+CALLBACK_FILES = "callback-files"
+#: The folder inside it with the copies of the absolute paths that the callbacks were given.
+COPY_OF_ARGUMENT = "copied"
 
 
 @dataclass(frozen=True)
@@ -151,8 +172,11 @@ class Manifest:
     named_outputs: Optional[List[str]] = optional()
     #: The paths of the outputs, by their other names.
     output_names: Dict[str, str] = field(default_factory=dict)
-    #: The paths of the outputs that are random.
+    #: The paths of the outputs that differ from call to call.
     random: List[str] = field(default_factory=list)
+    #: Those of them that state may explain, and whether the user has left any of those undeclared.
+    stateful: Optional[List[str]] = optional()
+    has_undeclared: Optional[bool] = optional()
     #: The rounding noise and the tolerances, by output path. See `Tolerances`.
     noise: Dict[str, float] = field(default_factory=dict)
     rtol: Dict[str, float] = field(default_factory=dict)
@@ -170,6 +194,8 @@ class Manifest:
     #: `Request.allow`, so that the `verify` command judges as the test did.
     allow: Optional[List[str]] = field(default=None, metadata={"key": "left_out", "optional": True})
     resume: Optional[Resume] = optional()
+    #: Only in the bundle of a resumed `fit`.
+    course: Optional[Course] = optional()
     #: Whether the bundle holds what `probes/gradients.py` observed.
     gradients: Optional[bool] = optional()
     artifacts: List[Artifact] = field(default_factory=list)

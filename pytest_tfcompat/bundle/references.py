@@ -13,7 +13,7 @@ import inspect
 import json
 import sys
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any, Callable, Iterator, Optional
 
@@ -101,7 +101,7 @@ def as_json(value: object, role: str) -> Any:
     that error calls the value.
     """
     try:
-        json.dumps(value)
+        json.dumps(value, default=_path_as_text)
     except (TypeError, ValueError) as error:
         if _live_objects is None:
             problem = f"{role} must be JSON values to reach a fresh process ({error})"
@@ -110,8 +110,16 @@ def as_json(value: object, role: str) -> Any:
     return _tag_containers(value)
 
 
+def _path_as_text(value: object) -> str:
+    if not isinstance(value, PurePath):
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+    return str(value)
+
+
 def _tag_containers(value: object) -> object:
-    """Marks dicts and tuples: JSON alone turns tuples into lists, and integer keys into strings."""
+    """Marks what JSON alone would lose: tuples, paths, and keys that are no strings."""
+    if isinstance(value, PurePath):
+        return {"path": str(value)}
     if isinstance(value, dict):
         return {"dict": [[key, _tag_containers(member)] for key, member in value.items()]}
     if isinstance(value, tuple):
@@ -130,8 +138,10 @@ def from_json(value: object) -> Any:
     if "live" in value:
         return resolve(Reference(**value), Path())
     if "withheld" in value:
-        problem = f"the bundle does not hold {value['withheld']} that the builder was given"
+        problem = f"the bundle does not hold {value['withheld']} that a partial was given"
         raise UsageError(f"{problem}, as it is not in the model's config: run the test instead")
+    if "path" in value:
+        return Path(from_json(value["path"]))
     if "tuple" in value:
         return tuple(from_json(value["tuple"]))
     return {key: from_json(member) for key, member in value["dict"]}
@@ -143,6 +153,8 @@ def withholding(value: object, is_public: Callable[[str], bool]) -> Any:
         return {"withheld": secrets.placeholder(value)}
     if isinstance(value, list):
         return [withholding(member, is_public) for member in value]
+    if isinstance(value, dict) and "path" in value:
+        return {"path": withholding(value["path"], is_public)}
     if isinstance(value, dict) and "tuple" in value:
         return {"tuple": withholding(value["tuple"], is_public)}
     if isinstance(value, dict) and "dict" in value:

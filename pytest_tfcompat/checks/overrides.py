@@ -25,9 +25,8 @@ else:
     import tomli as tomllib
 
 #: The options of a check that TOML can hold. `targets` is a file, and so is read apart.
-_OPTIONS = [
-    name for name in request.OPTIONS if name not in ("custom_objects", "rebuild", "targets")
-]
+_NOT_IN_TOML = ("callbacks", "custom_objects", "rebuild", "targets")
+_OPTIONS = [name for name in request.OPTIONS if name not in _NOT_IN_TOML]
 _KEYS = sorted([*_OPTIONS, "inputs", "known", "match", "outputs", "skip", "targets"])
 #: A dotted name that ends in a class's, or in a glob. A file's ending is neither.
 _CLASS_PATTERN = r"([\w*?]+\.)+(_*[A-Z]\w*|\w*[*?][\w*?]*)"

@@ -31,7 +31,7 @@ from ..subjects import devices, graphs, inputs
 from ..subjects.description import describe
 from ..subjects.kinds import configured
 from ..subjects.original import Original
-from . import conclusion, config_roundtrip, saved_file
+from . import conclusion, config_roundtrip, resumed_fit, saved_file
 
 __tracebackhide__ = True
 
@@ -44,6 +44,7 @@ def assert_roundtrip(
     formats: table.Formats = None,
     method: str | None = None,
     targets: Tree = None,
+    callbacks: Callable[[], object] | None = None,
     rtol: Tolerance = None,
     atol: Tolerance = None,
     random_outputs: Names | bool = None,
@@ -108,16 +109,25 @@ def check(subject: object, given: Tree, request: Request, parent: Path | None = 
 
     request = placement.resolved(request, subject)
     if is_path(subject):
+        if request.callbacks:
+            raise UsageError("callbacks= needs a model or its builder, and not a file")
         with temporary(parent, request.device) as bundle:
             return saved_file.check(bundle, subject, given, request)
 
     _refuse_unused_builder(request)
     given = inputs.replayable(given, request.batches)
     reports = []
-    for partial_request in _split_by_top1(request):
+    for partial_request in _split_by_top1(replace(request, callbacks=None)):
         with temporary(parent, request.device) as bundle:
             reports.append(check_model(bundle, subject, given, partial_request))
-    return Report.merged(reports)
+    report = Report.merged(reports)
+
+    request_for_fit = resumed_fit.request_after(report, request)
+    if request_for_fit is None:
+        return report
+    with temporary(parent, request.device) as bundle:
+        request_for_fit = resumed_fit.with_files_in(bundle, request_for_fit)
+        return resumed_fit.joined(report, check_model(bundle, subject, given, request_for_fit))
 
 
 def check_model(

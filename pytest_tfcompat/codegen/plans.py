@@ -54,6 +54,8 @@ def record(attempts: list[Attempt], original: Original, trip: Trip, given: objec
     subject, bundle = original.subject, trip.bundle
     if not trip.request.explain or subject.in_graph_mode or subject.backend:
         return
+    if trip.request.callbacks:
+        return  # A script runs no `fit`.
     plans: list[Plan] = []
     inputs = {}
     try:

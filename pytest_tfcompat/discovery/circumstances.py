@@ -18,8 +18,8 @@ from unittest import mock
 from .. import internals
 from ..bundle import references
 from ..bundle.confinement import SentPatch
-from ..pipeline.confinement.callers import is_of_packages
-from ..pipeline.confinement.mocks import ForPackages
+from ..subjects.confinement.callers import is_of_packages
+from ..subjects.confinement.mocks import ForPackages
 
 #: Stands for the value of an attribute or key that does not exist.
 _ABSENT = object()

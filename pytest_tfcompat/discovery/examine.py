@@ -23,7 +23,6 @@ from ..errors import blame
 from ..findings.kinds import FailsInParent, Finding, LoadedInPlace
 from ..isolation import interpreter
 from ..isolation.scratch import temporary_files_in
-from ..pipeline.confinement import writes
 from ..pipeline.request import parse
 from ..pipeline.surroundings import quiet, silenced
 from ..report import sentences
@@ -39,6 +38,7 @@ from ..results import (
     UsesPatch,
 )
 from ..subjects import layers, limits, objects
+from ..subjects.confinement import writes
 from ..subjects.description import lost_settings, privacy
 from ..subjects.state.globals import preserved
 from . import code_paths, leftovers, package_state, pasted, repeating, shared_faults, variations

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from ..pipeline.confinement.callers import is_of_packages
+from ..subjects.confinement.callers import is_of_packages
 from .kinds import ROOTS
 
 _TEST_MODULES = ("test", "tests", "conftest")

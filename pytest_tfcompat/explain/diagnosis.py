@@ -99,6 +99,8 @@ def warn_of_faults(tracebacks: Iterable[str]) -> None:
 def _can_explain(kind: type[Suspect], failure: Failure) -> bool:
     if failure.outcome.served:
         return kind.explains_serving
+    if failure.is_of_resumed_fit:
+        return kind.explains_resumed_fit
     return kind.explains_two_models or not failure.of_two_models
 
 

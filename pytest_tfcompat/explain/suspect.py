@@ -39,6 +39,8 @@ class Suspect:
     explains_two_models: ClassVar[bool] = False
     #: Whether it can explain a failure that only a server has.
     explains_serving: ClassVar[bool] = False
+    #: Whether its guesses hold for a resumed `fit`, whose model has passed without the callbacks.
+    explains_resumed_fit: ClassVar[bool] = False
 
     #: What it is called; the class or module that it belongs to; and the key of its layer.
     name: str = ""

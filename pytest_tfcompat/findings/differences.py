@@ -179,10 +179,18 @@ class OtherTrainable(Difference):
 
 @dataclass(frozen=True)
 class OtherProgress(Difference):
-    """An optimizer has another step count or learning rate."""
+    """Training has another step count, learning rate or last epoch."""
 
     expected: float
     seen: float
+
+
+@dataclass(frozen=True)
+class OtherCheckpoint(Difference):
+    """A callback last writes a file in another epoch. They count from 1, and None is never."""
+
+    expected: Optional[int]
+    seen: Optional[int]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ A subclass of a finding is the same observation, in circumstances that may give 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import List, Optional, Tuple
+from typing import Dict, List, Optional, Tuple
 
 
 @dataclass(frozen=True)
@@ -153,6 +153,14 @@ class SeedRestarts(Finding):
     """The seed of a layer starts anew on loading, so resumed training repeats its random draws."""
 
     layer: str
+
+
+@dataclass(frozen=True)
+class CallStateLost(Finding):
+    """Accompanies a difference in the calls that follow the save."""
+
+    #: By the output's path: a hash of all its values, by which two restores are compared.
+    digests: Dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ _FAILED, _UNCHECKED, _WARNING = Verdict.FAILED, Verdict.UNCHECKED, Verdict.WARNI
 #: A kind of finding that has no row here takes the row of its base class.
 TABLE: dict[type[Finding], Row] = {
     Difference: Row(None, _FAILED),
+    kinds.CallStateLost: Row(None, _FAILED),
     kinds.FileLeftOutside: Row(None, _FAILED),
     kinds.InterfaceChanged: Row(None, _FAILED),
     kinds.NotTaggedServe: Row(None, _FAILED),

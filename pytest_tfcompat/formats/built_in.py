@@ -69,6 +69,8 @@ class Loading:
     custom_objects: dict[str, Any] = field(default_factory=dict)
     #: The function that builds the empty model, for a format that holds only weights.
     builder: Callable[[], object] | None = None
+    #: The function that makes the callbacks of a resumed `fit`.
+    callbacks: Callable[[], object] | None = None
     #: The inputs of the first call.
     inputs: Tree = None
     #: Inputs with another number of rows, if the model takes them.

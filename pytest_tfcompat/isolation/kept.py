@@ -1,7 +1,7 @@
 """A child that outlasts its check, so that the next need not import the project again.
 
 Discovery makes hundreds of loads, and a project's imports can cost more than all the rest. A child
-is kept only while its jobs leave the project's globals alone: see `pipeline/confinement/traces.py`.
+is kept only while its jobs leave the project's globals alone: see `subjects/confinement/traces.py`.
 It gets only a job that would import all that it has imported, since an import can change anything.
 """
 

@@ -179,10 +179,10 @@ class Dispatcher(contextlib.ExitStack):
             attempts.append(Attempt(artifact.name, wait().outcome, device, target, artifact))
         return attempts
 
-    def verify_again(self, attempt: Attempt) -> Attempt:
+    def verify_again(self, attempt: Attempt, adjust: Adjust = _unchanged) -> Attempt:
         """Repeats an attempt in the same place, against what the bundle holds by now."""
         assert attempt.artifact is not None
-        wait = self.start("verify", attempt.artifact, attempt.load_in, attempt.load_device)
+        wait = self.start("verify", attempt.artifact, attempt.load_in, attempt.load_device, adjust)
         return replace(attempt, outcome=wait().outcome)
 
     def start(
@@ -231,14 +231,13 @@ class Dispatcher(contextlib.ExitStack):
         request, manifest = self._request, self._bundle.manifest
         folder = str(self._bundle.folder)
         job = Job(task, folder, artifact, device, request.require_gpu, manifest.keras_flavour)
-        job = adjust(job)
+        job = adjust(replace(job, allow=request.allow))
 
         cpus = options.cpus_needed(device)
         if manifest.resume and manifest.resume.replicas:
             cpus = max(cpus, manifest.resume.replicas)
         job = replace(
             job,
-            allow=request.allow,
             cpus=cpus,
             confinement=request.confinement,
             imports=request.imports,

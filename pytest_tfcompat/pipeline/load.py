@@ -39,8 +39,9 @@ def import_code(job: Job, bundle: Bundle) -> tuple[Format, Loading]:
     for name, reference in artifact.custom_objects.items():
         custom_objects[name] = references.resolve(reference, base)
     builder = references.resolve(artifact.builder, base) if artifact.builder else None
+    callbacks = references.resolve(artifact.callbacks, base) if artifact.callbacks else None
     format = registry.restore(artifact.format, base)
-    loading = Loading(job.keras_flavour, job.device, custom_objects, builder)
+    loading = Loading(job.keras_flavour, job.device, custom_objects, builder, callbacks)
     if artifact.copied:
         loading = replace(
             loading,
@@ -111,6 +112,7 @@ class Loader:
         candidate = Candidate(
             subject, self.bundle, expected, self.terms, progress=self._progress, load_again=load
         )
+        candidate.artifact, candidate.make_callbacks = self.job.artifact, self.loading.callbacks
         # Of a user's SavedModel, one side may be loaded in Python and the other in a session.
         kinds = {subject.kind, manifest.kind}
         has_other_loader = self.job.artifact.copied and kinds == {FlatModel.kind, Restored.kind}

@@ -5,12 +5,16 @@ from __future__ import annotations
 import contextlib
 from typing import Iterator
 
+from ..bundle.observation import FIRST, SECOND
 from ..bundle.tree import Tree
+from ..compare import randomness
+from ..compare.tolerances import Tolerances
 from ..findings.kinds import NotNudgedForTop1
 from ..formats.base import Format
 from ..subjects import inputs
 from ..subjects.base import Subject
 from ..subjects.original import Original
+from ..subjects.state.snapshot import Snapshot
 from . import memory, prepare
 from .trip import Trip
 
@@ -39,3 +43,30 @@ def nudged(subject: Subject, given: Tree, trip: Trip) -> Iterator[Original]:
         if not had_weights:  # The first call may have made them.
             memory.warn_if_short(subject, trip.formats)
         yield original
+
+
+def move_state_on(original: Original, trip: Trip) -> bool:
+    """Keeps what one call does to a model whose answers depend on earlier calls.
+
+    A lost counter would otherwise start where the saved one was. Returns whether it has done so.
+    """
+    if not (trip.follows_state and trip.request.nudge) or trip.request.callbacks:
+        return False
+    subject, manifest = original.subject, trip.bundle.manifest
+    recurrent = {variable.key for variable in subject.recurrent_state()}
+    has_variable = any(variable.key not in recurrent for variable in original.state)
+    first, second = original.outputs[FIRST], original.outputs[SECOND]
+    changed = randomness.changed(first, second, Tolerances(manifest.compute_dtype, exact=False))
+    if not (manifest.stateful or (has_variable and set(changed) - set(manifest.random))):
+        return False
+
+    original.restore()
+    subject.call(original.inputs)
+    subject.reset_recurrent_state()
+    parts = subject.parts()
+    if manifest.stateful:  # The state may be in an attribute.
+        original.start = Snapshot(parts, original.start.values)
+    else:
+        original.start = original.start.with_present_values(parts)
+    original.restore()
+    return True

@@ -13,7 +13,7 @@ from ..report import activity
 from ..subjects import devices, layers
 from ..subjects.inputs.arrange import ports_of
 from ..subjects.original import Original
-from . import noise, scouting, variant_calls, weaknesses
+from . import noise, nudging, scouting, variant_calls, weaknesses
 from .request import Request
 from .trip import Trip
 
@@ -28,8 +28,9 @@ def record(
     is_reference: bool = False,
 ) -> None:
     """`trip` is given for the round trip of a live model, and `is_reference` for `matches`."""
-    keeps_config = trip is not None and trip.keeps_config
-    observe(original, request, bundle, is_reference, keeps_config)
+    observe(original, request, bundle, is_reference, trip)
+    if trip and nudging.move_state_on(original, trip):
+        observe(original, request, bundle, is_reference, trip)
 
     variants = variant_calls.candidates(original, request)
     if trip:
@@ -38,7 +39,7 @@ def record(
     variant_calls.add(original, bundle, variants)
     if original.is_changed_for_good:
         # The files are going to hold the changed model, so the record must be of that one too.
-        observe(original, request, bundle, is_reference, keeps_config)
+        observe(original, request, bundle, is_reference, trip)
         original.restore()
 
     original.findings += weaknesses.find(Observation.read(bundle), bundle.manifest.random)
@@ -52,7 +53,7 @@ def observe(
     request: Request,
     bundle: Bundle,
     is_reference: bool = False,
-    keeps_config: bool = False,
+    trip: Trip | None = None,
 ) -> None:
     """Has each probe record the original, on the calls that it has so far."""
     dataset_targets, sample_weight = [*original.dataset_labels, None, None][:2]
@@ -68,10 +69,14 @@ def observe(
         targets=dataset_targets if request.targets is True else request.targets,
         sample_weight=sample_weight,
         is_reference=is_reference,
-        keeps_config=keeps_config,
+        keeps_config=trip is not None and trip.keeps_config,
+        follows_state=trip is not None and trip.follows_state,
+        callbacks=request.callbacks,
     )
     bundle.write_manifest(_new_manifest(original, request))
     probes = table.probes(request.allow)
+    if request.callbacks:
+        probes.append(table.probe(table.RESUMED_FIT))
     for probe in probes:
         probe.prepare(recording)
     for probe in probes:

@@ -57,6 +57,7 @@ class Request:
     formats: list[str | Format] | None
     method: str | None
     targets: Tree
+    callbacks: Callable[[], object] | None
     #: The tolerances by output name. The empty name stands for every output.
     rtol: dict[str, float]
     atol: dict[str, float]
@@ -122,6 +123,7 @@ def parse(
     formats: object = None,
     method: object = None,
     targets: Tree = None,
+    callbacks: Callable[[], object] | None = None,
     rtol: object = None,
     atol: object = None,
     random_outputs: object = None,
@@ -149,6 +151,11 @@ def parse(
         raise UsageError(f"custom_objects: expected a dict by name, got {custom_objects!r}")
     if rebuild is not None and not is_builder(rebuild):
         raise UsageError(f"rebuild: expected a function that builds the model, got {rebuild!r}")
+    if callbacks is not None and not is_builder(callbacks):
+        expected = "a function that makes them, since the resumed run needs new ones"
+        raise UsageError(f"callbacks: expected {expected}; got a {type(callbacks).__name__}")
+    if callbacks is not None and targets is None:
+        raise UsageError("callbacks= needs targets=, to fit the model on")
 
     named_device = None if device is None else options.device(device)
     original_device = named_device or "cpu"
@@ -163,6 +170,7 @@ def parse(
         formats=None if formats is None else table.parse(formats, spelling.name("formats")),
         method=method,
         targets=targets,
+        callbacks=callbacks,
         rtol=options.tolerance(rtol, spelling.name("rtol")),
         atol=options.tolerance(atol, spelling.name("atol")),
         random_outputs=_output_names(random_outputs),

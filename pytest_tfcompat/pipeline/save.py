@@ -12,6 +12,7 @@ from ..bundle.outcome import Outcome
 from ..formats import built_in, code, registry, table
 from ..formats.base import Format
 from ..formats.built_in import Saved, Saving
+from ..probes import call_state
 from ..report import activity
 from ..results import SetupError, UsageError
 from ..subjects.base import Subject
@@ -187,7 +188,12 @@ def _save(
         refuse_if_unwritable(error, bundle.folder)
         original.restore()
         return replace(artifact, outcome=Outcome.raised("save", "saving failed", error))
-    return with_code(artifact, format, saved, original.subject, request.custom_objects)
+    call_state.record_after_saving(original, bundle, artifact.folder)
+    artifact = with_code(artifact, format, saved, original.subject, request.custom_objects)
+    if request.callbacks:
+        callbacks = references.refer(request.callbacks, "the callbacks' function")
+        return replace(artifact, callbacks=callbacks, needs=Needs.PROJECT_CODE)
+    return artifact
 
 
 def _outcome_without_saving(format: Format, original: Original, is_default: bool) -> Outcome | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..subjects.original import Original
-from . import noise, save
+from . import noise, save, two_restores
 from .dispatch import Attempt
 from .trip import Trip
 
@@ -28,11 +28,10 @@ def save_and_submit(original: Original, trip: Trip) -> None:
 def wait_for_attempts(original: Original, trip: Trip) -> list[Attempt]:
     """Waits for the outcome of each file in each interpreter."""
     attempts = trip.dispatcher.attempts()
-    if original.has_noise_measured:
-        return attempts
-    if any(noise.is_needed_after(attempt.outcome) for attempt in attempts):
-        return _allow_for_noise(attempts, original, trip)
-    return attempts
+    needs_noise = any(noise.is_needed_after(attempt.outcome) for attempt in attempts)
+    if needs_noise and not original.has_noise_measured:
+        attempts = _allow_for_noise(attempts, original, trip)
+    return [two_restores.settle(attempt, trip) for attempt in attempts]
 
 
 def _allow_for_noise(attempts: list[Attempt], original: Original, trip: Trip) -> list[Attempt]:

@@ -27,3 +27,8 @@ class Trip:
     def keeps_config(self) -> bool:
         """See `Recording`. A baseline is loaded by later code, whose settings may differ."""
         return not self.is_baseline and any(format.facts.holds_config for format in self.formats)
+
+    @property
+    def follows_state(self) -> bool:
+        """See `Recording`. In discovery, nobody has asked that a class's calls go on."""
+        return not (self.is_baseline or self.request.lenient)

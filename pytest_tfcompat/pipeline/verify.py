@@ -29,7 +29,10 @@ def run_probes(candidate: Candidate) -> Outcome:
     candidate.subject.reset_recurrent_state()
     outcome = Outcome("passed")
     clues: list[Finding] = []
-    for probe in table.probes(candidate.terms.allow):
+    probes = table.probes(candidate.terms.allow)
+    if candidate.bundle.manifest.course:
+        probes = [table.probe(table.RESUMED_FIT)]
+    for probe in probes:
         if (outcome.passed or probe.gives_clues) and probe.can_check(candidate):
             if probe.gives_clues:
                 clues += probe.check(candidate).findings

@@ -138,6 +138,7 @@ class RoundTrip(_Checker):
         formats: table.Formats = None,
         method: str | None = None,
         targets: Tree = None,
+        callbacks: Callable[[], object] | None = None,
         rtol: Tolerance = None,
         atol: Tolerance = None,
         random_outputs: Names | bool = None,
@@ -169,6 +170,9 @@ class RoundTrip(_Checker):
             method: The method or signature to call.
             targets: Labels with which to check that training resumes after loading. `True` takes
                 them from the dataset.
+            callbacks: A module-level function, or a `partial` of one, that returns Keras callbacks.
+                With `targets`, a `fit` that is interrupted, loaded and given new callbacks must go
+                on as the uninterrupted one does.
             rtol: The tolerance relative to the largest value of an output: a number, or a dict by
                 output name. The default depends on the dtype and the format.
             atol: The absolute tolerance: a number, or a dict by output name.
@@ -209,6 +213,7 @@ class RoundTrip(_Checker):
         formats: table.Formats = None,
         method: str | None = None,
         targets: Tree = None,
+        callbacks: Callable[[], object] | None = None,
         rtol: Tolerance = None,
         atol: Tolerance = None,
         random_outputs: Names | bool = None,

@@ -15,7 +15,7 @@ from ..findings.differences import NoLongerRandom, Place, Quantity
 from ..results import UsageError
 from ..subjects import devices
 from ..subjects.original import Original
-from . import output_paths
+from . import call_state, output_paths
 from .base import Probe
 from .sides import Candidate, Recording
 
@@ -35,7 +35,7 @@ class UndeclaredRandomness(UsageError):
 
 class Randomness(Probe):
     def record(self, recording: Recording) -> None:
-        """Finds which of the declared outputs vary, and refuses a model in which others do."""
+        """Finds which outputs vary, and refuses undeclared ones that state cannot explain."""
         original, bundle = recording.original, recording.bundle
         first = original.outputs[FIRST]
         declared = _declared(recording.random_outputs, bundle, first)
@@ -44,14 +44,21 @@ class Randomness(Probe):
         random = random or randomness.varying(call, first, declared, randomness.PATIENT_TRIES)
 
         changed = randomness.changed(first, original.outputs[SECOND], _repeatable(bundle))
+        undeclared = []
         if set(changed) - set(random):
-            # A stateful model also differs between calls, but not once its state is restored.
+            # State in variables needs no record of its own: the other probes restore it.
             changed = _changed_from_the_start(original, bundle, first)
             undeclared = [path for path in changed if path not in random]
-            if undeclared:
-                raise UndeclaredRandomness([*random, *undeclared])
+        varying = sorted([*random, *undeclared])
+        stateful = []
+        if recording.follows_state:
+            stateful = call_state.stateful_outputs(original, varying, declared=random)
+        if set(undeclared) - set(stateful):
+            raise UndeclaredRandomness(varying)
         original.start.restore_contents()
-        bundle.update_manifest(random=random)
+        bundle.update_manifest(
+            random=varying, stateful=stateful or None, has_undeclared=bool(undeclared) or None
+        )
 
     def can_check(self, candidate: Candidate) -> bool:
         return bool(candidate.random_outputs)
@@ -80,6 +87,7 @@ def refuse_if_rarely_random(original: Original, random_outputs: list[str], bundl
     """Before a difference is held against a file: the first two draws may have agreed by chance."""
     first = Observation.read(bundle).outputs[FIRST]
     declared = _declared(random_outputs, bundle, first)
+    declared += [path for path in bundle.manifest.stateful or () if path not in declared]
     for _ in range(randomness.PATIENT_TRIES):
         undeclared = []
         for path in _changed_from_the_start(original, bundle, first):

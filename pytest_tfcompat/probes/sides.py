@@ -8,6 +8,7 @@ from typing import Callable, Collection, Iterable, Mapping
 
 from ..bundle.folder import Bundle
 from ..bundle.job import Job
+from ..bundle.manifest import Artifact
 from ..bundle.observation import FIRST, Observation
 from ..bundle.outcome import Outcome
 from ..bundle.tree import Tree
@@ -45,6 +46,10 @@ class Recording:
     is_reference: bool
     #: Whether this very runtime is going to load it from a file that holds its config.
     keeps_config: bool
+    #: Whether the calls that follow a save can be recorded, to tell state from randomness.
+    follows_state: bool = False
+    #: Makes the callbacks, in the round trip of a resumed `fit`.
+    callbacks: Callable[[], object] | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,10 @@ class Candidate:
     #: Gives a new copy of the model, where that came from a file.
     load_again: Callable[[], Subject] | None = None
     file: LoadedFile | None = None
+    #: What it was loaded from, also in an experiment, which has no `file`.
+    artifact: Artifact | None = None
+    #: Makes the new callbacks of a resumed `fit`.
+    make_callbacks: Callable[[], object] | None = None
     #: For another model: its state before any call, and how its inputs pair with the original's.
     start: Snapshot | None = None
     arrangement: Arrangement | None = None

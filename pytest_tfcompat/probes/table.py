@@ -17,6 +17,8 @@ class Row(NamedTuple):
     word: str | None = None
 
 
+CALL_STATE = "state"
+
 #: A new probe goes last. The first failure is the one reported, and some rows need an earlier one:
 #: `Outputs` and `Randomness` record what the others read, and `Weights` finds lost LoRA factors.
 #: `Resuming` follows all that call the loaded model in training, since its step can change state
@@ -40,7 +42,10 @@ PROBES = [
     Row("further_signatures", "FurtherSignatures", "serving"),
     Row("python_loaders", "PythonLoaders"),
     Row("predicting", "Predicting", "serving"),
+    Row("call_state", "CallState", CALL_STATE),
 ]
+#: Only this probe is checked in the round trip that `callbacks=` adds.
+RESUMED_FIT = Row("resumed_fit", "ResumedFit")
 
 #: The parts of the comparison that `allow=` can leave out. The variants are some of the calls.
 WORDS = sorted({"variants", *(row.word for row in PROBES if row.word)})
@@ -48,9 +53,9 @@ WORDS = sorted({"variants", *(row.word for row in PROBES if row.word)})
 
 def probes(allow: Collection[str]) -> list[Probe]:
     """Those that the user has not left out."""
-    chosen = []
-    for row in PROBES:
-        if row.word is None or row.word not in allow:
-            module = importlib.import_module(f"{__package__}.{row.module}")
-            chosen.append(getattr(module, row.class_name)(file=row.module))
-    return chosen
+    return [probe(row) for row in PROBES if row.word is None or row.word not in allow]
+
+
+def probe(row: Row) -> Probe:
+    module = importlib.import_module(f"{__package__}.{row.module}")
+    return getattr(module, row.class_name)(file=row.module)

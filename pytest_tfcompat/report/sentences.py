@@ -165,7 +165,7 @@ def _random_overflow(difference: differences.RandomOverflow, sides: Sides) -> st
 
 @how_it_differs.register(differences.NoLongerRandom)
 def _no_longer_random(difference: differences.NoLongerRandom, sides: Sides) -> str:
-    return "it was random, and now gives the same values on every call"
+    return "it changed from call to call, and now gives the same values on every call"
 
 
 @how_it_differs.register(differences.MissingVariable)
@@ -192,6 +192,14 @@ def _other_trainable(difference: differences.OtherTrainable, sides: Sides) -> st
 @how_it_differs.register(differences.OtherProgress)
 def _other_progress(difference: differences.OtherProgress, sides: Sides) -> str:
     return f"{difference.expected:g} without the reload, {difference.seen:g} with it"
+
+
+@how_it_differs.register(differences.OtherCheckpoint)
+def _other_checkpoint(difference: differences.OtherCheckpoint, sides: Sides) -> str:
+    def written(epoch: int | None) -> str:
+        return "not written" if epoch is None else f"written in epoch {epoch}"
+
+    return f"{written(difference.expected)} without the reload, {written(difference.seen)} with it"
 
 
 @how_it_differs.register(differences.Absent)
@@ -351,6 +359,12 @@ def _setting_lost(finding: kinds.SettingLost) -> str:
     # Two different values look the same if they are withheld or cut short.
     now = "another" if finding.seen == finding.expected else finding.seen
     return printable(f"after loading, {owner}: {name} was {finding.expected} and is {now}")
+
+
+@sentence.register(kinds.CallStateLost)
+def _call_state_lost(finding: kinds.CallStateLost) -> str:
+    remedy = f"if the calls may start anew after loading, {spelling.to_allow('state')}"
+    return f"two restores of the file agree, so this is lost state, and not randomness\n{remedy}"
 
 
 @sentence.register(kinds.EndlessVariant)

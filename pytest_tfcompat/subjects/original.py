@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Mapping
+from typing import TYPE_CHECKING, Any, Mapping
 
 from ..bundle.observation import FIRST, OTHER_BATCH, SECOND, NamedCall
 from ..bundle.tree import Tree
@@ -11,6 +11,9 @@ from ..findings.kinds import Finding
 from .base import Subject
 from .state.snapshot import Snapshot
 from .variables import Variable
+
+if TYPE_CHECKING:
+    from .description.callbacks import HeldByCallback
 
 
 @dataclass
@@ -46,6 +49,8 @@ class Original:
     read: list[Variable] = field(default_factory=list)
     #: The variables that a call changes.
     state: list[Variable] = field(default_factory=list)
+    #: What the callbacks of a `fit` held when it was interrupted.
+    held_by_callbacks: list[HeldByCallback] = field(default_factory=list)
     #: What gets saved: the user's attributes, and the nudged weights. Each observation starts here.
     start: Snapshot = field(default_factory=lambda: Snapshot([]))
 

@@ -5,7 +5,7 @@ import types
 
 import pytest
 
-from pytest_tfcompat.pipeline.confinement.traces import Globals
+from pytest_tfcompat.subjects.confinement.traces import Globals
 
 SOURCE = """
 import functools, itertools

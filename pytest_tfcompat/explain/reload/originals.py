@@ -14,6 +14,7 @@ from ...errors import blame
 from ...subjects import layers, objects
 from ...subjects.base import Subject
 from ...subjects.description import constructors, contents, values, walk
+from ...subjects.description.callbacks import HeldByCallback
 from ...subjects.original import Original
 from ...subjects.variables import is_variable
 from ..suspect import LoadSuspect
@@ -36,6 +37,7 @@ class LiveModel:
     attributes: list[SavedAttribute]
     #: The project's classes and functions that it is made of, or that it holds.
     code: list[Any]
+    held_by_callbacks: list[HeldByCallback]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,7 @@ def write(original: Original, kinds: Iterable[type[LoadSuspect]], bundle: Bundle
     subject = original.subject
     parts = walk.parts_by_key(subject.model)
     saved_attributes, code = attributes.record(parts)
-    model = LiveModel(subject, parts, saved_attributes, code)
+    model = LiveModel(subject, parts, saved_attributes, code, original.held_by_callbacks)
     by_kind = {}
     for kind in kinds:
         with blame.ignoring_model_errors():  # The other kinds can be tried without this one.

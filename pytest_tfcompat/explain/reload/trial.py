@@ -11,8 +11,10 @@ from unittest import mock
 from ...bundle.outcome import Outcome
 from ...pipeline.verify import run_probes
 from ...probes import outputs
+from ...probes.sides import Candidate
 from ...subjects.base import Subject
 from ...subjects.description import contents
+from ...subjects.state import fit
 from ...subjects.state.globals import preserved
 from . import hooks
 from .first_load import FirstLoad, Loaded
@@ -37,6 +39,7 @@ class Trial(contextlib.ExitStack):
         super().__init__()
         self.first_load, self.loader = first_load, first_load.loader
         self._steps: list[tuple[Turn, Callable[[Loaded], None]]] = []
+        self._steps_in_fit: list[Callable[[list[Any]], None]] = []
 
     def __enter__(self) -> Trial:
         self.enter_context(preserved())
@@ -56,6 +59,17 @@ class Trial(contextlib.ExitStack):
     def after_loading(self, step: Callable[[Loaded], None], turn: Turn = Turn.ATTRIBUTES) -> None:
         self._steps.append((turn, step))
 
+    def when_fit_begins(self, step: Callable[[list[Any]], None]) -> None:
+        """Gives `step` the callbacks of a resumed `fit`, once each has run its `on_train_begin`."""
+        self._steps_in_fit.append(step)
+
+    def candidate(self) -> Candidate:
+        """A new copy of the model, with the changes."""
+        candidate = self.loader.candidate_from(self._load_and_change)
+        if self._steps_in_fit:
+            candidate.make_callbacks = self._make_callbacks
+        return candidate
+
     def outcome(self) -> Outcome:
         """Up to where the check failed. A later failure has a cause of its own."""
         failure = self.first_load.failure
@@ -66,7 +80,7 @@ class Trial(contextlib.ExitStack):
                 return Outcome.raised("load", "loading failed", error)
             return Outcome("passed")
 
-        candidate = self.loader.candidate_from(self._load_and_change)
+        candidate = self.candidate()
         if failure.error or failure.differences:
             allow = [*candidate.terms.allow, "setting-lost"]
             candidate.terms = replace(candidate.terms, allow=allow)
@@ -76,6 +90,17 @@ class Trial(contextlib.ExitStack):
         calls = candidate.expected.calls
         last = [call.name for call in calls].index(failure.call)
         return outputs.compare_calls(candidate, calls[: last + 1])
+
+    def _make_callbacks(self) -> list[Any]:
+        loading = self.loader.loading
+        assert loading.callbacks is not None
+        callbacks = fit.make(loading.callbacks)
+
+        def run_steps(logs: object) -> None:
+            for step in self._steps_in_fit:
+                step(callbacks)
+
+        return [*callbacks, loading.keras.callbacks.LambdaCallback(on_train_begin=run_steps)]
 
     def _load_and_change(self) -> Subject:
         loaded = self.first_load.load()

@@ -16,6 +16,8 @@ from ..suspect import Suspect
 _LISTED = [
     "keras_3.Keras3Difference",
     "outside_file.OutsideFile",
+    "callbacks.CallbackAttribute",
+    "call_state.GeneratorPosition",
     # A user's own file.
     "keras_file.WrongContents",
     "keras_file.WindowsGroups",

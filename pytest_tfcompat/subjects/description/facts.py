@@ -11,7 +11,8 @@ from ... import compare, internals
 from ...bundle import tree
 from ...bundle.description import Layer, Value, Weight
 from ...errors import blame
-from .. import layers
+from .. import layers, objects
+from ..state import streams
 from ..variables import Variable, is_variable
 from . import constructors, methods, privacy, walk
 from .values import describe_value
@@ -35,6 +36,7 @@ def fill_in(layer: Layer, part: Any, public_strings: Collection[str]) -> None:
 
     _add_weights(layer, part, attributes)
     _add_class_facts(layer, part, own_classes)
+    layer.moved_by_calls = _moved_by_calls(part, attributes) or None
 
     # A module has none of these, and a layer's own code may raise for any of them.
     with contextlib.suppress(Exception):
@@ -142,6 +144,25 @@ def _add_class_facts(layer: Layer, part: object, own_classes: list[type]) -> Non
     overwritten = walk.attributes_set_by_keras(part).intersection(methods.assigning_methods(part))
     paths = walk.held_by_path({name: vars(part).get(name) for name in overwritten}, walk.is_part)
     layer.reserved = sorted({path.partition("/")[0] for path in paths}) or None
+
+
+def _moved_by_calls(part: object, attributes: Mapping[str, object]) -> dict[str, str]:
+    held = walk.held_by_path(attributes, lambda value: _kind_of_state(value) is not None)
+    kinds = {path: str(_kind_of_state(value)) for path, value in held.items()}
+    for name, assigners in methods.assigning_methods(part).items():
+        if name in attributes and {"call", "__call__"}.intersection(assigners):
+            kinds.setdefault(name, "attribute")
+    return kinds
+
+
+def _kind_of_state(value: object) -> str | None:
+    if streams.is_generator(value):
+        return "generator"
+    if objects.is_a(value, "DatasetV2"):
+        return "dataset"
+    if objects.is_a(value, "MutableHashTable", "DenseHashTable"):
+        return "table"
+    return "iterator" if hasattr(type(value), "__next__") else None
 
 
 def _is_part_or_variable(value: object) -> bool:

@@ -28,8 +28,8 @@ def preserved() -> Iterator[None]:
         yield
 
 
-def reseed(seed: int) -> None:
-    """Sets the global seeds of Python, NumPy and TensorFlow."""
+def reseed(seed: int | None) -> None:
+    """Sets the global seeds of Python, NumPy and TensorFlow. None leaves them to the system."""
     random.seed(seed)
     np.random.seed(seed)
     tf.compat.v1.set_random_seed(seed)

@@ -13,6 +13,7 @@ import numpy as np
 from .. import objects
 from ..base import Subject
 from ..variables import Values, Variable, watching
+from .streams import StreamPositions
 from .tables import TableEntries
 
 #: If a step of a restore raises this many times, it is broken, and was not just interrupted.
@@ -27,7 +28,7 @@ class _SavedArray(NamedTuple):
 
 
 class Snapshot:
-    """A copy of the variables, attributes, table entries and NumPy arrays of a model's parts.
+    """A copy of the variables, attributes, tables, arrays and generators of a model's parts.
 
     As a context manager, it restores them at the end of the block.
     """
@@ -39,7 +40,9 @@ class Snapshot:
         self.values = Values(variables)
         self._attributes = objects.Attributes(parts)
         self._tables = TableEntries(parts)
-        self._arrays = _save_arrays(parts, {})
+        held = _held_by(parts)
+        self._arrays = _save_arrays(held, {})
+        self._streams = StreamPositions(held)
 
     @classmethod
     def take(cls, subject: Subject) -> Snapshot:
@@ -58,8 +61,8 @@ class Snapshot:
         _run_to_the_end([self._attributes.restore, self.restore_contents])
 
     def restore_contents(self) -> None:
-        """Restores tables, variables and arrays, but no attributes, so what a call built stays."""
-        steps: list[Callable[[], None]] = [self._tables.restore]
+        """Restores all but the attributes, so what a call built stays."""
+        steps: list[Callable[[], None]] = [self._tables.restore, *self._streams.restorers]
         for variable in self.values:
             steps.append(functools.partial(self.values.restore, [variable]))
         for array, saved in self._arrays.values():
@@ -71,7 +74,7 @@ class Snapshot:
         later = copy.copy(self)
         later.values = Values(self.values)
         later._tables = TableEntries(parts)
-        later._arrays = _save_arrays(parts, self._arrays)
+        later._arrays = _save_arrays(_held_by(parts), self._arrays)
         return later
 
     def keep_built(self, parts: list[Any], call_again: Callable[[], None]) -> None:
@@ -82,11 +85,16 @@ class Snapshot:
         self._attributes = objects.Attributes(parts)
         self._tables.keep_built(parts, call_again)
         # Add the new arrays. Those that existed before keep their earlier values.
-        self._arrays = {**_save_arrays(parts, self._arrays), **self._arrays}
+        held = _held_by(parts)
+        self._arrays = {**_save_arrays(held, self._arrays), **self._arrays}
+        # The earlier positions are restored last, so they count for the streams that have one.
+        self._streams.restorers[:0] = StreamPositions(held).restorers
 
     def may_differ_outside_variables(self) -> bool:
         """Whether a call may have left state outside variables, which could change the next."""
-        return self._attributes.changed() or bool(self._tables or self._arrays)
+        return self._attributes.changed() or bool(
+            self._tables or self._arrays or self._streams.restorers
+        )
 
 
 @contextlib.contextmanager
@@ -99,18 +107,21 @@ def undone(snapshot: Snapshot) -> Iterator[Snapshot]:
         yield snapshot
 
 
-def _save_arrays(parts: list[Any], earlier: dict[int, _SavedArray]) -> dict[int, _SavedArray]:
-    """Copies the writeable arrays of the parts, by `id`. An unchanged one shares its old copy."""
+def _held_by(parts: list[Any]) -> list[Any]:
+    return [value for part in parts for value in objects.contents(part)]
+
+
+def _save_arrays(held: list[Any], earlier: dict[int, _SavedArray]) -> dict[int, _SavedArray]:
+    """Copies the writeable arrays among `held`, by `id`. An unchanged one shares its old copy."""
     saved_arrays = {}
-    for part in parts:
-        for array in objects.contents(part):
-            if type(array) is not np.ndarray or not array.flags.writeable:
-                continue
-            old = earlier.get(id(array))
-            if old is not None and array.dtype != object and np.array_equal(old.array, old.saved):
-                saved_arrays[id(array)] = old
-            else:
-                saved_arrays[id(array)] = _SavedArray(array, array.copy())
+    for array in held:
+        if type(array) is not np.ndarray or not array.flags.writeable:
+            continue
+        old = earlier.get(id(array))
+        if old is not None and array.dtype != object and np.array_equal(old.array, old.saved):
+            saved_arrays[id(array)] = old
+        else:
+            saved_arrays[id(array)] = _SavedArray(array, array.copy())
     return saved_arrays
 
 

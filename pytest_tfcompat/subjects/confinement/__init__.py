@@ -1,6 +1,6 @@
-"""Keeps a class's code from doing harm while discovery checks it without its author's asking.
+"""Keeps a project's code from doing harm: a class that discovery checks unasked, or a callback.
 
-A `Confinement` says what the code may do. It applies in pytest's process and in a fresh one:
+For discovery, a `Confinement` says what the code may do, in pytest's process and in a fresh one:
 
 - `writes.py` refuses to write files outside the bundle, and to start programs;
 - `mocks.py` refuses to run, in a fresh process, what the class's test has mocked;

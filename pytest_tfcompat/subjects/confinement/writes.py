@@ -1,4 +1,4 @@
-"""Refuses to write a file outside the bundle, through Python, TensorFlow or HDF5.
+"""Refuses to write a file outside the check's own folders, through Python, TensorFlow or HDF5.
 
 An audit hook sees Python's own writes. TensorFlow and HDF5 write from C, so the Python functions
 that lead there are patched.
@@ -15,7 +15,7 @@ import sys
 import tempfile
 import threading
 import weakref
-from typing import TYPE_CHECKING, Any, Callable, ContextManager, Iterator, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, ContextManager, Iterable, Iterator, NamedTuple
 from unittest import mock
 
 import tensorflow as tf
@@ -23,7 +23,7 @@ import tensorflow as tf
 from ... import internals
 from ...bundle.confinement import Confinement
 from ...results import SetupError
-from ...subjects import graphs
+from .. import graphs
 from . import callers
 
 if TYPE_CHECKING:
@@ -73,9 +73,10 @@ _NOT_ON_DISK = ("ram://", ":memory:", "/dev/null", "/dev/stdout", "/dev/stderr",
 class _WriteGuard:
     """Decides about each attempt to write, and remembers those that it has refused."""
 
-    def __init__(self, confinement: Confinement) -> None:
-        self._packages = confinement.packages
-        self._writable = tuple(confinement.writable)
+    def __init__(self, may_write: Callable[[str], bool], packages: list[str]) -> None:
+        self._may_write, self._packages = may_write, packages
+        #: Whether the block has made a writer of summaries, in a folder that it may write.
+        self._has_summary_writer = False
         #: Each refused action, in words that complete the sentence "it ...".
         self.refused: list[str] = []
         #: The test's own threads, which may go on with their work.
@@ -90,14 +91,14 @@ class _WriteGuard:
             raise PermissionError(f"the code under check {action}")
 
     def check_path(self, path: object) -> None:
-        """Refuse to write the path, unless the confinement allows it."""
+        """Refuse to write the path, unless that is allowed."""
         if not isinstance(path, (str, bytes, os.PathLike)):
             return  # It is a descriptor or a stream.
         name = os.fsdecode(path)
         if not name or name.startswith(_NOT_ON_DISK):
             return
         real_path = name if "://" in name else os.path.realpath(name)
-        if real_path.startswith(self._writable) or "__pycache__" in real_path:
+        if self._may_write(real_path) or "__pycache__" in real_path:
             return
         # A library may set up its cache while it is imported.
         if callers.is_importing_other_than(self._packages):
@@ -151,7 +152,8 @@ class _WriteGuard:
             self._check_print(strings)
         elif strings and not writes_summary:
             self.check_path(strings[0])
-        else:
+            self._has_summary_writer |= op_type == "CreateSummaryFileWriter"
+        elif not (writes_summary and self._has_summary_writer):
             self.refuse(f"writes a file, with the op {op_type}")
 
     def _check_print(self, strings: list[str]) -> None:
@@ -179,18 +181,31 @@ class _WriteGuard:
             self.refuse(f"writes {written_file}")
 
 
-#: The guards of the `refused` blocks that are running, innermost last.
+#: The guards of the `allowed_only` blocks that are running, innermost last.
 _active_guards: list[_WriteGuard] = []
 
 
-@contextlib.contextmanager
-def refused(confinement: Confinement) -> Iterator[None]:
-    """Make each write in the block raise `PermissionError`, unless the confinement allows it.
+def refused(confinement: Confinement) -> ContextManager[None]:
+    """Allow only the writes that discovery's confinement allows."""
+    writable = tuple(confinement.writable)
+    refusal = (
+        "it {action}, and discovery writes nothing outside its bundles: check it with"
+        " tf_roundtrip instead"
+    )
+    return allowed_only(lambda path: path.startswith(writable), refusal, confinement.packages)
 
-    Raises `SetupError` if the block has tried to write, even if it caught that first error.
+
+@contextlib.contextmanager
+def allowed_only(
+    may_write: Callable[[str], bool], refusal: str, packages: Iterable[str] = ()
+) -> Iterator[None]:
+    """Make each write in the block raise `PermissionError`, unless `may_write` its real path.
+
+    The `packages` may start no program either. If the block has tried to write, even if it caught
+    that first error, this raises `SetupError` with the `refusal`, whose `{action}` is filled in.
     """
     tempfile.gettempdir()  # Its first call writes a file, to see whether it can.
-    guard = _WriteGuard(confinement)
+    guard = _WriteGuard(may_write, list(packages))
     try:
         with contextlib.ExitStack() as undo:
             for patch in _patches(guard):
@@ -202,8 +217,7 @@ def refused(confinement: Confinement) -> Iterator[None]:
         if not guard.refused:
             raise
     if guard.refused:
-        problem = f"it {guard.refused[0]}, and discovery writes nothing outside its bundles"
-        raise SetupError(f"{problem}: check it with tf_roundtrip instead")
+        raise SetupError(refusal.format(action=guard.refused[0]))
 
 
 def _other_python_threads() -> set[int | None]:
