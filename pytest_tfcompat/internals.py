@@ -259,6 +259,10 @@ _LOSS_KEYWORDS = "losses:LossFunctionWrapper._fn_kwargs"
 LOSS_ARGUMENTS = Private(keras2=_LOSS_KEYWORDS, keras3=_LOSS_KEYWORDS)
 COMPILED_METRICS = Private("_compile_metrics", "compiled_metrics")
 COMPILED_PARTS = Private("_compile_loss", "compiled_loss", *COMPILED_METRICS.names)
+COMPILE_ARGUMENTS = Private(
+    keras2="engine.training:Model._compile_config",
+    keras3="models.model:Model._compile_config",
+)
 GIVEN_METRICS = Private("_user_metrics")
 HYPERPARAMETERS = Private("_hyper")
 JSON_VALUE = Private(tf="util.serialization:get_json_type", guard=False)

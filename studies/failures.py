@@ -33,7 +33,8 @@ def text() -> str:
             f" {symptom(file)}"
             for file in cases_of(id)
         )
-        advice = [f"- **Cause:** {cause.summary}", f"- **Fix:** {cause.fix}."]
+        fixes = "; or ".join([*(remedy.text for remedy in cause.remedies), cause.fix])
+        advice = [f"- **Cause:** {cause.summary}", f"- **Fix:** {fixes}."]
         escaped = [line.replace("__", r"\_\_").replace(" **kw", r" \*\*kw") for line in advice]
         sections.append("\n".join([f"## {id}", "", *escaped, *seen]))
     return "\n\n".join(sections)

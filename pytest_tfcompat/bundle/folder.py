@@ -157,9 +157,19 @@ class Bundle:
         if self.proofs:
             self._write_text(_PROOFS, json.dumps(self.proofs) + "\n")
 
+        self._write_checksums(manifest)
+        self.outlives_check = True
+
+    def add_proof(self, key: str, proof: object) -> None:
+        """Stores a proof, as JSON, in a bundle that is sealed already."""
+        self.proofs[key] = proof
+        self._write_text(_PROOFS, json.dumps(self.proofs) + "\n")
+        (self.folder / ".gitattributes").unlink()  # It has no checksum.
+        self._write_checksums(self.manifest)
+
+    def _write_checksums(self, manifest: Manifest) -> None:
         self.write_manifest(manifest, checksums=_make_checksums(self.folder, manifest))
         self._write_text(".gitattributes", _GIT_ATTRIBUTES)
-        self.outlives_check = True
 
     def _write_text(self, name: str, text: str) -> None:
         with writing_to(self.folder):

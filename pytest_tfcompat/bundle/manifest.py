@@ -81,6 +81,8 @@ class Artifact:
     match: Optional[Match] = optional()
     #: The function that makes the callbacks of a resumed `fit`.
     callbacks: Optional[Reference] = optional()
+    #: Whether it is loaded without the machine's `keras.json` and `KERAS_*`.
+    has_default_settings: Optional[bool] = optional()
 
     @property
     def module_names(self) -> list[str]:
@@ -191,6 +193,8 @@ class Manifest:
     had_recurrent_state: Optional[bool] = optional()
     #: A layer that draws from a seed of its own in training. Those files lack its state too.
     seeded_layer: Optional[str] = optional()
+    #: The class of an optimizer that holds averages, which differ from the model's weights.
+    averaging_optimizer: Optional[str] = optional()
     #: `Request.allow`, so that the `verify` command judges as the test did.
     allow: Optional[List[str]] = field(default=None, metadata={"key": "left_out", "optional": True})
     resume: Optional[Resume] = optional()

@@ -171,6 +171,9 @@ def _findings_across_attempts(
     graph_names = [attempt.name for attempt in passed if _is_loaded_without_keras(attempt)]
     if manifest.masked and graph_names:
         findings.append(kinds.MaskLost(list(dict.fromkeys(graph_names))))
+    if manifest.averaging_optimizer and graph_names:
+        formats = list(dict.fromkeys(graph_names))
+        findings.append(kinds.AveragesNotExported(manifest.averaging_optimizer, formats))
     for attempt in passed:
         if attempt.load_device != request.load_device:
             findings.append(kinds.RunsOnCpu(attempt.name))

@@ -31,7 +31,7 @@ from ..subjects import devices, graphs, inputs
 from ..subjects.description import describe
 from ..subjects.kinds import configured
 from ..subjects.original import Original
-from . import conclusion, config_roundtrip, resumed_fit, saved_file
+from . import conclusion, config_roundtrip, fixes, resumed_fit, saved_file
 
 __tracebackhide__ = True
 
@@ -161,6 +161,7 @@ def check_model(
                 _explain_and_seal(attempts, original, trip, model)
             elif keep:
                 keep(original, dispatcher.artifacts)
+    fixes.try_all(attempts, original, given, trip, check_model)
     return conclusion.report(bundle, attempts, request, original.findings)
 
 

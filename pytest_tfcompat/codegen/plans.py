@@ -133,6 +133,7 @@ class _Planner:
         else:
             by_class = {layer.class_name: layer for layer in reversed(failure.layers[1:])}
             chosen = sorted(by_class.values(), key=_project_and_depth_first)[:_MOST_GUESSES]
+        chosen = [layer for layer in chosen if "Layer" in layer.bases]  # Keras saves no module.
         parts = [self.parts[layer.key] for layer in chosen if layer.key]
         by_id = {
             id(tap.part): tap for tap in excerpts.record_calls(self.original, parts, failure.call)

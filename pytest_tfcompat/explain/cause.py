@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from ..results import Diagnosis, Site
+
+if TYPE_CHECKING:
+    from .remedies import Remedy
 
 #: Every cause that has been defined, by its id. Importing `suspects` defines those of a round trip.
 CAUSES: dict[str, Cause] = {}
@@ -17,18 +21,21 @@ class Cause:
     id: str
     #: In general words, as one or two sentences.
     summary: str
-    #: What to change, unless a claim knows better. It starts in lower case, and has no full stop.
+    #: What to change in the code, unless a claim knows better. It starts in lower case, and has no
+    #: full stop.
     fix: str
     #: Whether a looser tolerance can be the answer to it.
     may_be_rounding: bool = False
+    #: The fixes that a check can try: see `remedies.py`.
+    remedies: tuple[Remedy, ...] = ()
 
     def __post_init__(self) -> None:
         if CAUSES.setdefault(self.id, self) != self:
             raise ValueError(f"two causes have the id {self.id!r}")
 
     def claim(self, text: str, fix: str | None = None, proved: bool | None = None) -> Claim:
-        """`text` says it in the model's own terms. `fix` replaces the general one."""
-        return Claim(self, text, fix or self.fix, proved)
+        """`text` says it in the model's own terms. `fix` replaces the general ones."""
+        return Claim(self, text, fix or self.fix, proved, remedies=() if fix else self.remedies)
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,10 @@ class Claim:
     proved: bool | None
     #: None leaves that to the cure or the traceback.
     site: Site | None = None
+    remedies: tuple[Remedy, ...] = ()
+
+    def with_remedies(self, *remedies: Remedy) -> Claim:
+        return replace(self, remedies=remedies)
 
     def at(self, site: Site) -> Claim:
         return replace(self, site=site)

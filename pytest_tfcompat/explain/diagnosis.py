@@ -10,9 +10,10 @@ from typing import Callable, Iterable, Iterator, TypeVar
 from .. import spelling
 from ..errors import blame
 from ..results import Diagnosis, PluginWarning, Site
-from . import clues
+from . import clues, remedies
 from .cause import CAUSES, Claim
 from .failure import Failure
+from .remedies import Remedy
 from .suspect import Suspect
 from .suspects import SUSPECTS
 
@@ -41,23 +42,36 @@ def _site_of(failure: Failure) -> Site | None:
 
 
 def candidates(failure: Failure) -> Iterator[Diagnosis]:
+    """The likeliest first."""
+    for claim, diagnosis in _claims(failure):
+        yield replace(diagnosis, fix=remedies.before_fix(claim.remedies, claim.fix, failure))
+
+
+def remedies_to_try(failure: Failure) -> list[Remedy]:
+    """Those of the cause that would be named."""
+    for claim, _ in _claims(failure):
+        return remedies.not_in_place(claim.remedies, failure)
+    return []
+
+
+def _claims(failure: Failure) -> Iterator[tuple[Claim, Diagnosis]]:
     """What an error states comes first; then the cure, or without one the guesses."""
     kinds = [kind for kind in SUSPECTS if _can_explain(kind, failure)]
     for kind in kinds:
         for claim in _guarded(kind.read_error, failure):
-            yield claim.stated()
+            yield claim, claim.stated()
 
     if failure.proof.cure:
         cure = failure.proof.cure[0]
         for claim in _guarded(cure.reasons, failure):
-            yield claim.proved_or_possible(is_of_a_cure=True)
+            yield claim, claim.proved_or_possible(is_of_a_cure=True)
         for claim in _guarded(functools.partial(_explanation, cure), failure):
-            yield claim.proved_or_possible(is_of_a_cure=True)
+            yield claim, claim.proved_or_possible(is_of_a_cure=True)
         return
 
     for kind in kinds:
         for claim in _guarded(kind.guess, failure):
-            yield claim.proved_or_possible(is_of_a_cure=False)
+            yield claim, claim.proved_or_possible(is_of_a_cure=False)
 
 
 def clue(failure: Failure) -> str | None:

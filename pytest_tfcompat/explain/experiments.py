@@ -24,6 +24,8 @@ from .lab import Lab, OutOfTime
 from .reload import originals
 from .suspect import LoadSuspect, SaveSuspect, Suspect, When
 from .suspects import SUSPECTS
+from .suspects.compile_arguments import CompileArgument
+from .suspects.load_options import LoadOption
 
 
 @activity.timed(activity.EXPLAINING, "looking for the cause of a failure")
@@ -107,6 +109,9 @@ def _search_in_fresh_process(lab: Lab) -> None:
     lab.proof.load_error, lab.proof.rebuilt = shown.load_error, shown.rebuilt
     if shown.gave_up:
         raise OutOfTime
+    if any(isinstance(suspect, LoadOption) and suspect.is_vague for suspect in shown.cure[:1]):
+        lab.proof.cure = CompileArgument.find_cure(lab) or shown.cure
+    _try_round(When.RELOADED, lab)
 
 
 def _try_other_ways_to_save(lab: Lab) -> None:

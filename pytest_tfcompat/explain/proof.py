@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import List, Optional
+from typing import Dict, List, Optional
 
 from ..bundle.records import optional
 from .suspect import Suspect
@@ -54,6 +54,8 @@ class Proof:
     cure: List[Suspect] = field(default_factory=list)
     #: What was tried and made no difference: kinds; and single suspects, as `owner.name`.
     cleared: List[str] = field(default_factory=list)
+    #: By the text of each remedy that was tried: whether the check passes with it.
+    remedies: Dict[str, bool] = field(default_factory=dict)
     #: The time budget in seconds, if it ran out.
     gave_up: Optional[float] = optional()
 

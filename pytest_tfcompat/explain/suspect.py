@@ -129,6 +129,8 @@ class When(enum.Enum):
     TRACED = enum.auto()
     #: After that, once `Lab.failing_part` is known.
     LOCATED = enum.auto()
+    #: For a format that loads code, once the search in a fresh process has found no cure.
+    RELOADED = enum.auto()
 
 
 @dataclass(eq=False)

@@ -178,6 +178,11 @@ class OtherTrainable(Difference):
 
 
 @dataclass(frozen=True)
+class NoGradient(Difference):
+    """A weight had a gradient, and the loaded model gives it none."""
+
+
+@dataclass(frozen=True)
 class OtherProgress(Difference):
     """Training has another step count, learning rate or last epoch."""
 

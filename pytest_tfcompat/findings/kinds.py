@@ -180,6 +180,21 @@ class FileLeftOutside(Finding):
 
 
 @dataclass(frozen=True)
+class NeedsKerasSettings(Finding):
+    """Accompanies a failure that shows only without this machine's `keras.json` and `KERAS_*`."""
+
+    settings: List[str]
+
+
+@dataclass(frozen=True)
+class AveragesNotExported(Finding):
+    """The optimizer holds averages of the weights, and these formats hold only the raw ones."""
+
+    optimizer: str
+    formats: List[str]
+
+
+@dataclass(frozen=True)
 class InputsReordered(Finding):
     """A TFLite file lists its inputs in another order than the model takes them."""
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from .. import spelling, versions
 from ..results import SetupError
+from . import keras_home
 from .variables import NEEDS_KERAS
 from .variables import needed as needed_variables
 
@@ -35,8 +36,8 @@ class Interpreter:
     python: str = sys.executable
     #: What the user wrote as `load_in`. None for the interpreter that runs the tests.
     label: str | None = None
-    #: Environment variables that override all others.
-    variables: dict[str, str] = field(default_factory=dict)
+    #: Environment variables that override all others. None unsets one.
+    variables: dict[str, str | None] = field(default_factory=dict)
     use_gpu: bool = False
     #: True for a single job with other variables. It is not forked, since its template would
     #: replace the one that all other jobs use.
@@ -46,6 +47,8 @@ class Interpreter:
     is_confined: bool = False
     #: The backend of Keras that `label` names. The Python is then the one that runs the tests.
     backend: str | None = None
+    #: Whether it does without this machine's `keras.json` and `KERAS_*`.
+    has_default_settings: bool = False
 
     @property
     def is_other_python(self) -> bool:
@@ -59,6 +62,11 @@ class Interpreter:
     def without_onednn(self) -> Interpreter:
         variables = {**self.variables, "TF_ENABLE_ONEDNN_OPTS": "0"}
         return replace(self, variables=variables, is_one_off=True)
+
+    def with_default_settings(self, backend: str) -> Interpreter:
+        """`backend` is the one that stays, unless this interpreter has its own."""
+        variables = {**keras_home.variables_for_defaults(backend), **self.variables}
+        return replace(self, variables=variables, has_default_settings=True)
 
     def command(self) -> list[str]:
         return [self.python, "-u", str(Path(__file__).with_name("boot.py"))]
@@ -140,7 +148,7 @@ def _find(load_in: str) -> Interpreter:
         entry = matrix.entry(load_in)
         environment = environments.ensure(entry)
         # Such an environment has no other backend, whichever one the tests run on.
-        variables = {"KERAS_BACKEND": "tensorflow", **entry.variables}
+        variables: dict[str, str | None] = {"KERAS_BACKEND": "tensorflow", **entry.variables}
         return Interpreter(str(python_in(environment)), load_in, variables)
     on_path = shutil.which(load_in)
     if on_path:
@@ -161,7 +169,7 @@ def _with_backend(backend: str, label: str) -> Interpreter:
     if package is None or package.origin is None:
         problem = f"Keras's {backend} backend is not installed in {sys.executable}"
         raise SetupError(f"{problem}: pip install {backend}")
-    variables = {"KERAS_BACKEND": backend, NEEDS_KERAS: "1"}
+    variables: dict[str, str | None] = {"KERAS_BACKEND": backend, NEEDS_KERAS: "1"}
     return Interpreter(label=label, variables=variables, backend=backend)
 
 

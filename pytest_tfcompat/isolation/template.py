@@ -14,8 +14,8 @@ from . import remote
 from .child import Child, ChildLost, Tail, describe_exit
 from .interpreter import Interpreter
 
-#: The running templates, by the `python`, `label` and `is_confined` of their interpreters.
-_templates: dict[tuple[str, str | None, bool], Template] = {}
+#: The running templates, by the fields that tell their interpreters apart.
+_templates: dict[tuple[object, ...], Template] = {}
 _lock = threading.RLock()
 
 
@@ -101,7 +101,12 @@ def template_for(interpreter: Interpreter) -> Template:
     It is started anew if it has died, or if the variables that are fixed at startup have changed.
     """
     with _lock:
-        key = interpreter.python, interpreter.label, interpreter.is_confined
+        key = (
+            interpreter.python,
+            interpreter.label,
+            interpreter.is_confined,
+            interpreter.has_default_settings,
+        )
         template = _templates.get(key)
         if template and template.alive and template.startup == interpreter.startup():
             return template

@@ -103,8 +103,9 @@ class Dispatcher(contextlib.ExitStack):
         self._is_confined = is_confined
         #: The artifacts that `submit` was given, as they are after conversion.
         self.artifacts: list[Artifact] = []
-        #: The runners by their target, whether they use a GPU, and whether they are confined.
-        self._runners: dict[tuple[str | None, bool, bool], Runner] = {}
+        #: The runners by their target, and whether they use a GPU, are confined, and have default
+        #: settings for Keras.
+        self._runners: dict[tuple[str | None, bool, bool, bool], Runner] = {}
         self._pending: list[_PendingLoad] = []
         #: The failures of the formats that this interpreter must not load again, by position.
         self._settled: dict[int, Outcome] = {}
@@ -215,7 +216,8 @@ class Dispatcher(contextlib.ExitStack):
         is_large = memory.is_large(self._bundle.folder / artifact.folder)
         # A builder is the project's own code, and not a file from elsewhere.
         is_confined = self._is_confined and not artifact.builder
-        future = self._runner(target, device, is_confined).submit(job, is_large)
+        runner = self._runner(target, device, is_confined, bool(artifact.has_default_settings))
+        future = runner.submit(job, is_large)
         return functools.partial(_wait_for_reply, job, future.result)
 
     def _convert(self, artifact: Artifact) -> Artifact:
@@ -248,12 +250,16 @@ class Dispatcher(contextlib.ExitStack):
             job = replace(job, keras_flavour=None)
         return job
 
-    def _runner(self, target: str | None, device: str, is_confined: bool) -> Runner:
+    def _runner(
+        self, target: str | None, device: str, is_confined: bool, has_default_settings: bool = False
+    ) -> Runner:
         """Returns the runner for such jobs. It is made on first use, and closed after the block."""
         use_gpu = options.is_gpu(device)
-        key = (target, use_gpu, is_confined)
+        key = (target, use_gpu, is_confined, has_default_settings)
         if key not in self._runners:
             chosen = self._interpreter(target, use_gpu, is_confined)
+            if has_default_settings:
+                chosen = chosen.with_default_settings(self._bundle.manifest.backend or "tensorflow")
             # A child that waits on a GPU would keep its memory from the tests.
             kept = None if use_gpu or target else self._request.kept_child
             runner = Runner(chosen, self._request.timeout, kept)
@@ -264,7 +270,7 @@ class Dispatcher(contextlib.ExitStack):
     def _interpreter(self, target: str | None, use_gpu: bool, is_confined: bool) -> Interpreter:
         """Returns the target's interpreter, with the environment variables that the check needs."""
         chosen = Interpreter() if target is None else self._interpreters[target]
-        environment = {}
+        environment: dict[str, str | None] = {}
         if use_gpu:
             environment.update(_visible_gpus())
         if self._backend:

@@ -14,6 +14,7 @@ from ..formats.base import Format
 from ..subjects import inputs
 from ..subjects.base import Subject
 from ..subjects.original import Original
+from ..subjects.state import averages
 from ..subjects.state.snapshot import Snapshot
 from . import memory, prepare
 from .trip import Trip
@@ -36,7 +37,12 @@ def nudged(subject: Subject, given: Tree, trip: Trip) -> Iterator[Original]:
     with_top1 = [has_top1(format) for format in trip.formats]
     may_nudge = trip.request.nudge and not any(with_top1)
 
-    with prepare.prepared(subject, first_inputs, may_nudge, later_inputs) as original:
+    averaging_optimizer = averages.optimizer_with_other_values(subject)
+    # A project's own format may count on a mask's values, as one that strips the masks does.
+    keeps_masks = not all(format._is_built_in for format in trip.formats)
+
+    with prepare.prepared(subject, first_inputs, may_nudge, later_inputs, keeps_masks) as original:
+        original.averaging_optimizer = averaging_optimizer
         original.dataset_labels = labels
         if trip.request.nudge and not may_nudge and not all(with_top1):
             original.findings.append(NotNudgedForTop1())

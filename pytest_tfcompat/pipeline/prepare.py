@@ -121,7 +121,11 @@ def _adapt(model: object, request: Request) -> Subject:
 
 @contextlib.contextmanager
 def prepared(
-    subject: Subject, given: Tree, nudged: bool, later_batches: Iterable[Tree] = ()
+    subject: Subject,
+    given: Tree,
+    nudged: bool,
+    later_batches: Iterable[Tree] = (),
+    keeps_masks: bool = False,
 ) -> Iterator[Original]:
     """Gives the model as an `Original`, and after the block undoes what was done to it.
 
@@ -130,6 +134,7 @@ def prepared(
         given: The user's inputs. For specs or None, inputs are generated.
         nudged: Whether to move the weights.
         later_batches: The inputs of a dataset's batches after the first.
+        keeps_masks: Whether the nudge also leaves a mask alone that masks nothing yet.
 
     Raises:
         ProvesNothing: The model takes none of the inputs, or gives nothing to compare.
@@ -143,7 +148,7 @@ def prepared(
             _reset_state(original, before)
             _find_other_batch(original)
             if nudged:
-                _nudge(original, before.values, outputs)
+                _nudge(original, before.values, outputs, keeps_masks)
             _add_batches(original, later_batches)
             find_later_state(original)
         # The calls above changed attributes of the model, and saving must not see that.
@@ -343,10 +348,10 @@ def find_later_state(original: Original) -> bool:
     return bool(written)
 
 
-def _nudge(original: Original, before: Values, first_outputs: Tree) -> None:
+def _nudge(original: Original, before: Values, first_outputs: Tree, keeps_masks: bool) -> None:
     """Moves the weights, as far as the model then still runs and gives no more NaN or infinity."""
     subject = original.subject
-    variables = _variables_to_nudge(original)
+    variables = nudge.without_masks(_variables_to_nudge(original), before, keeps_masks)
     non_finite_before = count_non_finite(first_outputs)
 
     def is_sound() -> bool:

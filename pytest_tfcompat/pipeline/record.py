@@ -70,6 +70,7 @@ def observe(
         sample_weight=sample_weight,
         is_reference=is_reference,
         keeps_config=trip is not None and trip.keeps_config,
+        is_exported=trip is not None and trip.exports,
         follows_state=trip is not None and trip.follows_state,
         callbacks=request.callbacks,
     )
@@ -114,5 +115,6 @@ def _new_manifest(original: Original, request: Request) -> Manifest:
         is_flat=subject.is_flat or None,
         is_quantised=subject.is_quantised or None,
         is_single_layer=(subject.is_keras and not layers.is_model(subject.model)) or None,
+        averaging_optimizer=original.averaging_optimizer,
         allow=request.allow or None,
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..subjects.original import Original
-from . import noise, save, two_restores
+from . import default_settings, noise, save, two_restores
 from .dispatch import Attempt
 from .trip import Trip
 
@@ -31,7 +31,8 @@ def wait_for_attempts(original: Original, trip: Trip) -> list[Attempt]:
     needs_noise = any(noise.is_needed_after(attempt.outcome) for attempt in attempts)
     if needs_noise and not original.has_noise_measured:
         attempts = _allow_for_noise(attempts, original, trip)
-    return [two_restores.settle(attempt, trip) for attempt in attempts]
+    attempts = [two_restores.settle(attempt, trip) for attempt in attempts]
+    return [default_settings.verify(attempt, trip) for attempt in attempts]
 
 
 def _allow_for_noise(attempts: list[Attempt], original: Original, trip: Trip) -> list[Attempt]:

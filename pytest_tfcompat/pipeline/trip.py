@@ -7,6 +7,7 @@ from typing import Callable
 
 from ..bundle.folder import Bundle
 from ..formats.base import Format
+from ..formats.saved_model import SavedModel
 from .dispatch import Dispatcher
 from .request import Request
 
@@ -27,6 +28,13 @@ class Trip:
     def keeps_config(self) -> bool:
         """See `Recording`. A baseline is loaded by later code, whose settings may differ."""
         return not self.is_baseline and any(format.facts.holds_config for format in self.formats)
+
+    @property
+    def exports(self) -> bool:
+        """See `Recording`. A project's own format may load a SavedModel too."""
+        return any(
+            isinstance(format, SavedModel) or not format._is_built_in for format in self.formats
+        )
 
     @property
     def follows_state(self) -> bool:

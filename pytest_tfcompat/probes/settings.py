@@ -1,4 +1,4 @@
-"""The constructor arguments of each layer, loss, metric and optimizer of a Keras model.
+"""The arguments of each layer, loss, metric and optimizer of a Keras model, and of its `compile`.
 
 One that is lost may not show in these inputs, or only in training.
 """
@@ -16,7 +16,7 @@ from ..bundle.tree import Tree
 from ..findings.kinds import SettingLost
 from ..subjects import objects
 from ..subjects.base import Subject
-from ..subjects.description import lost_settings, pairing, privacy, walk
+from ..subjects.description import compiling, lost_settings, pairing, privacy, walk
 from ..subjects.description.settings import Settings, describe_settings
 from .base import ConfigProbe
 from .sides import Candidate
@@ -32,6 +32,7 @@ class _Observed:
     compiled_in: List[Settings]
     #: See `privacy.py`. Both sides withhold by the original's, or equal values could differ.
     public: Optional[List[str]]
+    given_to_compile: Optional[Settings] = None
 
 
 class LostSettings(ConfigProbe):
@@ -46,6 +47,7 @@ class LostSettings(ConfigProbe):
             settings={key: describe_settings(part, public) for key, part in parts.items()},
             compiled_in=[settings for settings, _ in _compiled_in(subject.model, public)],
             public=sorted(public),
+            given_to_compile=compiling.describe(subject.model, public),
         )
         return records.to_json(observed)
 
@@ -90,6 +92,9 @@ def _lost(saved: _Observed, model: object, will_train: bool) -> list[SettingLost
         ]
         if by_twin:
             lost += sorted(by_twin, key=len)[0]
+    given_to_compile = compiling.describe(model, public)
+    if saved.given_to_compile and given_to_compile:
+        lost += lost_settings.in_compile(saved.given_to_compile, given_to_compile, will_train)
     return lost
 
 

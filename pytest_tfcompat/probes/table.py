@@ -42,6 +42,7 @@ PROBES = [
     Row("further_signatures", "FurtherSignatures", "serving"),
     Row("python_loaders", "PythonLoaders"),
     Row("predicting", "Predicting", "serving"),
+    Row("export_gradients", "ExportGradients", "gradients"),
     Row("call_state", "CallState", CALL_STATE),
 ]
 #: Only this probe is checked in the round trip that `callbacks=` adds.

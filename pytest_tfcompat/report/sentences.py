@@ -189,6 +189,11 @@ def _other_trainable(difference: differences.OtherTrainable, sides: Sides) -> st
     return "it was frozen, and is trainable"
 
 
+@how_it_differs.register(differences.NoGradient)
+def _no_gradient(difference: differences.NoGradient, sides: Sides) -> str:
+    return "the original gives this weight one, and the loaded model does not"
+
+
 @how_it_differs.register(differences.OtherProgress)
 def _other_progress(difference: differences.OtherProgress, sides: Sides) -> str:
     return f"{difference.expected:g} without the reload, {difference.seen:g} with it"
@@ -248,6 +253,13 @@ _TEMPLATES: dict[type[Finding], str] = {
     kinds.FileLeftOutside: (
         "the saved model needs a file that it does not contain\n"
         "without {path}, it fails at the stage {stage!r}"
+    ),
+    kinds.NeedsKerasSettings: (
+        "it passes with this machine's settings for Keras, and fails without them: {settings}"
+    ),
+    kinds.AveragesNotExported: (
+        "{optimizer} holds moving averages of the weights, and these files get the raw ones:"
+        " {formats}. Call optimizer.finalize_variable_values(model.trainable_variables) first"
     ),
     kinds.InputsReordered: (
         "the model takes {taken}, and its TFLite file lists {listed}: set them by name"

@@ -45,6 +45,8 @@ class Original:
     findings: list[Finding] = field(default_factory=list)
     #: Whether a stateful layer had seen inputs before the check, which resets its state to zero.
     had_recurrent_state: bool = False
+    #: The class of an optimizer whose averages differed from the weights, before the nudge.
+    averaging_optimizer: str | None = None
     #: The variables that a call reads, whichever object holds them.
     read: list[Variable] = field(default_factory=list)
     #: The variables that a call changes.

@@ -113,21 +113,21 @@ def _refusing_to_trace(function: PolymorphicFunction) -> ContextManager[object]:
 
 
 @contextlib.contextmanager
-def eagerly(retracing: bool = False) -> Iterator[set[int]]:
+def eagerly(retracing: bool = False) -> Iterator[dict[int, PolymorphicFunction]]:
     """Runs the project's `tf.function`s as Python, so that intercepted layers see real values.
 
     With `retracing`, a graph that calls such a function gets a new trace of it too. The context
-    gives a set, which collects the `id` of each function that has run as Python.
+    gives a dict, which collects each function that has run as Python, by its `id`.
     """
     original_call = Function.__call__
-    run_as_python: set[int] = set()
+    run_as_python: dict[int, PolymorphicFunction] = {}
 
     @tf.autograph.experimental.do_not_convert
     def run_body(*all_args: Any, **kwargs: Any) -> Any:
         function, *args = all_args  # Unnamed, since `kwargs` may hold any name.
         if is_project_code(function.python_function):
             if tf.executing_eagerly():
-                run_as_python.add(id(function))
+                run_as_python[id(function)] = function
                 return blame.call(function.python_function, *args, **kwargs)
             if retracing:
                 return original_call(_untraced_copy(function), *args, **kwargs)

@@ -28,6 +28,7 @@ _LISTED = [
     "graph_file.QuantisedFile",
     # How loading makes each object.
     "custom_objects.UnknownName",
+    "assets.LateAsset",
     "config_keys.MisnamedKey",
     "config_keys.SurplusKey",
     "arguments.Argument",
@@ -57,6 +58,9 @@ _LISTED = [
     "unbuilt.CallFirst",
     "load_options.LoadOption",
     # How a graph is traced, converted and run.
+    "compile_arguments.CompileArgument",
+    "called_first.CalledFirst",
+    "export_gradients.CustomGradients",
     "missing_ops.TFLiteOp",
     "frozen_graph.FrozenGraph",
     "runtime.InterpreterState",

@@ -17,6 +17,7 @@ from ..failure import Failure
 from ..reload.first_load import FirstLoad
 from ..reload.originals import Instance
 from ..reload.trial import Trial
+from ..remedies import AS_KERAS
 from ..suspect import ChangedValue, LoadSuspect, Suspect
 from . import custom_objects
 from .configured import WEIGHTS_DO_NOT_FIT, configured_layers, layer_named_by_error
@@ -60,7 +61,7 @@ SUBLAYER_NOT_DESERIALIZED = Cause(
     summary=(
         "A layer given to the constructor is stored as a dict, and nothing makes it a layer again."
     ),
-    fix="write a from_config() that passes it through keras.layers.deserialize()",
+    fix="let from_config() pass it through keras.layers.deserialize()",
 )
 
 _JSON_TYPES = ("str", "int", "float", "bool", "list", "tuple", "dict")
@@ -203,7 +204,9 @@ class Argument(ChangedValue):
         layer = failure.layer(self.layer)
         if layer and not layer.custom and failure.format == "h5":
             text = f"H5 stores {argument} as a dict, which its loader does not read"
-            return SUBLAYER_NOT_DESERIALIZED.claim(text, "save as .keras")
+            return SUBLAYER_NOT_DESERIALIZED.claim(
+                text, "wrap it in a layer of your own that deserialises it"
+            ).with_remedies(AS_KERAS)
         return _not_deserialized(self.owner, self.name, self.saved)
 
     @classmethod
@@ -283,7 +286,7 @@ def _keys_as_strings(owner: str, name: str) -> Claim:
 
 def _not_deserialized(owner: str, name: str, saved: Value) -> Claim:
     text = f"{name!r} was {saved.text}, and reaches the constructor of {owner} as a stored dict"
-    fix = "write a from_config() that passes it through keras.utils.deserialize_keras_object()"
+    fix = "let from_config() pass it through keras.utils.deserialize_keras_object()"
     return SUBLAYER_NOT_DESERIALIZED.claim(text, None if saved.type == "Layer" else fix)
 
 

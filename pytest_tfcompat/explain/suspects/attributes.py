@@ -48,10 +48,7 @@ COMPILE_STATE_LOST = Cause(
     summary=(
         "The model's own compile() takes optimizers or losses, and the file does not record them."
     ),
-    fix=(
-        "make and build them in the constructor, and write a compile_from_config() that calls"
-        " compile()"
-    ),
+    fix=("make and build them in the constructor, and let compile_from_config() call compile()"),
 )
 
 #: The methods with which a class loads its own state, and those that store it.
@@ -122,7 +119,7 @@ class Attribute(HeldValue):
                 fix = f"let {reader}() give back exactly what {_STORED_BY[reader]}() was to keep"
                 return ATTRIBUTE_NOT_SAVED.claim(f"{change}: {reader}() does not restore it", fix)
         if self.name in ("optimizer", "loss") and self.loaded.text in (values.MISSING.text, "None"):
-            return optimizers.not_compiled(failure, self.owner)
+            return optimizers.not_compiled(failure)
 
         layer = failure.layer(self.layer)
         of_an_argument = layer and self._set_from_dropped_argument(failure, layer)

@@ -15,6 +15,7 @@ from ..failure import Failure
 from ..reload.first_load import FirstLoad, Loaded
 from ..reload.originals import LiveModel
 from ..reload.trial import Trial
+from ..remedies import AS_CHECKPOINT
 from ..suspect import LoadSuspect
 
 CALL_STATE_LOST = Cause(
@@ -39,7 +40,7 @@ _KINDS = {
     "generator": ("a random generator whose position this file does not hold", None),
     "table": (
         "a table whose entries this file does not hold",
-        "write its export() in save_own_variables(), or save the table with tf.train.Checkpoint",
+        "store its export() in save_own_variables(), and insert it in load_own_variables()",
     ),
     "attribute": ("a Python value that calls change, and that no file follows", None),
 }
@@ -113,4 +114,5 @@ def _generators(part: object) -> dict[str, object]:
 
 def _claim(owner: str, path: str, kind: str) -> Claim:
     what, fix = _KINDS[kind]
-    return CALL_STATE_LOST.claim(f"{owner}.{path} is {what}", fix)
+    claim = CALL_STATE_LOST.claim(f"{owner}.{path} is {what}", fix)
+    return claim.with_remedies(AS_CHECKPOINT) if kind in ("generator", "table") else claim

@@ -17,6 +17,7 @@ from ...subjects.description import walk
 from ..cause import Cause, Claim
 from ..failure import Failure
 from ..lab import Lab
+from ..remedies import AS_KERAS
 from ..shrink import fewest
 from ..suspect import SaveSuspect, Suspect
 from .configured import configured_layers
@@ -36,7 +37,8 @@ TRACKED_LIST_IN_H5 = Cause(
     summary=(
         "Keras 3 wraps a list attribute in a tracker, and H5 cannot copy a config that holds one."
     ),
-    fix="save as .keras; in a layer of your own, return list(self.values) from get_config()",
+    fix="in a layer of your own, return list(self.values) from get_config()",
+    remedies=(AS_KERAS,),
 )
 
 _NOT_JSON = (

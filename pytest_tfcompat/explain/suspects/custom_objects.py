@@ -15,6 +15,7 @@ from ..failure import Failure
 from ..reload.first_load import FirstLoad, Loaded
 from ..reload.originals import LiveModel
 from ..reload.trial import Trial, Turn
+from ..remedies import AS_KERAS, AS_SAVED_MODEL
 from ..suspect import LoadSuspect
 from .compiling import Compiling, without_compiling
 
@@ -60,12 +61,14 @@ OPERATOR_IN_H5 = Cause(
         "Keras 3 records an operator on a symbolic tensor as an operation, and H5 loads only"
         " layers."
     ),
-    fix="use a layer for it, such as Rescaling, or save as .keras",
+    fix="use a layer for it, such as Rescaling",
+    remedies=(AS_KERAS,),
 )
 SUBCLASSED_MODEL_IN_H5 = Cause(
     "subclassed-model-in-h5",
     summary="H5 describes a model as a graph of layers, and cannot restore a subclass of Model.",
-    fix="build the model with the functional API, or save as .keras or a SavedModel",
+    fix="build the model with the functional API",
+    remedies=(AS_KERAS, AS_SAVED_MODEL),
 )
 
 PASS_IT = "pass it in custom_objects"

@@ -7,17 +7,20 @@ from typing import Iterator
 
 from ..cause import Cause, Claim
 from ..failure import Failure
+from ..remedies import AS_SAVED_MODEL
 from ..suspect import Suspect
 
 TABLE_IN_FROZEN_GRAPH = Cause(
     "table-in-frozen-graph",
     summary="Freezing turns variables into constants, but not the contents of lookup tables.",
-    fix="do the lookup outside the graph or with constant tensors, or ship a SavedModel",
+    fix="do the lookup outside the graph or with constant tensors",
+    remedies=(AS_SAVED_MODEL,),
 )
 STATE_IN_FROZEN_GRAPH = Cause(
     "state-in-frozen-graph",
     summary="The model writes to a variable on each call, and a frozen graph has only constants.",
-    fix="pass the state in and out as tensors, or ship a SavedModel",
+    fix="pass the state in and out as tensors",
+    remedies=(AS_SAVED_MODEL,),
 )
 
 #: The errors that name the op which writes.

@@ -70,7 +70,7 @@ class KerasSetting(ChangedValue):
         return f"Keras's {self.name} is {self.saved.text}"
 
     def explain(self, failure: Failure) -> Claim:
-        fix = "set it before loading too, or make the layers that read it independent of it"
+        fix = "let each layer that reads it keep it in its config; or set it before loading too"
         return changed_global(f"Keras's global {self.name}", self, fix)
 
     def edit_script(self, script: ScriptEdits) -> None:

@@ -7,6 +7,7 @@ from typing import Callable, Iterator, Match, NamedTuple
 from ...bundle.description import Layer
 from ..cause import Cause, Claim
 from ..failure import Failure
+from ..remedies import AS_KERAS, SELECT_OPS, UNROLLED, WITHOUT_CUDNN
 from ..suspect import Suspect
 from .compiling import Compiling, without_compiling
 from .signature import NO_MATCHING_TRACE
@@ -26,10 +27,8 @@ CUDNN_ONLY_EXPORT = Cause(
         "Keras 3 traces LSTM and GRU with cuDNN on any machine that has a GPU, and no CPU runs"
         " that op."
     ),
-    fix=(
-        "pass use_cudnn=False to the layer, or export with the GPU hidden; to serve on GPUs only,"
-        ' check with load_device="gpu"'
-    ),
+    fix='export with the GPU hidden; to serve on GPUs only, check with load_device="gpu"',
+    remedies=(WITHOUT_CUDNN,),
 )
 PYTHON_CALLBACK = Cause(
     "python-callback",
@@ -88,7 +87,8 @@ TFLITE_TENSOR_LIST = Cause(
         "A recurrent layer's loop keeps a tensor list, which TFLite replaces only if its sizes"
         " are fixed."
     ),
-    fix="build the recurrent layer with unroll=True, or convert with select TensorFlow ops",
+    fix="give the model a fixed batch size",
+    remedies=(UNROLLED, SELECT_OPS),
 )
 NON_STRING_KEY = Cause(
     "non-string-key",
@@ -105,7 +105,8 @@ TRACKED_LIST_EDITED = Cause(
 STRING_BECOMES_FUNCTION = Cause(
     "string-becomes-function",
     summary="Loading H5 replaces any text in a config with the Keras function of that name.",
-    fix="save as .keras",
+    fix="give that argument a value that is not the name of a function of Keras's",
+    remedies=(AS_KERAS,),
 )
 ONNX_CONSTANT_BECOMES_INPUT = Cause(
     "onnx-constant-becomes-input",
@@ -143,7 +144,8 @@ H5_OPTIMIZER_UNUSABLE = Cause(
         "Keras 3 builds the optimizer of a model loaded from H5 for variables that are not the"
         " model's."
     ),
-    fix="save as .keras, or compile the loaded model again and accept a new optimizer",
+    fix="compile the loaded model again, and accept a new optimizer",
+    remedies=(AS_KERAS,),
 )
 
 _CALLBACK_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}

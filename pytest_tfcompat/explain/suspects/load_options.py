@@ -71,6 +71,11 @@ class LoadOption(LoadSuspect):
                 self.is_mistaken = not was_made and f"{class_name}.__init__" in innermost
                 return
 
+    @property
+    def is_vague(self) -> bool:
+        """Whether it shows only that some argument of `compile` is at fault."""
+        return self.name == "compile" and not self.owner
+
     def put_back(self, trial: Trial) -> None:
         models = trial.loader.loading.keras.models
         load_model = models.load_model

@@ -8,13 +8,15 @@ from typing import Iterator
 from ...findings.differences import ClampedInfinity
 from ..cause import Cause, Claim
 from ..failure import Failure
+from ..remedies import SELECT_OPS
 from ..suspect import Suspect
 from .format_options import FormatOption
 
 TFLITE_MISSING_OP = Cause(
     "tflite-missing-op",
     summary="The model uses an op for which TFLite has no built-in kernel.",
-    fix="compute the same with ops that TFLite has, or convert with select TensorFlow ops",
+    fix="compute the same with ops that TFLite has",
+    remedies=(SELECT_OPS,),
 )
 TFLITE_CLAMPS_INFINITY = Cause(
     "tflite-clamps-infinity",
@@ -36,7 +38,8 @@ class TFLiteOp(Suspect):
             ops = ", ".join(_with_dtypes(op, failure) for op in lacking)
             text = f"TFLite has no built-in kernel for {ops}"
             is_proved = failure.is_cured_by(FormatOption.kind)
-            yield TFLITE_MISSING_OP.claim(text, _way_around(ops, failure), is_proved)
+            claim = TFLITE_MISSING_OP.claim(text, _way_around(ops, failure), is_proved)
+            yield claim.with_remedies(SELECT_OPS)
         if failure.format == "tflite" and failure.outcome.differs_only_by(ClampedInfinity):
             text = (
                 "only the infinite values differ: the converter made them the largest finite float"
@@ -87,6 +90,4 @@ def _way_around(ops: str, failure: Failure) -> str | None:
         return "build the model in float32, and copy the weights"
     if "f64" in ops:
         return "compute it in float32: `/` on integers gives float64"
-    if failure.options.get("select_tf_ops") or failure.is_cleared(FormatOption.kind):
-        return "compute the same with ops that TFLite has"
     return None

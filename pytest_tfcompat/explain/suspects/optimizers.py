@@ -27,6 +27,7 @@ from ..reload.originals import LiveModel
 from ..reload.paths import Step
 from ..reload.stored_arrays import StoredArrays
 from ..reload.trial import Trial, Turn
+from ..remedies import AS_H5, AS_KERAS
 from ..suspect import LoadSuspect
 
 OPTIMIZER_STATE_LOST = Cause(
@@ -35,12 +36,14 @@ OPTIMIZER_STATE_LOST = Cause(
         "The file, or the way it is loaded, does not bring back the optimizer's step count and"
         " slots."
     ),
-    fix="save the whole model and do not compile it again after loading",
+    fix="save the optimizer with the model, and do not compile again after loading",
+    remedies=(AS_KERAS,),
 )
 OPTIMIZER_NOT_REVIVED = Cause(
     "optimizer-not-revived",
     summary="Keras 2's load_model makes the optimizer of a SavedModel anew, without its state.",
-    fix="resume training from a .keras file; with one of optimizers.legacy, from an H5 file",
+    fix="keep the optimizer in a tf.train.Checkpoint too, and restore it after loading",
+    remedies=(AS_KERAS, AS_H5),
 )
 
 _OF_OPTIMIZER = Quantity.STEP_COUNT, Quantity.LEARNING_RATE, Quantity.SLOT
@@ -79,12 +82,12 @@ class NotCompiled(LoadSuspect):
         return "the loaded model is compiled as before"
 
     def explain(self, failure: Failure) -> Claim:
-        return not_compiled(failure, self.owner)
+        return not_compiled(failure)
 
     @classmethod
     def guess(cls, failure: Failure) -> Iterator[Claim]:
         if failure.outcome.differs_in(Quantity.OPTIMIZER):
-            yield not_compiled(failure, "")
+            yield not_compiled(failure)
 
 
 @dataclass(frozen=True)
@@ -194,7 +197,7 @@ class OptimizerState(LoadSuspect):
 
     def explain(self, failure: Failure) -> Claim:
         optimizer = f"the optimizer {self.owner}" if self.owner else "an optimizer"
-        fix = _way_to_keep_state(failure, self.owner)
+        fix = _way_to_keep_state(failure)
         if self.lost_variable:
             text = (
                 f"{optimizer} keeps its step count, and loses its variable {self.lost_variable!r}"
@@ -211,15 +214,12 @@ class OptimizerState(LoadSuspect):
                 )
         elif self.was_compiled_late:
             text = "the model is compiled after its weights are read, so it gets a new optimizer"
-            fix = (
-                "compile it and build its optimizer before reading; or save and load the"
-                " whole model"
-            )
+            fix = "compile it and build its optimizer before reading"
         elif self.in_file:
             text = f"the slots of {optimizer} are in the file, and loading leaves them out"
         else:
             text = f"{optimizer} comes back without its step count and slots"
-        return OPTIMIZER_STATE_LOST.claim(text, fix)
+        return OPTIMIZER_STATE_LOST.claim(text, fix).with_remedies(AS_KERAS)
 
     @classmethod
     def reasons(cls, failure: Failure) -> Iterator[Claim]:
@@ -238,22 +238,20 @@ class OptimizerState(LoadSuspect):
             yield cls().explain(failure)
 
 
-def not_compiled(failure: Failure, class_name: str) -> Claim:
+def not_compiled(failure: Failure) -> Claim:
     text = "the loaded model is not compiled, and so has no optimizer"
-    return OPTIMIZER_STATE_LOST.claim(text, _way_to_keep_state(failure, class_name))
+    return OPTIMIZER_STATE_LOST.claim(text, _way_to_keep_state(failure)).with_remedies(AS_KERAS)
 
 
-def _way_to_keep_state(failure: Failure, class_name: str) -> str | None:
+def _way_to_keep_state(failure: Failure) -> str | None:
     """None where the general fix holds. That is no use to one who has saved the whole model."""
     if failure.facts.only_weights:
-        return "save the whole model, or compile it and build its optimizer before restoring"
+        return "compile it and build its optimizer before restoring"
     if failure.format not in ("keras", "h5", "keras_saved_model"):
         return None
-    if "LossScale" in class_name:
-        return "compile it with a LossScaleOptimizer of your own"
     if failure.layers and failure.layers[0].custom:
-        builds = "compiles the model, and builds each optimizer for its variables"
-        return f"write a compile_from_config() that {builds}"
+        builds = "compile the model, and build each optimizer for its variables"
+        return f"let compile_from_config() {builds}"
     return "keep the optimizer in a tf.train.Checkpoint too, and restore it after loading"
 
 

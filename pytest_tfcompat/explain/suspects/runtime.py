@@ -13,6 +13,7 @@ from ...pipeline.request import INTERPRETER_STATE
 from ..cause import Cause, Claim
 from ..failure import Failure
 from ..lab import Lab
+from ..remedies import UNROLLED
 from ..suspect import SaveSuspect, Suspect, When
 
 TFLITE_KEEPS_STATE = Cause(
@@ -21,7 +22,8 @@ TFLITE_KEEPS_STATE = Cause(
         "With a fixed batch size an LSTM becomes TFLite's fused op, which keeps its state between"
         " calls."
     ),
-    fix="call reset_all_variables() before each invoke, or build the LSTM with unroll=True",
+    fix="call reset_all_variables() before each invoke",
+    remedies=(UNROLLED,),
 )
 RUNTIME_OPTIMISATION = Cause(
     "runtime-optimisation",

@@ -12,23 +12,23 @@ from ...subjects.call import is_call
 from ..cause import Cause, Claim
 from ..failure import Failure
 from ..lab import Lab
+from ..remedies import SIGNATURE
 from ..suspect import SaveSuspect
 from .format_options import CONVERTER_OPTION
 
 EXPORT_GUESSES_FLOATS = Cause(
     "export-guesses-floats",
     summary="Keras 3 exports a subclassed model with float32 inputs, whatever it was called with.",
-    fix=(
-        "put the model behind a keras.Input of the right dtype, or pass input_signature= to"
-        " export()"
-    ),
+    fix="put the model behind a keras.Input of the right dtype",
+    remedies=(SIGNATURE,),
 )
 EXPORT_FIXES_SHAPE = Cause(
     "export-fixes-shape",
     summary=(
         "A subclassed model declares no input shape, so the export takes that of its first call."
     ),
-    fix="declare the free axes, with keras.Input or an input_signature",
+    fix="declare the free axes, with keras.Input",
+    remedies=(SIGNATURE,),
 )
 
 #: How TensorFlow says that no saved trace takes the inputs.

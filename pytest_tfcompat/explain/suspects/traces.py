@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
-from typing import Iterator
+from dataclasses import dataclass, field
+from typing import Iterable, Iterator
 
+from ...bundle.description import Value
 from ...bundle.observation import SECOND
+from ...report import sentences
 from ...subjects import tracing
+from ...subjects.description import walk
 from ...subjects.original import Original
-from .. import graph_trials
+from .. import graph_trials, traced_values
 from ..cause import Cause, Claim
 from ..failure import Failure
 from ..lab import Lab
@@ -63,6 +66,9 @@ class StaleTrace(_OtherTrace):
 
     kind = "stale-trace"
 
+    #: The value that it reads now, if `name` is the only one that can be outdated.
+    now: Value = field(default_factory=Value)
+
     @classmethod
     def find(cls, lab: Lab) -> Iterator[SaveSuspect]:
         if lab.proof.in_graph and lab.failure.stage != "save":
@@ -73,13 +79,29 @@ class StaleTrace(_OtherTrace):
         with tracing.eagerly(retracing=True) as functions, lab.recorded(
             original, is_whole
         ) as bundle:
-            return bool(functions) and graph_trials.run_graph(lab, original, bundle).passed
+            if not (functions and graph_trials.run_graph(lab, original, bundle).passed):
+                return False
+        self._note_values(functions.values(), original)
+        return True
+
+    def _note_values(self, functions: Iterable[object], original: Original) -> None:
+        parts = list(walk.parts_by_key(original.subject.model).values())
+        reads = [read for function in functions for read in traced_values.outdated(function, parts)]
+        names = list(dict.fromkeys(read.name for read in reads))
+        self.name = sentences.some(names, 4)
+        self.now = reads[0].now if len(names) == 1 else Value()
 
     def change(self) -> str:
         return "each tf.function is traced anew"
 
     def explain(self, failure: Failure) -> Claim:
-        text = f"a tf.function in {failure.place} has a trace with Python values that have changed"
+        trace = f"a tf.function in {failure.place} has a trace"
+        if self.now.text:
+            text = f"{trace} with an earlier value of {self.name}, which is now {self.now.text}"
+        elif self.name:
+            text = f"{trace} with an earlier value of one of {self.name}"
+        else:
+            text = f"{trace} with Python values that have changed"
         return STALE_TRACE.claim(text)
 
 
@@ -103,6 +125,7 @@ class StaleLiveTrace(StaleTrace):
                 if is_unchanged or not functions:
                     return False
                 without_traces = stack.enter_context(lab.recorded(original, is_whole=True))
+            self._note_values(functions.values(), original)
             return lab.round_trip(original, lab.format, without_traces).passed
 
 

@@ -16,7 +16,7 @@ from ..reload.first_load import FirstLoad, Loaded, NewPart
 from ..reload.trial import Trial
 from ..script_edits import ScriptEdits
 from ..suspect import LoadSuspect
-from . import weights
+from . import held_modules, weights
 from .held_values import HeldValue, MissingAtOnce
 
 UNTRACKED_VARIABLE = Cause(
@@ -71,6 +71,7 @@ class LooseVariable(HeldValue):
 
     @classmethod
     def reasons(cls, failure: Failure) -> Iterator[Claim]:
+        yield from held_modules.variables_left_out(failure)
         yield from _out_of_reach(failure)
         yield from _not_among_weights(failure)
         yield from weights.untied(failure)

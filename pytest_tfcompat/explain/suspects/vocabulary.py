@@ -18,6 +18,7 @@ from ..failure import Failure
 from ..reload.first_load import FirstLoad, Loaded
 from ..reload.originals import LiveModel
 from ..reload.trial import Trial, Turn
+from ..remedies import AS_KERAS
 from ..script_edits import ScriptEdits
 from ..suspect import ChangedValue, LoadSuspect
 
@@ -27,7 +28,8 @@ VOCABULARY_NOT_SAVED = Cause(
         "A vocabulary learned by adapt() is not part of the weights, so the rebuilt layer has"
         " another."
     ),
-    fix="store the vocabulary and pass it to the constructor, or save the whole model",
+    fix="store the vocabulary and pass it to the constructor",
+    remedies=(AS_KERAS,),
 )
 VOCABULARY_ORDER = Cause(
     "vocabulary-order",

@@ -17,8 +17,9 @@ from ..reload.first_load import FirstLoad, Loaded
 from ..reload.originals import LiveModel
 from ..reload.stored_arrays import StoredArrays
 from ..reload.trial import Trial, Turn
+from ..remedies import AS_KERAS, AS_SAVED_MODEL, AS_WEIGHTS
 from ..suspect import LoadSuspect
-from . import unbuilt
+from . import held_modules, unbuilt
 from .configured import WEIGHTS_DO_NOT_FIT
 
 WEIGHT_NOT_RESTORED = Cause(
@@ -50,15 +51,14 @@ WEIGHTS_SWAPPED = Cause(
         "H5 stores a layer's weights by position, trainable ones first, and a part was frozen"
         " after it was built."
     ),
-    fix=(
-        "make the freezing a constructor argument that get_config() returns, or save as .keras or"
-        " a SavedModel"
-    ),
+    fix="make the freezing a constructor argument that get_config() returns",
+    remedies=(AS_KERAS, AS_SAVED_MODEL),
 )
 CHECKPOINT_SKIPS_CONTAINER = Cause(
     "checkpoint-skips-container",
     summary="With Keras 3, tf.train.Checkpoint does not follow a list or dict of sublayers.",
-    fix="use save_weights() or .keras, or give each sublayer an attribute of its own",
+    fix="give each sublayer an attribute of its own",
+    remedies=(AS_WEIGHTS, AS_KERAS),
 )
 WEIGHTS_UNTIED = Cause(
     "weights-untied",
@@ -145,6 +145,7 @@ class LostWeights(LoadSuspect):
         cure = failure.cured_by(LostWeights)
         in_file = cure[0].lost[0].in_file if cure else None
         if not in_file:
+            yield from held_modules.variables_left_out(failure)
             yield from _held_where_saving_does_not_look(failure)
         yield from _swapped(failure)
         # A layer whose weights were never saved is unbuilt too, and building it would not help.
@@ -161,10 +162,8 @@ class LostWeights(LoadSuspect):
             for layer in failure.layers:
                 if layer.policy == "bfloat16" and layer.weights:
                     text = f"{layer} has weights in bfloat16, for which H5 has no type"
-                    fix = (
-                        "save as .keras, or use mixed_bfloat16, which keeps the weights in float32"
-                    )
-                    yield WEIGHT_NOT_RESTORED.claim(text, fix)
+                    fix = "use mixed_bfloat16, which keeps the weights in float32"
+                    yield WEIGHT_NOT_RESTORED.claim(text, fix).with_remedies(AS_KERAS)
 
 
 def keras_layers(parts: Mapping[str, object]) -> dict[str, object]:

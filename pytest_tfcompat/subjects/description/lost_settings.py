@@ -50,14 +50,18 @@ def in_twin(
     def lost(name: str, before: str, now: str, is_derived: bool) -> SettingLost:
         is_used = will_train or not _is_for_training(name, twin)
         finding = SettingLost if is_used and _can_matter(name, twin, holders) else IdleSettingLost
-        texts = _excerpts(before, now)
-        return finding(saved.name, saved.class_name, name, *texts, is_derived, short_digest(now))
+        return _lost(finding, saved, name, before, now, is_derived)
 
     arguments = _changed(saved.arguments, loaded.arguments)
     findings = [
         lost(name, saved.arguments[name], loaded.arguments[name], is_derived=False)
         for name in arguments
     ]
+    for name in _changed(saved.assets, loaded.assets):
+        # The layer itself has asked that this be saved, whatever reads it.
+        findings.append(
+            _lost(SettingLost, saved, name, saved.assets[name], loaded.assets[name], True)
+        )
     if not all(isinstance(finding, IdleSettingLost) for finding in findings):
         return findings  # What is derived from a lost argument changes with it.
 
@@ -73,6 +77,23 @@ def in_twin(
         if not (arguments and isinstance(finding, IdleSettingLost)):
             findings.append(finding)
     return findings
+
+
+def in_compile(saved: Settings, loaded: Settings, will_train: bool) -> list[SettingLost]:
+    """For what `compiling.describe` gave on each side."""
+    kind = SettingLost if will_train else IdleSettingLost
+    return [
+        _lost(kind, saved, name, saved.arguments[name], loaded.arguments[name], is_derived=False)
+        for name in _changed(saved.arguments, loaded.arguments)
+        if saved.arguments[name] != "None"
+    ]
+
+
+def _lost(
+    kind: type[SettingLost], saved: Settings, name: str, before: str, now: str, is_derived: bool
+) -> SettingLost:
+    texts = _excerpts(before, now)
+    return kind(saved.name, saved.class_name, name, *texts, is_derived, short_digest(now))
 
 
 def _changed(saved: dict[str, str], loaded: dict[str, str]) -> list[str]:

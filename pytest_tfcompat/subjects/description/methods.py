@@ -46,6 +46,19 @@ def derived_attributes(source: object) -> list[str]:
     return sorted(derived)
 
 
+def asset_attributes(source: object) -> list[str]:
+    """Those that the project's `save_assets` names, itself or through its other methods."""
+    if not hasattr(source, "save_assets"):
+        return []
+    named = reached_from("save_assets", type(source))
+    return sorted(named.intersection(assigning_methods(source)))
+
+
+def reached_from(method: str, object_class: type) -> set[str]:
+    """The method's name, and every name in it and in the project's methods that it names."""
+    return _reached([method], list(filter(is_project_code, object_class.__mro__)))
+
+
 def names_that_differ_by_process(members: Iterable[Any]) -> list[str] | None:
     """What the functions among them use, also through the project's functions that they call."""
     unwrapped = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
@@ -66,7 +79,7 @@ def late_makers(layer: object, own_classes: list[type], paths: Iterable[str]) ->
     """By a sublayer's path: the method that makes it, if loading runs no method that does."""
     if not own_classes:
         return {}
-    run_by_loading = _methods_run_by_loading(own_classes)
+    run_by_loading = _reached(_RUN_BY_LOADING, own_classes)
     makers = {}
     for path in paths:
         assigners = assigning_methods(layer).get(path.partition("/")[0])
@@ -75,9 +88,9 @@ def late_makers(layer: object, own_classes: list[type], paths: Iterable[str]) ->
     return makers
 
 
-def _methods_run_by_loading(own_classes: list[type]) -> set[str]:
-    reached = set(_RUN_BY_LOADING)
-    pending = list(_RUN_BY_LOADING)
+def _reached(first_methods: Iterable[str], own_classes: list[type]) -> set[str]:
+    reached = set(first_methods)
+    pending = list(reached)
     while pending:
         name = pending.pop()
         for own_class in own_classes:

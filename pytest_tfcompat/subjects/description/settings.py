@@ -9,7 +9,7 @@ import contextlib
 import enum
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Collection, Dict, Iterable
 
 import numpy as np
@@ -39,11 +39,13 @@ class Settings:
     derived: Dict[str, str]
     #: All that the project's code assigns. These may differ with nothing lost.
     assigned: Dict[str, str]
+    #: The attributes that the project's `save_assets` reads.
+    assets: Dict[str, str] = field(default_factory=dict)
 
 
 def describe_settings(source: Any, public: Collection[str] | None) -> Settings:
     """`public` has the strings of the whole model that may be shown. None shows every string."""
-    arguments = _literals(constructors.held_arguments(source), source, public)
+    arguments = literals(constructors.held_arguments(source), source, public)
     if layers.is_model(source):
         # A model loads with the global policy, and leaves the computing to its layers.
         arguments.pop("dtype", None)
@@ -65,6 +67,7 @@ def describe_settings(source: Any, public: Collection[str] | None) -> Settings:
         arguments=arguments,
         derived=_attribute_literals(source, methods.derived_attributes(source), public),
         assigned=_attribute_literals(source, sorted(assigned), public),
+        assets=_attribute_literals(source, methods.asset_attributes(source), public),
     )
 
 
@@ -81,21 +84,22 @@ def _attribute_literals(
         # A list of words that was made from a set has another order in each process.
         if isinstance(value, list) and all(isinstance(word, str) for word in value):
             attributes[name] = sorted(value)
-    return _literals(attributes, source, public)
+    return literals(attributes, source, public)
 
 
-def _literals(
+def literals(
     attributes: dict[str, object], source: object, public: Collection[str] | None
 ) -> dict[str, str]:
-    literals = {}
+    """Returns the text of each value that is plain data. `source` holds them."""
+    texts = {}
     for name, value in attributes.items():
         with contextlib.suppress(Exception):
             if name == "learning_rate" and is_variable(value):
                 value = Variable(value).read()
-            literals[name] = values.literal(
+            texts[name] = values.literal(
                 _normalised(value, public), privacy.public_for(source, public)
             )
-    return literals
+    return texts
 
 
 def _normalised(value: Any, public: Collection[str] | None) -> Any:
@@ -145,11 +149,11 @@ def _normalised_container(
 
 
 def _as_constructor_call(source: object, public: Collection[str] | None) -> str:
-    literals = _literals(constructors.held_arguments(source), source, public)
+    texts = literals(constructors.held_arguments(source), source, public)
     derived = _attribute_literals(source, methods.derived_attributes(source), public)
     for name, literal in derived.items():
         if not may_be_filled_by_calls(vars(source)[name]):
-            literals[name] = literal
+            texts[name] = literal
     # An initialiser's seed has done its work by the time that a model is saved.
-    arguments = [f"{name}={literal}" for name, literal in literals.items() if "seed" not in name]
+    arguments = [f"{name}={literal}" for name, literal in texts.items() if "seed" not in name]
     return f"{type(source).__name__}({', '.join(arguments)})"

@@ -68,9 +68,15 @@ def is_part(value: object) -> bool:
 
 
 def children(part: object) -> list[Any]:
-    if layers.is_layer(part):
-        return layers.sublayers(part)
-    return list(held_by_path(vars(part), is_part).values())
+    if not layers.is_layer(part):
+        return list(held_by_path(vars(part), is_part).values())
+    # Keras lists no `tf.Module` among a layer's sublayers. Only the project's layers hold one.
+    modules = held_by_path(vars(part), _is_module) if blame.is_project_code(type(part)) else {}
+    return [*layers.sublayers(part), *modules.values()]
+
+
+def _is_module(value: object) -> bool:
+    return is_part(value) and not objects.is_a(value, "Layer")
 
 
 def name_of(part: object) -> str:

@@ -66,6 +66,25 @@ def nudge(
     return move_group(variables)
 
 
+def without_masks(variables: list[Variable], values: Values, also_full: bool) -> list[Variable]:
+    """Leaves out the masks of pruning: frozen variables of ones and zeros, shaped as a kernel is.
+
+    No training gives one another value. A mask with zeros shows its loss as it is. One that is all
+    ones does not, and so is left out only with `also_full`.
+    """
+    kernels = {
+        variable.shape for variable in values if len(variable.shape) > 1 and variable.trainable
+    }
+
+    def is_mask(variable: Variable) -> bool:
+        if variable.trainable or variable.shape not in kernels:
+            return False
+        ones, zeros = values[variable] == 1, values[variable] == 0
+        return bool((ones | zeros).all() and ones.any() and (also_full or zeros.any()))
+
+    return [variable for variable in variables if not is_mask(variable)]
+
+
 def calibrate(subject: Subject, inputs: Tree) -> None:
     """Gives each batch norm the statistics of these inputs.
 
@@ -118,9 +137,11 @@ def _move_either_way(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.asarray(moved)
     if value.ndim < 2:
         return np.where(zeros, np.abs(step), moved)
-    # Zeros in a kernel get both signs, scaled down by its fan-in so activations don't saturate.
+    if not np.all(zeros):
+        return np.asarray(moved)  # The kernel may be pruned, and its other values show a loss.
+    # A kernel of zeros gets both signs, scaled down by its fan-in so activations don't saturate.
     fan_in = value.size / value.shape[-1]
-    return np.where(zeros, step * min(1.0, 8 / np.sqrt(fan_in)), moved)
+    return np.asarray(step * min(1.0, 8 / np.sqrt(fan_in)))
 
 
 def _move_far(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
