@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections import defaultdict
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -17,7 +18,7 @@ from ..errors import blame, messages
 from ..findings.differences import Difference, OtherTrainable, Place, Quantity
 from ..findings.kinds import GradientsNotCompared
 from ..results import UsageError
-from ..subjects import layers, objects, tensors, tracing
+from ..subjects import backends, layers, objects, tensors, tracing
 from ..subjects.base import Subject
 from ..subjects.inputs import batches
 from ..subjects.kinds.keras_model import KerasModel
@@ -85,8 +86,12 @@ class Gradients(Probe):
 
 def _obstacle(subject: Subject) -> str | None:
     """Why this model has no loss to compare."""
-    if not subject.can_train or subject.backend or not versions.has_train_step():
+    if not subject.can_train or not versions.has_train_step():
         return "is no Keras model that trains on TensorFlow 2.2 or later"
+    if subject.backend not in _DIFFERENTIATORS:
+        return f"is on Keras's {subject.backend} backend, which takes no gradients"
+    if subject.backend and backends.uses_nnx():
+        return "is on Keras with NNX enabled"
     return None if training.is_compiled(subject.model) else "is not compiled"
 
 
@@ -109,6 +114,7 @@ def _gradient_differences(
         layer = name.rpartition("/")[0]
         largest_in_layer[layer] = max(largest_in_layer[layer], _size(gradient))
     largest = max(largest_in_layer.values(), default=0.0)
+    crosses_backends = candidate.bundle.manifest.backend != candidate.subject.backend
 
     for name, weight in (candidate.expected.weights or {}).items():
         # A gradient that should be zero, as of a bias before batch norm, is all rounding errors.
@@ -117,6 +123,11 @@ def _gradient_differences(
         allowance = Allowance(_LOOSER * rtol, min(floor, rtol * largest))
         place, wanted = Place(Quantity.GRADIENT, name), expected["gradients"].get(name)
         twins = seen_by_digest[compare.digest(weight)]
+        if crosses_backends:
+            # Where the other backends give no gradient, JAX gives zeros.
+            zeros = np.zeros(weight.shape, weight.dtype)
+            wanted = zeros if wanted is None else wanted
+            twins = [zeros if twin is None else twin for twin in twins]
         by_twin = [_compare_gradient(place, wanted, twin, allowance) for twin in twins]
         if by_twin and all(by_twin):
             yield by_twin[0][0]
@@ -168,11 +179,15 @@ def _size(gradient: np.ndarray) -> float:
 
 def _loss_and_gradients(subject: Subject, batch: Tree, in_training: bool, seed: int) -> Tree:
     model = subject.model
-    x, y, *sample_weight = tensors.to_tensors(tuple(batch))
+    x, y, *sample_weight = subject.arguments(tuple(batch))
     trainable = {Variable(weight).key for weight in model.trainable_weights}
     weights = by_name(weight for weight in subject.weights() or () if weight.key in trainable)
     # No seed gives two Keras versions the same dropout, so only batch norm is left in training.
     drawing = list(filter(_only_draws, subject.layers()))
+
+    def compute_loss() -> Any:
+        outputs = KerasModel(model).run(x, training=in_training)
+        return _loss(model, x, y, outputs, sample_weight[0] if sample_weight else None)
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(undone(Snapshot.take(subject)))
@@ -180,16 +195,49 @@ def _loss_and_gradients(subject: Subject, batch: Tree, in_training: bool, seed: 
         stack.enter_context(tracing.eagerly())
         stack.enter_context(layers.intercepting(drawing, training.for_inference))
         subject.reset_recurrent_state()
-        with tf.GradientTape() as tape:
-            outputs = KerasModel(model).run(x, training=in_training)
-            loss = _loss(model, x, y, outputs, sample_weight[0] if sample_weight else None)
-        computed = tape.gradient(loss, [weight.raw for weight in weights.values()])
+        differentiate = _DIFFERENTIATORS[subject.backend]
+        loss, computed = differentiate(compute_loss, list(weights.values()))
 
     gradients = {}
     for name, gradient in zip(weights, computed):
         if gradient is not None:
-            gradients[name] = tensors.to_array(tf.convert_to_tensor(gradient))
+            gradients[name] = tensors.to_array(gradient)
     return {"loss": tensors.to_array(loss).astype(np.float32), "gradients": gradients}
+
+
+def _on_tensorflow(compute_loss: Callable[[], Any], weights: list[Variable]) -> Tree:
+    with tf.GradientTape() as tape:
+        loss = compute_loss()
+    gradients = tape.gradient(loss, [weight.raw for weight in weights])
+    return loss, [None if found is None else tf.convert_to_tensor(found) for found in gradients]
+
+
+def _on_jax(compute_loss: Callable[[], Any], weights: list[Variable]) -> Tree:
+    jax, keras = sys.modules["jax"], sys.modules["keras"]
+    variables = [weight.source for weight in weights]
+
+    def loss_at(values: list[Any]) -> Any:
+        with keras.StatelessScope(list(zip(variables, values)), collect_losses=True):
+            return compute_loss().sum()
+
+    # A function that the project has compiled would keep the trace that has no dropout.
+    with jax.disable_jit():
+        return blame.call(jax.value_and_grad(loss_at), [variable.value for variable in variables])
+
+
+def _on_torch(compute_loss: Callable[[], Any], weights: list[Variable]) -> Tree:
+    torch = sys.modules["torch"]
+    with torch.enable_grad():
+        loss = compute_loss().sum()
+    if not weights or not loss.requires_grad:
+        return loss, [None] * len(weights)
+    # Unlike `backward`, this leaves each parameter's `grad` alone.
+    parameters = [weight.source.value for weight in weights]
+    return loss, torch.autograd.grad(loss, parameters, allow_unused=True)
+
+
+#: For each backend, what computes a loss, and its gradient or None for each weight.
+_DIFFERENTIATORS = {None: _on_tensorflow, "jax": _on_jax, "torch": _on_torch}
 
 
 def _loss(model: Any, x: Tree, y: Tree, outputs: Tree, sample_weight: Tree) -> tf.Tensor:

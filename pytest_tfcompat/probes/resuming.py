@@ -24,7 +24,7 @@ from ..findings.differences import (
     SurplusVariables,
 )
 from ..results import UsageError
-from ..subjects import devices, objects, tensors
+from ..subjects import backends, devices, objects, tensors
 from ..subjects.base import Subject
 from ..subjects.original import Original
 from ..subjects.state import as_fit, training
@@ -74,7 +74,7 @@ class Resuming(Probe):
 
         largest_move = _largest_move(before, step["weights"])
         # A GPU sums gradients in an order that changes from run to run.
-        on_gpu = devices.has_gpu()
+        on_gpu = devices.has_gpu() or backends.has_accelerator()
         jitter = Allowance(1e-6, _SHARE_OF_STEP / 2 * largest_move if on_gpu else 0.0)
         is_repeatable = not any(compare.weights(step["weights"], repeated["weights"], jitter))
         for name, value in list(step["logs"].items()):
@@ -137,13 +137,15 @@ class Resuming(Probe):
             return [Absent(Place(Quantity.OPTIMIZER))]
         seen = self.observe(subject, expected["batch"])
         training.train_compiled(subject.model, expected["batch"])
-        if subject.backend:
-            expected, seen = (
-                _without_embeddings(subject, expected),
-                _without_embeddings(subject, seen),
-            )
-        differences = list(self.compare(expected, seen, candidate))
-        if differences and subject.backend and self._is_random(candidate, expected["batch"], seen):
+        saved_on = candidate.bundle.manifest.backend
+        if saved_on == subject.backend:
+            return list(self.compare(expected, seen, candidate))
+
+        compared = expected, seen
+        if None in (saved_on, subject.backend):  # One side is TensorFlow.
+            compared = _without_embeddings(subject, expected), _without_embeddings(subject, seen)
+        differences = list(self.compare(*compared, candidate))
+        if differences and self._is_random(candidate, expected["batch"], compared[1]):
             # From the same seed, each backend of Keras draws other numbers.
             return list(_progress_differences(expected["progress"], seen["progress"]))
         return differences
@@ -153,8 +155,9 @@ class Resuming(Probe):
         if candidate.load_again is None:
             return False
         copy = candidate.load_again()
-        other = _without_embeddings(copy, self.observe(copy, batch, seed=2))
-        return any(compare.weights(seen["weights"], other["weights"], Allowance(0.0, 0.0)))
+        weights = self.observe(copy, batch, seed=2)["weights"]
+        compared = {name: weights[name] for name in seen["weights"] if name in weights}
+        return any(compare.weights(seen["weights"], compared, Allowance(0.0, 0.0)))
 
 
 def stored_batch(bundle: Bundle) -> Tree:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from typing import ContextManager
+from typing import ContextManager, Iterator
 
 import numpy as np
 
@@ -43,6 +43,35 @@ def full_precision() -> ContextManager[object]:
     if other_than_tensorflow() == "jax":
         return sys.modules["jax"].default_matmul_precision("highest")
     return sys.modules["torch"].backends.cudnn.flags(enabled=True, allow_tf32=False)
+
+
+def uses_nnx() -> bool:
+    """Whether Keras runs on JAX with its layers as modules of Flax NNX."""
+    if other_than_tensorflow() != "jax":
+        return False
+    is_enabled = getattr(sys.modules["keras"].config, "is_nnx_enabled", None)
+    return bool(is_enabled and is_enabled())
+
+
+@contextlib.contextmanager
+def forked_generator(seed: int | None = None) -> Iterator[None]:
+    """Restores PyTorch's global generator after the block, and with a `seed` first seeds it.
+
+    JAX has no such generator.
+    """
+    if other_than_tensorflow() != "torch":
+        yield
+        return
+    torch = sys.modules["torch"]
+    with torch.random.fork_rng():
+        if seed is not None:
+            torch.manual_seed(seed)
+        yield
+
+
+def is_tracer(value: object) -> bool:
+    """Whether the value is one of the stand-ins with which JAX traces a function."""
+    return other_than_tensorflow() == "jax" and isinstance(value, sys.modules["jax"].core.Tracer)
 
 
 def is_tensor(value: object) -> bool:

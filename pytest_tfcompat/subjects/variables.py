@@ -152,9 +152,12 @@ class TorchTensor(Variable):
 
     @property
     def trainable(self) -> bool:
-        return bool(self.raw.requires_grad)
+        return bool(self.raw.requires_grad) and not self.raw.is_meta
 
     def hold(self) -> np.ndarray:
+        # A layer that `fit` has built symbolically still lists that build's valueless parameters.
+        if self.raw.is_meta:
+            return np.zeros(self.shape, self.dtype.as_numpy_dtype)
         return backends.to_array(self.raw)
 
     def write(self, value: object) -> None:

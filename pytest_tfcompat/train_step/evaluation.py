@@ -51,12 +51,15 @@ def _check_tracing(trial: Trial, signature: Tree) -> Iterator[StepFault]:
     if traced.error:
         cause = "test_step runs eagerly, but fails when traced"
         yield StepFault("step-not-traceable", cause, _STAGE, messages.describe(traced.error))
-    elif as_fit.uses_xla(trial.model):
+    else:
         yield from check_under_xla(trial, "test_step", _STAGE)
 
 
 def check_under_xla(trial: Trial, step: str, stage: str) -> Iterator[StepFault]:
     """Yields a fault if `step`, which runs as a graph, fails once XLA compiles it."""
+    # On JAX, the traced run was compiled already.
+    if trial.subject.backend or not as_fit.uses_xla(trial.model):
+        return
     error = trial.run_compiled(step).error
     if error:
         cause = f"{step} runs as a graph, but fails under XLA, which jit_compile asks for"

@@ -28,7 +28,8 @@ def check_missing(trial: Trial, run: Run) -> Iterator[StepFault]:
     unreached = (expected & trainable) - reached
     variables = [variable for variable in trial.weights if variable.key in unreached]
     # If no weight got a gradient, none of them is excused as unused.
-    yield from without_gradient(variables, needed=run.taped if reached else expected)
+    needed = run.taped if reached else expected
+    yield from without_gradient(variables, needed - run.excused)
 
 
 def without_gradient(variables: list[Variable], needed: set[int]) -> Iterator[StepFault]:

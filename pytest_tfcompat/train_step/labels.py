@@ -13,27 +13,22 @@ from ..bundle.tree import Tree
 from ..findings.kinds import StepFault
 from ..subjects import layers, tensors
 from .findings import fault_or_doubt
+from .flow import Flow, Kind, Op, Value
 from .trial import Run, Trial
 
 if TYPE_CHECKING:
     import keras
 
 _SHAPE_ERROR = re.compile(r"(?i)shape|dimension|\brank\b|ndim|broadcast")
-_DTYPE_ERROR = re.compile(r"(?i)has type|tensor but is a|dtype|expected \w+ passed")
+_DTYPE_ERROR = re.compile(r"(?i)has type|tensor but is a|dtype|expected \w+ passed|scalar type")
 #: Patterns for the ways in which an error can spell these dtypes.
-_DTYPE_SPELLINGS = {"float16": "float16|half", "float32": "float", "float64": "float64|double"}
-#: Matches the name of an op inside one of Keras's losses that compare value by value.
-_ELEMENTWISE_LOSS = re.compile(
-    r"(?i)mean_(squared|absolute)|\b(mse|mae|mape|msle)(_\d+)?\b|huber|log_?cosh"
-    r"|binary_\w*crossentropy"
-)
-#: Matches the name of an op of any replica but the first.
-_LATER_REPLICA = re.compile(r"(^|/)replica_[1-9]")
-#: Ops whose output says nothing about the values of their input.
-_SHAPE_OPS = {"Shape", "Size", "Rank"}
-#: Ops whose output is still the label if their first input is.
-_PASS_THROUGH_OPS = {"Cast", "Identity", "EnsureShape", "StopGradient"}
-_DIFFERENCE_OPS = {"Sub", "SquaredDifference"}
+_DTYPE_SPELLINGS = {
+    "float16": "float16|[hH]alf",
+    "float32": "[fF]loat",
+    "float64": "float64|[dD]ouble",
+    "int32": r"int32|\bInt\b",
+    "int64": "int64|Long",
+}
 
 
 class _Pair(NamedTuple):
@@ -121,71 +116,42 @@ def _names_shape(error_text: str, shape: tuple[int, ...]) -> bool:
     return bool(re.search(rf"[(\[]{sizes} ?[)\]]", spaced_text))
 
 
-def check_broadcasts(run: Run) -> Iterator[StepFault]:
-    """Finds labels that broadcast against predictions, in a step traced with known shapes.
+def check_broadcasts(flow: Flow) -> Iterator[StepFault]:
+    """Finds labels that broadcast against predictions, in a step with known shapes.
 
-    It follows two sets of tensors through the graph: the labels, and the predictions, which are
+    It follows two sets of tensors through the ops: the labels, and the predictions, which are
     all that is computed from variables. It looks at each op that subtracts or multiplies the two.
     """
-    if run.graph is None or run.labels is None:
-        return
-    label_titles = {}
-    for path, leaf in tree.leaves(run.labels):
-        if hasattr(leaf, "op") and hasattr(leaf, "name"):
-            label_titles[leaf.name] = _title("label", path)
-    captures = run.graph.internal_captures
-    predictions = {tensor.name for tensor in captures if tensor.dtype.name == "resource"}
-    for op in _forward_ops(run.graph, run.backward):
-        inputs = list(op.inputs)
-        if any(tensor.name in predictions for tensor in inputs):
-            predictions.update(tensor.name for tensor in op.outputs)
-        if inputs[0].name in label_titles and _passes_label_on(op):
-            label_titles[op.outputs[0].name] = label_titles[inputs[0].name]
-        elif op.type in _DIFFERENCE_OPS or op.type == "Mul":
-            for label, prediction in (inputs, inputs[::-1]):
-                if label.name in label_titles and prediction.name in predictions:
-                    yield from _check_op(op, label_titles[label.name], label, prediction)
+    label_titles = {key: _title("label", path) for key, path in flow.labels.items()}
+    predictions = set(flow.variables)
+    for op in flow.ops:
+        if any(value.key in predictions for value in op.inputs):
+            predictions.update(value.key for value in op.outputs)
+        if op.kind is Kind.PASSES_ON and op.inputs[0].key in label_titles:
+            label_titles[op.outputs[0].key] = label_titles[op.inputs[0].key]
+        elif op.kind in (Kind.DIFFERENCE, Kind.PRODUCT) and len(op.inputs) == 2:
+            for label, prediction in (op.inputs, op.inputs[::-1]):
+                if label.key in label_titles and prediction.key in predictions:
+                    yield from _check_op(op, label_titles[label.key], label, prediction)
 
 
-def _forward_ops(graph: tf.Graph, backward: list[tf.Operation]) -> Iterator[tf.Operation]:
-    """The ops of the first replica that compute values from other tensors, without gradients."""
-    backward_names = {op.name for op in backward}
-    for op in graph.get_operations():
-        if op.name in backward_names or _LATER_REPLICA.search(op.name):
-            continue
-        if len(op.inputs) > 0 and op.type not in _SHAPE_OPS:
-            yield op
-
-
-def _is_in_keras_loss(op: tf.Operation) -> bool:
-    return bool(_ELEMENTWISE_LOSS.search(op.name))
-
-
-def _passes_label_on(op: tf.Operation) -> bool:
-    if op.type in ("ExpandDims", "Squeeze"):
-        return _is_in_keras_loss(op)
-    return op.type in _PASS_THROUGH_OPS
-
-
-def _check_op(
-    op: tf.Operation, label_title: str, label: tf.Tensor, prediction: tf.Tensor
-) -> Iterator[StepFault]:
+def _check_op(op: Op, label_title: str, label: Value, prediction: Value) -> Iterator[StepFault]:
     """Yields a finding if an op that combines a label with a prediction broadcasts either."""
-    shapes = [label.shape, prediction.shape, op.outputs[0].shape]
-    if not all(shape.is_fully_defined() for shape in shapes):
+    if label.shape is None or prediction.shape is None:
         return
-    label_size, prediction_size, result_size = (shape.num_elements() for shape in shapes)
-    broadcasts_both = result_size > max(label_size, prediction_size)
+    shapes = [label.shape, prediction.shape]
+    result_shape = tuple(tf.broadcast_static_shape(*map(tf.TensorShape, shapes)).as_list())
+    label_size, prediction_size, result_size = map(np.prod, [*shapes, result_shape])
+    broadcasts_both = bool(result_size > max(label_size, prediction_size))
     # Broadcasting one side can be intended. In a product it may apply a mask, which is not
     # reported. In a difference it may be a quantile loss with many columns, which is a doubt.
-    is_certain = broadcasts_both or _is_in_keras_loss(op)
+    is_certain = broadcasts_both or op.in_library_loss
     if not broadcasts_both and label_size == prediction_size:
         return
-    if not is_certain and op.type not in _DIFFERENCE_OPS:
+    if not is_certain and op.kind is not Kind.DIFFERENCE:
         return
-    label_shape, prediction_shape, result_shape = (tuple(shape.as_list()) for shape in shapes)
-    against = f"predictions of shape {prediction_shape} to {result_shape}"
-    cause = f"{label_title} of shape {label_shape} broadcasts against {against}, in {op.name}"
+    against = f"predictions of shape {prediction.shape} to {result_shape}"
+    cause = f"{label_title} of shape {label.shape} broadcasts against {against}, in {op.name}"
     yield fault_or_doubt("label-broadcast", cause, is_certain=is_certain)
 
 

@@ -26,10 +26,10 @@ from ..subjects.flat import signature_of
 from ..subjects.kinds import adapt
 from ..subjects.kinds.keras_model import KerasModel
 from ..subjects.kinds.session import copied_graph
-from ..subjects.state import as_fit, training
+from ..subjects.state import training
 from ..subjects.variables import Variable
 from . import evaluation, findings, gradients, labels, sparse
-from .trial import Run, Trial
+from .trial import Run, Trial, wrapped_errors
 
 if TYPE_CHECKING:
     import keras
@@ -91,7 +91,20 @@ def _new_trial(model: keras.Model, given: Tree, targets: Tree, sample_weight: Tr
         sample_weight = dataset_weight
     model_inputs = inputs.conformed(subject, inputs.plain(given))
     batch = training.pack(subject, model_inputs, targets, sample_weight)
-    return Trial(subject, batch, has_labels=targets is not None)
+    return _trial_class(subject.backend)(subject, batch, has_labels=targets is not None)
+
+
+def _trial_class(backend: str | None) -> type[Trial]:
+    # Each of these modules imports its backend, which may not be installed.
+    if backend == "jax":
+        from .on_jax import JaxTrial
+
+        return JaxTrial
+    if backend == "torch":
+        from .on_torch import TorchTrial
+
+        return TorchTrial
+    return Trial
 
 
 def _check_model(trial: Trial) -> Iterator[StepFault]:
@@ -100,7 +113,7 @@ def _check_model(trial: Trial) -> Iterator[StepFault]:
     eager = _run_eager_step(trial)
     known_shapes, free_shapes = _signatures(trial)
     traced = []
-    if not trial.model.run_eagerly:
+    if trial.fit_traces():
         traced.append(trial.run_traced("train_step", known_shapes))
     if eager.error and all(run.error for run in traced):
         yield _fault_of_failed_step(trial, eager, traced)
@@ -120,6 +133,7 @@ def _check_model(trial: Trial) -> Iterator[StepFault]:
     yield from gradients.check_finite(trial, eager)
     yield from gradients.check_missing(trial, eager)
     yield from gradients.check_optimizer(trial, eager)
+    yield from trial.own_faults(eager)
     test_signature = None
     if traced and not traced[-1].error:
         test_signature = free_shapes or known_shapes
@@ -166,10 +180,12 @@ def _signatures(trial: Trial) -> tuple[Tree, Tree | None]:
     """Two signatures for the batch: with its own shapes, and with those that `fit` may trace.
 
     The second has the shapes that the model declares, or else just a free batch size. It is None
-    if the model declares a fixed batch size.
+    if the model declares a fixed batch size, and on JAX, which traces anew for each shape.
     """
     declared = trial.subject.declared()
     known = signature_of(trial.batch, None, None)
+    if trial.subject.backend:
+        return known, None
     declared_shapes = []
     if declared is not None:
         declared_shapes = [spec.shape for _, spec in tree.leaves(declared)]
@@ -197,7 +213,7 @@ def _check_tracing(trial: Trial, traced: list[Run]) -> Iterator[StepFault]:
         if len(traced) > 1:
             cause += " with an unknown batch size, as when the last batch is smaller"
         yield StepFault("step-not-traceable", cause, error=messages.describe(error))
-    elif as_fit.uses_xla(trial.model):
+    else:
         yield from evaluation.check_under_xla(trial, "train_step", "train")
 
 
@@ -207,7 +223,10 @@ def _check_graphs(trial: Trial, traced: list[Run]) -> Iterator[StepFault]:
     if not working:
         return
     with_known_shapes, most_general = working[0], working[-1]
-    yield from labels.check_broadcasts(with_known_shapes)
+    if with_known_shapes.flow:
+        yield from labels.check_broadcasts(with_known_shapes.flow)
+    if trial.subject.backend:  # Only TensorFlow has sparse gradients.
+        return
     yield from sparse.check_densified(
         most_general.backward, lambda op: _variable_name(trial, op), with_known_shapes.graph
     )
@@ -242,7 +261,7 @@ def _fault_of_failed_step(trial: Trial, eager: Run, traced: list[Run]) -> StepFa
     # A step also fails if the optimizer gets no gradient at all.
     if missing_gradients and all(gradient is None for _, gradient in eager.all_gradients()):
         return replace(missing_gradients[0], error=detail)
-    return StepFault(None, "the training step fails", error=detail)
+    return trial.fault_of_error(eager.error, detail)
 
 
 def _refuse_rejected_inputs(trial: Trial, failed: Run) -> None:
@@ -252,7 +271,10 @@ def _refuse_rejected_inputs(trial: Trial, failed: Run) -> None:
             trial.subject.call(_inputs_of_batch(trial))
     except Exception as error:
         blame.raise_unless_model_fault(error)
-        if not failed.outputs and type(error) is type(failed.error):
+        # On JAX and PyTorch, Keras wraps the error of the call with which it builds a model.
+        assert failed.error is not None
+        links = wrapped_errors(failed.error) if trial.subject.backend else [failed.error]
+        if not failed.outputs and type(error) in map(type, links):
             raise UsageError(f"the model rejects its inputs: {messages.one_line(error)}") from None
 
 

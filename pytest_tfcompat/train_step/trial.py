@@ -15,11 +15,13 @@ from .. import versions
 from ..bundle import tree
 from ..bundle.tree import Tree
 from ..errors import blame
+from ..findings.kinds import StepFault
 from ..subjects import devices, layers, objects, tensors, tracing
 from ..subjects.kinds.keras_model import KerasModel
 from ..subjects.state import as_fit, training
 from ..subjects.state.snapshot import Snapshot, undone
 from ..subjects.variables import Values, Variable, is_variable
+from .flow import Flow, flow_of_graph
 
 if TYPE_CHECKING:
     import keras
@@ -35,10 +37,15 @@ class Run:
     error: Exception | None = None
     #: The model and its direct sublayers, each with what it returned, in the order of returning.
     outputs: list[tuple[keras.Layer, Tree]] = field(default_factory=list)
-    #: For each call of a tape's `gradient`: each variable with its gradient, which may be None.
+    #: For each time that gradients were taken: each variable with its gradient, which may be None.
     gradients: list[list[tuple[Variable, tf.Tensor | None]]] = field(default_factory=list)
-    #: The keys of the variables that were read under a gradient tape.
+    #: The keys of the variables that were read under a gradient tape. On JAX and PyTorch, which
+    #: have none, those that the forward pass read.
     taped: set[int] = field(default_factory=set)
+    #: The keys of the variables for which a missing gradient may be intended, or is not proved.
+    excused: set[int] = field(default_factory=set)
+    #: The ops of the forward pass, if the run could see them.
+    flow: Flow | None = None
 
     # Only an eager run has these.
     #: The trainable weights whose values changed.
@@ -52,8 +59,6 @@ class Run:
     graph: tf.Graph | None = None
     #: The function and its variables. TensorFlow dismantles `graph` once they are collected.
     kept_alive: list[object] = field(default_factory=list)
-    #: The graph's tensors for the labels, if the batch has any.
-    labels: Tree = None
     #: The graph's ops that compute gradients.
     backward: list[tf.Operation] = field(default_factory=list)
 
@@ -68,6 +73,7 @@ class Run:
 class Trial:
     """A model and a batch, on which steps can be tried.
 
+    This class tries them on TensorFlow, and its subclasses on Keras's other backends.
     Wherever a method takes a `step`, that is "train_step" or "test_step".
     """
 
@@ -102,11 +108,23 @@ class Trial:
         owner = next(base for base in type(self.model).__mro__ if name in vars(base))
         return blame.is_project_code(owner)
 
+    def fit_traces(self) -> bool:
+        """Whether `fit` traces the steps, so that one which cannot be traced is at fault."""
+        return not self.model.run_eagerly
+
+    def own_faults(self, eager: Run) -> Iterator[StepFault]:
+        """Yields the faults that only this backend can have. `eager` is a run of `train_step`."""
+        yield from ()
+
+    def fault_of_error(self, error: Exception, detail: str) -> StepFault:
+        """The fault of a training step that raises, if its labels and gradients explain nothing."""
+        return StepFault(None, "the training step fails", error=detail)
+
     @contextlib.contextmanager
     def undone(self) -> Iterator[Snapshot]:
         """Starts the block with every metric at zero, and then undoes all that it did."""
         parts = objects.reachable([self.model, self.outsiders])
-        with undone(Snapshot(parts)) as snapshot:
+        with undone(Snapshot(parts, self.subject.variables(parts))) as snapshot:
             for part in parts:
                 if objects.is_a(part, "Metric"):
                     _set_to_zero(part)
@@ -149,6 +167,16 @@ class Trial:
         before = Values(variable for variable in self.weights if variable.trainable)
         optimizers = training.optimizers([self.model, self.outsiders])
         steps_before = [training.steps_taken(optimizer) for optimizer in optimizers]
+        self._record_eager_step(step, batch, run)
+        if run.error:
+            return run
+        run.moved = [variable for variable in before if before.changed(variable)]
+        for optimizer, count in zip(optimizers, steps_before):
+            if training.steps_taken(optimizer) != count:
+                run.stepped.append(optimizer)
+        return run
+
+    def _record_eager_step(self, step: str, batch: Tree, run: Run) -> None:
         with self._recording(run), tracing.eagerly():
             data = tensors.to_tensors(batch)
             logs = as_fit.run(self.model, functools.partial(self._eager_body, step, run), data)
@@ -157,11 +185,6 @@ class Trial:
         # A sparse gradient has its tensor in `values`.
         gradients = [getattr(gradient, "values", gradient) for _, gradient in run.all_gradients()]
         self.devices_used |= devices.used_by_tensors(gradients)
-        run.moved = [variable for variable in before if before.changed(variable)]
-        for optimizer, count in zip(optimizers, steps_before):
-            if training.steps_taken(optimizer) != count:
-                run.stepped.append(optimizer)
-        return run
 
     def _eager_body(self, step: str, run: Run, data: Tree) -> Tree:
         """What each replica runs."""
@@ -174,7 +197,7 @@ class Trial:
     def run_compiled(self, step: str) -> Run:
         """Runs a step under XLA, as `fit` does with `jit_compile`. It records only the error."""
         run = Run()
-        with self.undone(), _recording_error(run):
+        with self.undone(), recording_error(run):
             as_fit.run_compiled(self.model, step, tensors.to_tensors(self.batch))
         return run
 
@@ -189,8 +212,11 @@ class Trial:
         if as_fit.is_mirrored(self.model):
             body = as_fit.step_of(self.model, step)
 
+        labels = None
+
         def one_step(data: Tree) -> Tree:
-            run.labels = data[1] if self.has_labels else None
+            nonlocal labels
+            labels = data[1] if self.has_labels else None
             return as_fit.run(self.model, body, data)
 
         autograph = body is not method or not versions.is_keras_3(self.model)
@@ -199,6 +225,8 @@ class Trial:
             run.graph = function.get_concrete_function().graph
             run.kept_alive = [function, *run.graph.variables]
             run.logs = function(tensors.to_tensors(self.batch))
+        if not run.error and labels is not None:
+            run.flow = flow_of_graph(run.graph, labels, run.backward)
         return run
 
     @contextlib.contextmanager
@@ -215,7 +243,7 @@ class Trial:
 
         top_layers = [self.model, *layers.sublayers(self.model)]
         recording_outputs = layers.intercepting(top_layers, record_outputs)
-        with _recording_error(run), _recording_gradients(run), recording_outputs:
+        with recording_error(run), _recording_gradients(run), recording_outputs:
             yield
 
 
@@ -252,7 +280,7 @@ def _ops_so_far() -> list[tf.Operation]:
 
 
 @contextlib.contextmanager
-def _recording_error(run: Run) -> Iterator[None]:
+def recording_error(run: Run) -> Iterator[None]:
     """Ends the block at an error that is the model's fault, and keeps that error in `run`."""
     try:
         yield
@@ -260,6 +288,16 @@ def _recording_error(run: Run) -> Iterator[None]:
         blame.raise_unless_model_fault(error)
         devices.refuse_if_out_of_reach(error)
         run.error = error
+
+
+def wrapped_errors(error: BaseException) -> list[BaseException]:
+    """The error and those behind it, also where Keras hides them with `raise ... from None`."""
+    errors: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link not in errors:
+        errors.append(link)
+        link = link.__context__
+    return errors
 
 
 def _set_to_zero(metric: keras.Metric) -> None:

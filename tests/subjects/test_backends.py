@@ -187,17 +187,10 @@ def test_a_default_format_that_cannot_apply_is_skipped_with_the_reason(tf_roundt
     assert results["saved_model"].status == ("passed" if EXPORTS else "skipped")
 
 
-@pytest.mark.parametrize(
-    "options", [{"formats": "frozen"}, {"formats": "checkpoint"}, {"targets": np.ones((4, 2))}]
-)
-def test_what_needs_tensorflow_is_refused(tf_roundtrip, options):
+@pytest.mark.parametrize("name", ["frozen", "checkpoint"])
+def test_what_needs_tensorflow_is_refused(tf_roundtrip, name):
     with pytest.raises(UsageError, match=f"TensorFlow backend, and this is {BACKEND}"):
-        tf_roundtrip(mlp, **options)
-
-
-def test_a_training_step_is_refused(tf_train_step):
-    with pytest.raises(UsageError, match=f"TensorFlow backend, and this is {BACKEND}"):
-        tf_train_step(mlp, np.ones((4, 4)), np.ones((4, 2)))
+        tf_roundtrip(mlp, formats=name)
 
 
 @pytest.mark.parametrize("build", [images, words])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 import numpy as np
@@ -17,7 +16,7 @@ from .. import backends, inputs, layers, objects, tensors
 from ..base import Subject
 from ..call import is_call
 from ..variables import Variable
-from . import as_fit
+from . import as_fit, on_batch
 from .globals import reseed
 
 if TYPE_CHECKING:
@@ -34,8 +33,11 @@ def require_compiled(subject: Subject, what: str) -> None:
     if not subject.can_train:
         name = type(subject.model).__name__
         raise UsageError(f"{what} needs a compiled Keras model, not a {name}")
-    if subject.backend:
-        raise UsageError(f"{what} needs Keras's TensorFlow backend, and this is {subject.backend}")
+    if subject.backend not in (None, "jax", "torch"):
+        backends_that_train = "TensorFlow, JAX or PyTorch"
+        raise UsageError(f"{what} needs Keras on {backends_that_train}, not on {subject.backend}")
+    if subject.backend and backends.uses_nnx():
+        raise UsageError(f"{what} cannot train a model while Keras has NNX enabled")
     if not is_compiled(subject.model):
         raise UsageError(f"{what} needs a compiled model: call compile() first")
 
@@ -86,9 +88,7 @@ def pack(subject: Subject, x: Tree, y: Tree, sample_weight: Tree) -> Tree:
 def train_once(model: keras.Model, batch: Tree) -> Tree:
     """Runs one training step on a batch from `pack`, and returns its logs."""
     if _is_on_other_backend(model):
-        # Each backend's `train_step` takes other arguments.
-        parts = batch if isinstance(batch, tuple) else (batch,)
-        return blame.call(functools.partial(model.train_on_batch, *parts, return_dict=True))
+        return on_batch.run(model, "train_step", batch)
     if versions.has_train_step():
         return as_fit.run(model, as_fit.step_of(model, "train_step"), tensors.to_tensors(batch))
     return model.train_on_batch(*tensors.to_tensors(batch, keep_arrays=True))
@@ -97,7 +97,8 @@ def train_once(model: keras.Model, batch: Tree) -> Tree:
 def train_compiled(model: keras.Model, batch: Tree) -> None:
     """Runs one training step with XLA, if `fit` would use XLA.
 
-    Such a step is only tried, and not compared, since XLA's randomness takes no seed.
+    Such a step is only tried, and not compared, since XLA's randomness takes no seed. On JAX it
+    does, and `train_once` has compiled the step already.
     """
     if as_fit.uses_xla(model) and not _is_on_other_backend(model):
         as_fit.run_compiled(model, "train_step", tensors.to_tensors(batch))
@@ -154,7 +155,7 @@ def pinned_randomness(subject: Subject, seed: int = 1) -> Iterator[None]:
     _pin_seed_variables(subject, parts, seed)
     _pin_keras_2_generators(parts, seed)
     unseedable = [layer for layer in subject.layers() if _is_keras_2_augmentation(layer)]
-    with layers.intercepting(unseedable, for_inference):
+    with layers.intercepting(unseedable, for_inference), backends.forked_generator(seed):
         yield
 
 
