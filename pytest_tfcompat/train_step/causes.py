@@ -79,11 +79,6 @@ STALE_GRADIENT = Cause(
     summary="On PyTorch, train_step adds its gradients to those that the step before has applied.",
     fix="call self.zero_grad() before each backward()",
 )
-UPDATE_NOT_RETURNED = Cause(
-    "update-not-returned",
-    summary="On JAX, train_step returns the weights that it was given, so they never change.",
-    fix="return the trainable variables that optimizer.stateless_apply() gives back",
-)
 NON_FINITE = Cause(
     "non-finite",
     summary="The loss or a gradient is NaN or infinite.",

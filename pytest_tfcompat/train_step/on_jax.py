@@ -43,8 +43,8 @@ class _Trace:
     """What the jaxpr of `train_step` shows."""
 
     flow: Flow
-    #: The keys of the weights whose gradients depend on the state or the batch.
-    varying: set[int]
+    #: Whether each weight's gradient depends on the state or the batch, by the weight's key.
+    gradient_varies: dict[int, bool]
     #: Whether the step calls an optimizer, and yet returns the very weights that it was given.
     drops_update: bool
 
@@ -66,8 +66,9 @@ class JaxTrial(BackendTrial):
 
     def own_faults(self, eager: Run) -> Iterator[StepFault]:
         if self._trace and self._trace.drops_update:
-            cause = "train_step calls the optimizer, and returns the weights from before"
-            yield StepFault("update-not-returned", cause)
+            problem = "train_step returns the weights that it was given, so they never change"
+            remedy = "return those that optimizer.stateless_apply() gives back"
+            yield StepFault(None, f"{problem}: {remedy}")
 
     def fault_of_error(self, error: Exception, detail: str) -> StepFault:
         # Even with `run_eagerly`, Keras traces the model and its loss to build them.
@@ -94,9 +95,10 @@ class JaxTrial(BackendTrial):
             for index, (variable, gradient) in enumerate(pairs):
                 if gradient is None or gradient.any():
                     continue
-                if self._trace is None:
+                varies = self._trace.gradient_varies.get(variable.key) if self._trace else None
+                if varies is None:
                     run.excused.add(variable.key)
-                if self._trace is None or variable.key not in self._trace.varying:
+                if not varies:
                     pairs[index] = variable, None
 
     def _watch_step(self, run: Run, step: Callable[..., Tree], *arguments: Tree) -> Tree:
@@ -237,8 +239,10 @@ class JaxTrial(BackendTrial):
             set(map(id, jaxpr.invars[: len(jax.tree_util.tree_leaves(state[:2]))])),
             list(_forward_ops(jaxpr)),
         )
-        keys = {key for key, output in zip(weight_keys, jaxpr.outvars) if id(output) in varying}
-        return _Trace(flow, keys, drops_update)
+        gradient_varies: dict[int, bool] = {}
+        for key, gradient in zip(weight_keys, jaxpr.outvars):
+            gradient_varies[key] = gradient_varies.get(key, False) or id(gradient) in varying
+        return _Trace(flow, gradient_varies, drops_update)
 
 
 def _either(taken: list[Pairs], applied: list[Pairs]) -> list[Pairs]:
@@ -281,7 +285,7 @@ def _dependent_on_inputs(jaxpr: Any) -> set[int]:
 
 
 def _forward_ops(jaxpr: Any) -> Iterator[Op]:
-    #: What NumPy's broadcasting has given more axes, as it was before.
+    # Broadcasting first adds axes with an op of its own. This maps its output back to its input.
     unpromoted: dict[Hashable, Value] = {}
 
     def values(variables: list[Any]) -> list[Value]:

@@ -78,14 +78,13 @@ class BackendTrial(Trial):
             on_batch.run(self.model, step, batch, eagerly=True, around=watch)
             run.logs = tensors.to_plain(run.logs)
 
-        # With no tape to show what is meant to be trained, a weight that the step leaves out may
-        # be a teacher's. One that it moves is trained by other means.
-        asked = {variable.key for variable, _ in run.all_gradients()}
-        run.excused |= run.taped - asked
-
     def run_eagerly(self, step: str, batch: Tree = None) -> Run:
         run = super().run_eagerly(step, batch)
-        run.taped -= run.excused & {variable.key for variable in run.moved}
+        # With no tape to show what is meant to be trained, a weight that is read and left out may
+        # be a teacher's. It says nothing if it moves by other means, or if the step broke off.
+        left_out = run.taped - {variable.key for variable, _ in run.all_gradients()}
+        run.excused |= left_out
+        run.taped -= left_out if run.error else left_out & {weight.key for weight in run.moved}
         return run
 
     def _top_layers(self) -> list[keras.Layer]:

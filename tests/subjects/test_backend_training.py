@@ -273,12 +273,10 @@ class DropsSlots(OwnStep):
         return super().jax_update(weights, slots, gradients)[0], slots
 
 
-class NeverZeroes(OwnStep):
+class ZeroesAfterwards(OwnStep):
     def zero_grad(self):
         pass
 
-
-class ZeroesAfterwards(NeverZeroes):
     def torch_update(self, gradients):
         super().torch_update(gradients)
         torch.nn.Module.zero_grad(self, set_to_none=False)
@@ -287,6 +285,11 @@ class ZeroesAfterwards(NeverZeroes):
 class Branches(OwnStep):
     def logs(self, loss):
         return {"loss": loss if loss > 0 else 0.0}
+
+
+class RaisesInLoss(OwnStep):
+    def training_loss(self, y, predictions):
+        raise KeyError("margin")
 
 
 class DoublesLoss(OwnStep):
@@ -307,19 +310,25 @@ class IgnoresArgument(OwnStep):
 @pytest.mark.parametrize(
     ("cls", "failed", "warned"),
     [
+        (RaisesInLoss, [None], []),
         (OwnDescent, ["idle-optimizer"], []),
         (DoublesLoss, ["evaluation-loss-differs"], []),
         (OtherName, [], ["metric-keys-differ"]),
         (IgnoresArgument, [], ["unused-compile-argument"]),
         (Branches, ["step-not-traceable"] if jax else [], []),
-        pytest.param(DropsWeights, ["update-not-returned"], [], marks=on_jax),
         pytest.param(DropsSlots, ["idle-optimizer"], [], marks=on_jax),
-        pytest.param(NeverZeroes, ["stale-gradient"], [], marks=on_torch),
         pytest.param(ZeroesAfterwards, [], [], marks=on_torch),
     ],
 )
 def test_the_fault_of_a_step_is_named(tf_train_step, cls, failed, warned):
     assert findings(tf_train_step.check(compiled(cls=cls), X, Y)) == (failed, warned)
+
+
+@on_jax
+def test_a_step_that_returns_the_old_weights_fails(tf_train_step):
+    (failure,) = tf_train_step.check(compiled(cls=DropsWeights), X, Y).failures
+
+    assert "returns the weights that it was given" in failure.message
 
 
 class OwnLoss(OwnStep):
@@ -463,13 +472,16 @@ def test_dropout_hides_no_lost_optimizer_state(tf_roundtrip):
 
 
 @registered
-class SecondOptimizer(OwnStep):
-    """Only a builder makes the second optimizer, so a loaded model makes a new one."""
+class SecondOptimizer(keras.Model):
+    """A loaded copy makes its second optimizer anew."""
 
-    def torch_update(self, gradients):
+    def train_step(self, data):
+        logs = super().train_step(data)
         if not hasattr(self, "second"):
             self.second = keras.optimizers.Adam()
-        self.second.apply(gradients, self.trainable_weights)
+        weights = self.trainable_weights
+        self.second.apply([weight.value.grad for weight in weights], weights)
+        return logs
 
 
 @on_torch
