@@ -3,19 +3,22 @@
 Symptom: `LookupError`, with "No gradient defined" or "gradient registry has no entry", as soon as
 the loaded model is differentiated.
 
-Cause: a layer uses `tf.custom_gradient`, and the model was saved without custom gradients, as every
-TensorFlow before 2.6 does.
+Cause: a layer uses `tf.custom_gradient`, and the model was saved without custom gradients, as old
+versions of TensorFlow do. The process that saved it still knows the gradient, so a test there
+passes.
 
 Fix: save with `SaveOptions(experimental_custom_gradients=True)`.
 
 Source: https://github.com/google-research/simclr/issues/108
 """
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from cases.support import keras, load_export
+from cases.support import in_new_process, keras, load_export
 from pytest_tfcompat.formats import SavedModel
 
 pytestmark = pytest.mark.tf_requires(tf=">=2.13")
@@ -46,24 +49,24 @@ def options(with_gradients):
     return tf.saved_model.SaveOptions(experimental_custom_gradients=with_gradients)
 
 
-def gradient_after_loading(folder, with_gradients):
-    module = tf.Module()
-    module.serve = tf.function(binarise, input_signature=[tf.TensorSpec([None, 3])])
-    tf.saved_model.save(module, str(folder), options=options(with_gradients))
+def print_gradient(folder):
     pixels = tf.constant(PIXELS)
     with tf.GradientTape() as tape:
         tape.watch(pixels)
         outputs = load_export(folder)(pixels)
-    return tape.gradient(outputs, pixels)
+    print(float(tf.reduce_mean(tape.gradient(outputs, pixels))))
 
 
-def test_the_gradient_is_missing(tmp_path):
-    with pytest.raises(LookupError, match=r"No gradient defined|gradient registry has no entry"):
-        gradient_after_loading(tmp_path, with_gradients=False)
+def test_only_a_new_process_misses_the_gradient(tmp_path, capsys):
+    module = tf.Module()
+    module.serve = tf.function(binarise, input_signature=[tf.TensorSpec([None, 3])])
+    tf.saved_model.save(module, str(tmp_path), options=options(with_gradients=False))
 
+    print_gradient(tmp_path)
+    run = in_new_process(print_gradient, tmp_path)
 
-def test_the_option_keeps_it(tmp_path):
-    np.testing.assert_array_equal(gradient_after_loading(tmp_path, with_gradients=True), 1)
+    assert capsys.readouterr().out == "1.0\n"
+    assert re.search("LookupError: (No gradient defined|gradient registry)", run.stderr)
 
 
 @pytest.mark.tf_known_failure(

@@ -51,7 +51,7 @@ def fixed():
 
 @pytest.mark.parametrize("name", ["model.keras", "model.h5"])
 def test_saving_raises(tmp_path, name):
-    with pytest.raises(TypeError, match="serialize"):
+    with pytest.raises((TypeError, ValueError), match=r"serialize.*Variable"):
         broken().save(str(tmp_path / name))
 
 

@@ -182,14 +182,16 @@ def _findings_across_attempts(
 
 def _findings_about_training(manifest: Manifest, passed: list[Attempt]) -> list[Finding]:
     """Says why the user's `targets` proved less than they should have, if they did."""
-    if manifest.resume:
-        if not any(attempt.outcome.resumed for attempt in passed):
-            return [kinds.NothingTrains()]
-        if not manifest.resume.repeatable:
-            return [kinds.RandomStep()]
-    elif manifest.baseline and not manifest.gradients:
+    has_resumed = any(attempt.outcome.resumed for attempt in passed)
+    if manifest.resume and has_resumed:
+        return [] if manifest.resume.repeatable else [kinds.RandomStep()]
+    if has_resumed or manifest.gradients:
+        return []
+    if manifest.baseline and not manifest.resume:
         return [kinds.TargetsNotRecorded()]
-    return []
+    # A match has a finding of its own for a model without gradients.
+    is_match = not manifest.baseline and any(attempt.compares_two_models for attempt in passed)
+    return [] if is_match else [kinds.NothingTrains()]
 
 
 def _is_loaded_without_keras(attempt: Attempt) -> bool:

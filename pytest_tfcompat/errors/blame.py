@@ -17,7 +17,11 @@ from ..results import PluginError, UsageError
 
 _PLUGIN = __name__.partition(".")[0]
 #: The packages whose classes and functions do not count as the project's code.
-_LIBRARIES = {_PLUGIN, "builtins", "keras", "numpy", "tensorflow", "tensorflow_core", "tf_keras"}
+#: On PyTorch, each layer has `torch.nn.Module` among its base classes.
+_LIBRARIES = {
+    *(_PLUGIN, "builtins", "numpy", "tensorflow", "tensorflow_core"),
+    *("keras", "tf_keras", "jax", "jaxlib", "torch"),
+}
 
 
 def is_project_code(target: object) -> bool:

@@ -71,6 +71,7 @@ def observe(
         is_reference=is_reference,
         keeps_config=trip is not None and trip.keeps_config,
         is_exported=trip is not None and trip.exports,
+        is_only_exported=trip is not None and trip.only_exports,
         follows_state=trip is not None and trip.follows_state,
         callbacks=request.callbacks,
     )

@@ -37,6 +37,10 @@ class Trip:
         )
 
     @property
+    def only_exports(self) -> bool:
+        return all(type(format) is SavedModel for format in self.formats)
+
+    @property
     def follows_state(self) -> bool:
         """See `Recording`. In discovery, nobody has asked that a class's calls go on."""
         return not (self.is_baseline or self.request.lenient)

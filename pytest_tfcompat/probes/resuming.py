@@ -60,6 +60,8 @@ class Resuming(Probe):
         if not recording.trains or recording.is_reference:
             return
         original, subject = recording.original, recording.original.subject
+        if recording.is_only_exported and not subject.is_keras:
+            return  # `export_gradients.py` needs no training step.
         training.require_compiled(subject, "targets=")
         if recording.targets is None:
             raise UsageError("targets=True needs a dataset of (x, y) as the inputs")

@@ -46,8 +46,9 @@ class Recording:
     is_reference: bool
     #: Whether this very runtime is going to load it from a file that holds its config.
     keeps_config: bool
-    #: Whether a format of this round trip may write a SavedModel.
+    #: Whether a format of this round trip may write a SavedModel, and whether each one does.
     is_exported: bool = False
+    is_only_exported: bool = False
     #: Whether the calls that follow a save can be recorded, to tell state from randomness.
     follows_state: bool = False
     #: Makes the callbacks, in the round trip of a resumed `fit`.

@@ -252,6 +252,8 @@ def _way_to_keep_state(failure: Failure) -> str | None:
     if failure.layers and failure.layers[0].custom:
         builds = "compile the model, and build each optimizer for its variables"
         return f"let compile_from_config() {builds}"
+    if failure.saved_with.backend or failure.loaded_with.backend:
+        return "store the values of optimizer.variables too, and assign them after loading"
     return "keep the optimizer in a tf.train.Checkpoint too, and restore it after loading"
 
 

@@ -15,6 +15,8 @@ NEVER_GUESSED = {
     *("argument-changed", "compile-config-not-loaded", "compile-state-lost", "converter-option"),
     *("global-not-saved", "layer-does-not-convert", "lora-merged", "not-built-as-by-a-call"),
     *("runtime-optimisation", "stale-trace", "trainable-not-saved", "call-wrapped-on-instance"),
+    *("assets-loaded-late", "compile-argument-not-saved", "custom-gradient-not-exported"),
+    "weight-set-by-call",
 }
 
 
