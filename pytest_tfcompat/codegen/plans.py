@@ -15,6 +15,7 @@ import numpy as np
 from .. import internals
 from ..bundle import plan, tree
 from ..bundle.description import Layer
+from ..bundle.manifest import Needs
 from ..bundle.observation import FIRST, SECOND
 from ..bundle.plan import Closeness, Plan, Recipe, Route
 from ..bundle.ports import tensors_of
@@ -24,6 +25,7 @@ from ..errors import blame, secrets
 from ..explain.failure import Failure
 from ..explain.suspect import ChangedValue
 from ..explain.suspects.format_options import FormatOption
+from ..findings.kinds import CallStateLost, NeedsKerasSettings
 from ..formats.base import Format
 from ..formats.scripting import Scripting, Source
 from ..pipeline.dispatch import Attempt
@@ -63,6 +65,8 @@ def record(attempts: list[Attempt], original: Original, trip: Trip, given: objec
             for attempt in attempts:
                 if attempt.outcome.loaded_with and attempt.outcome.loaded_with.backend:
                     continue  # A script loads on TensorFlow.
+                if _is_beyond_a_script(attempt):
+                    continue
                 # A script shows an error or compares values. It reads no setting or unsaved state.
                 if attempt.outcome.failed and attempt.outcome.has_symptom:
                     planner = _Planner(attempt, original, trip, given)
@@ -75,6 +79,13 @@ def record(attempts: list[Attempt], original: Original, trip: Trip, given: objec
                 bundle.write_plans(plans)
     finally:
         original.restore()
+
+
+def _is_beyond_a_script(attempt: Attempt) -> bool:
+    """A script takes no gradient of a graph, keeps the machine's settings, and follows no state."""
+    is_of_a_graph = attempt.artifact is not None and attempt.artifact.needs == Needs.TENSORFLOW
+    takes_gradient = is_of_a_graph and attempt.outcome.stage == "resume"
+    return takes_gradient or attempt.outcome.has(CallStateLost, NeedsKerasSettings)
 
 
 class _Planner:

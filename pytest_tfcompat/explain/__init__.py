@@ -10,6 +10,7 @@ descriptions, and the same sentence then starts with "possibly".
     search.py         in a fresh process: tries the `LoadSuspect`s, with the tools in `reload/`
     proof.py          what those two have shown
     diagnosis.py      asks the suspects about a `failure`, and picks one `cause`
+    remedies.py       the fixes that a check tries before it prints them
     message.py        the text of a failed result
 
 To add a cause, see "Add a cause" in CONTRIBUTING.md.

@@ -188,9 +188,9 @@ class RoundTrip(_Checker):
             load_in: Another Python, environment or TensorFlow version to load in, or a list.
             isolation: `"process"`, the default, or `"none"` to load in the test's own process.
             timeout: Seconds for each load, and for each call of the original. Default: 300.
-            allow: The ids of findings that are intended. Also `"serving"`, `"training"`,
-                `"variants"` and `"weights"`, which leave out that part of the comparison, and
-                `"bytecode"` and `"writes-file"`, for a file that you trust.
+            allow: The ids of findings that are intended. Also `"gradients"`, `"serving"`,
+                `"state"`, `"training"`, `"variants"` and `"weights"`, which leave out that part of
+                the comparison, and `"bytecode"` and `"writes-file"`, for a file that you trust.
             batches: How many batches of a dataset to try. Default: 1.
             strict: `True` makes each warning that is not allowed a failure.
 
