@@ -174,8 +174,9 @@ class Examiner:
                     examination.pasted_test = repeating.test_source(
                         trips, sighting, plan, examination.report, public_strings
                     )
-            # Inside other classes, an instance gets only what those give it.
-            if _holds_config(examination.report) and not (sighting.varied or sighting.parents):
+            # An instance that another class makes gets only the arguments that this gives it.
+            is_public = sighting.is_made_by_test or not sighting.parents
+            if _holds_config(examination.report) and is_public and not sighting.varied:
                 self._look_beyond_the_tests(examination, subject, sighting, plan)
         return examination
 

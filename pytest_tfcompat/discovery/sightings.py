@@ -89,6 +89,8 @@ class Sighting:
     circumstances: Circumstances
     #: The packages' classes whose code made or called the instance. Empty if the test did.
     parents: list[str] = field(default_factory=list)
+    #: Whether the test has made the instance, and so can give it any arguments.
+    is_made_by_test: bool = False
     #: None if the instance was not kept.
     instance: object = None
     #: For a loss and the like, in place of `instance`: calls the constructor again.

@@ -112,6 +112,7 @@ def _with_argument(
     return replace(
         sighting,
         recipe=recipe,
+        parents=[],
         keywords=None,
         instance=None,
         make=None,

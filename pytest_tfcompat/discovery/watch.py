@@ -32,6 +32,7 @@ class _Record:
         self.recipe: expressions.Expression | None = None
         #: See `Sighting`.
         self.keywords: dict[str, Keyword] | None = None
+        self.is_made_by_test = False
         #: That of its construction.
         self.precision = Precision()
         #: Those of its class. None unless that is a layer, model or module of the packages.
@@ -194,6 +195,7 @@ class Watcher(patches.Listener):
         cls = type(instance)
         record.off_default = arguments.off_default(cls, args, kwargs)
         record.circumstances = self.patch_tracker.current_circumstances()
+        record.is_made_by_test = not (is_copy or self._parents_of(instance))
         record.precision = Precision.now(versions.keras_flavour(instance))
         keywords = arguments.needed_by_name(cls, args, kwargs)
         if record.recipe and keywords is not None:
@@ -292,6 +294,7 @@ class Watcher(patches.Listener):
             features=features,
             circumstances=circumstances.on_top_of(record.circumstances),
             parents=sorted({full_name(_class_of(parent)) for parent in parents}),
+            is_made_by_test=record.is_made_by_test,
             method=method,
             call_pattern=call_pattern,
             precision=record.precision,

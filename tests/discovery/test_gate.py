@@ -265,6 +265,43 @@ class Halved(keras.layers.Layer):
     assert "sk-live" not in run.stdout.str() + str(run.classes)
 
 
+def test_an_object_that_a_test_passes_to_another_gets_other_arguments_too(discover, project):
+    library = """
+@registered
+class Given(Scale):
+    def get_config(self):
+        return {**super().get_config(), "shift": 0.0}
+
+
+@registered
+class Inner(Scale):
+    def get_config(self):
+        return {**super().get_config(), "shift": 0.0}
+
+
+@registered
+class Around(keras.layers.Layer):
+    def __init__(self, given, **kwargs):
+        super().__init__(**kwargs)
+        self.given, self.inner = given, Inner()
+
+    def call(self, x):
+        return self.inner(self.given(x))
+
+    def get_config(self):
+        return {**super().get_config(), "given": keras.layers.serialize(self.given)}
+
+    @classmethod
+    def from_config(cls, config):
+        return cls(**{**config, "given": keras.layers.deserialize(config["given"])})
+"""
+    project.write(LIBRARY + library, "shop.py")
+
+    run = discover("def test_it(): shop.Around(shop.Given())(X)", *QUICK)
+
+    assert run.outcomes == {"Around": "passed", "Given": "failed", "Inner": "passed"}
+
+
 def test_an_argument_that_nothing_reads_is_not_blamed(discover, project):
     library = """
 @registered
