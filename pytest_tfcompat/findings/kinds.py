@@ -195,6 +195,13 @@ class AveragesNotExported(Finding):
 
 
 @dataclass(frozen=True)
+class PredictStepLeftOut(Finding):
+    """The model's own `predict_step` gives other answers than its call, which a graph holds."""
+
+    class_name: str
+
+
+@dataclass(frozen=True)
 class InputsReordered(Finding):
     """A TFLite file lists its inputs in another order than the model takes them."""
 

@@ -71,6 +71,7 @@ TABLE: dict[type[Finding], Row] = {
     kinds.OnlyInSession: Row("only-in-session", _WARNING),
     kinds.OtherKeras: Row("other-keras", _UNCHECKED),
     kinds.OutputNamesLost: Row("output-names-lost", _WARNING),
+    kinds.PredictStepLeftOut: Row("predict-step-left-out", _WARNING),
     kinds.GradientsNotCompared: Row("resume-not-checked", _UNCHECKED),
     kinds.NothingTrains: Row("resume-not-checked", _UNCHECKED),
     kinds.RandomStep: Row("resume-not-checked", _UNCHECKED),

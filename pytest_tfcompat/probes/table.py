@@ -42,6 +42,7 @@ PROBES = [
     Row("further_signatures", "FurtherSignatures", "serving"),
     Row("python_loaders", "PythonLoaders"),
     Row("predicting", "Predicting", "serving"),
+    Row("predict_step", "PredictStep", "serving"),
     Row("export_gradients", "ExportGradients", "gradients"),
     Row("call_state", "CallState", CALL_STATE),
 ]

@@ -261,6 +261,10 @@ _TEMPLATES: dict[type[Finding], str] = {
         "{optimizer} holds moving averages of the weights, and these files get the raw ones:"
         " {formats}. Call optimizer.finalize_variable_values(model.trainable_variables) first"
     ),
+    kinds.PredictStepLeftOut: (
+        "predict() answers through {class_name}.predict_step(), and a graph holds only call(),"
+        " which answers differently: move that work into call(), or export it as a signature"
+    ),
     kinds.InputsReordered: (
         "the model takes {taken}, and its TFLite file lists {listed}: set them by name"
     ),

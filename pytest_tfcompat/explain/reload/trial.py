@@ -32,6 +32,16 @@ class Turn(enum.IntEnum):
     OPTIMIZER_STATE = enum.auto()
 
 
+class Moment(enum.Enum):
+    """When the callbacks of a resumed `fit` can be seen or changed."""
+
+    MADE = enum.auto()
+    #: Once each has run its `on_train_begin`.
+    TRAIN_BEGUN = enum.auto()
+    #: After the first epoch only.
+    EPOCH_ENDED = enum.auto()
+
+
 class Trial(contextlib.ExitStack):
     """Use it in a `with` block. A change that outlives the model leaves its undo on this stack."""
 
@@ -39,7 +49,7 @@ class Trial(contextlib.ExitStack):
         super().__init__()
         self.first_load, self.loader = first_load, first_load.loader
         self._steps: list[tuple[Turn, Callable[[Loaded], None]]] = []
-        self._steps_in_fit: list[Callable[[list[Any]], None]] = []
+        self._steps_in_fit: list[tuple[Moment, Callable[[list[Any]], None]]] = []
 
     def __enter__(self) -> Trial:
         self.enter_context(preserved())
@@ -59,9 +69,9 @@ class Trial(contextlib.ExitStack):
     def after_loading(self, step: Callable[[Loaded], None], turn: Turn = Turn.ATTRIBUTES) -> None:
         self._steps.append((turn, step))
 
-    def when_fit_begins(self, step: Callable[[list[Any]], None]) -> None:
-        """Gives `step` the callbacks of a resumed `fit`, once each has run its `on_train_begin`."""
-        self._steps_in_fit.append(step)
+    def in_fit(self, moment: Moment, step: Callable[[list[Any]], None]) -> None:
+        """Gives `step` the callbacks of a resumed `fit`."""
+        self._steps_in_fit.append((moment, step))
 
     def candidate(self) -> Candidate:
         """A new copy of the model, with the changes."""
@@ -96,11 +106,20 @@ class Trial(contextlib.ExitStack):
         assert loading.callbacks is not None
         callbacks = fit.make(loading.callbacks)
 
-        def run_steps(logs: object) -> None:
-            for step in self._steps_in_fit:
-                step(callbacks)
+        to_come = set(Moment)
 
-        return [*callbacks, loading.keras.callbacks.LambdaCallback(on_train_begin=run_steps)]
+        def run_steps(now: Moment) -> None:
+            for moment, step in self._steps_in_fit:
+                if moment is now and now in to_come:
+                    step(callbacks)
+            to_come.discard(now)
+
+        run_steps(Moment.MADE)
+        last = loading.keras.callbacks.LambdaCallback(
+            on_train_begin=lambda logs: run_steps(Moment.TRAIN_BEGUN),
+            on_epoch_end=lambda epoch, logs: run_steps(Moment.EPOCH_ENDED),
+        )
+        return [*callbacks, last]
 
     def _load_and_change(self) -> Subject:
         loaded = self.first_load.load()

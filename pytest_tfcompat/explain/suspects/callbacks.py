@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Iterator, List
 
+from ...bundle.description import Value
 from ...errors import blame
 from ...probes import resumed_fit
 from ...subjects.description import callbacks, values
@@ -13,7 +14,7 @@ from ..cause import Cause, Claim
 from ..failure import Failure
 from ..reload.first_load import FirstLoad
 from ..reload.originals import LiveModel
-from ..reload.trial import Trial
+from ..reload.trial import Moment, Trial
 from ..suspect import ChangedValue, LoadSuspect
 
 CALLBACK_STATE_LOST = Cause(
@@ -23,8 +24,8 @@ CALLBACK_STATE_LOST = Cause(
         " resumed run starts without them."
     ),
     fix=(
-        "write those values to a file in on_epoch_end(), and set them again in the"
-        " on_train_begin() of a callback that is listed last"
+        "write those values to a file in on_epoch_end(), and give them to the new callback: when it"
+        " is made, and again after its on_train_begin() if that resets them"
     ),
 )
 
@@ -45,22 +46,29 @@ class CallbackAttribute(ChangedValue):
     @classmethod
     def find(cls, load: FirstLoad) -> list[LoadSuspect]:
         """Compares after `on_train_begin`, where a callback resets itself or is restored."""
-        suspects: list[LoadSuspect] = []
+        recorded = load.recorded(cls)
+        suspects: list[CallbackAttribute] = []
 
         def compare(new_callbacks: list[Any]) -> None:
-            for index, saved in enumerate(load.recorded(cls)):
-                slot = _slot_of(saved, new_callbacks)
-                now = values.describe_value(slot.read()) if slot else None
+            for index, saved in enumerate(recorded):
+                now = _value_of(saved, new_callbacks)
                 if now and not now.is_same(saved.value):
-                    suspect = cls(saved.name, saved.class_name, saved=saved.value, loaded=now)
-                    suspect.index = index
-                    suspects.append(suspect)
+                    name, owner = saved.name, saved.class_name
+                    suspects.append(cls(name, owner, saved=saved.value, loaded=now, index=index))
 
-        if load.recorded(cls):
+        def compare_again(new_callbacks: list[Any]) -> None:
+            # A callback may work a setting out in its first epoch, and must then do so only once.
+            for suspect in suspects:
+                saved = recorded[suspect.index]
+                now = _value_of(saved, new_callbacks)
+                suspect.is_far_fetched = bool(now and now.is_same(saved.value))
+
+        if recorded:
             with Trial(load) as trial, blame.ignoring_model_errors():
-                trial.when_fit_begins(compare)
+                trial.in_fit(Moment.TRAIN_BEGUN, compare)
+                trial.in_fit(Moment.EPOCH_ENDED, compare_again)
                 resumed_fit.resume(trial.candidate())
-        return suspects
+        return list(suspects)
 
     def put_back(self, trial: Trial) -> None:
         saved = trial.first_load.recorded(CallbackAttribute)[self.index]
@@ -70,7 +78,9 @@ class CallbackAttribute(ChangedValue):
             if slot:
                 slot.write(values.restore(saved.value))
 
-        trial.when_fit_begins(assign)
+        # `on_train_begin` may read the value, or reset it.
+        trial.in_fit(Moment.MADE, assign)
+        trial.in_fit(Moment.TRAIN_BEGUN, assign)
 
     def change(self) -> str:
         return f"{self.owner}.{self.name} is put back"
@@ -95,6 +105,11 @@ class CallbackAttribute(ChangedValue):
             yield CALLBACK_STATE_LOST.claim(
                 "a callback keeps state that no file holds, in an attribute or a global"
             )
+
+
+def _value_of(saved: HeldByCallback, new_callbacks: list[Any]) -> Value | None:
+    slot = _slot_of(saved, new_callbacks)
+    return values.describe_value(slot.read()) if slot else None
 
 
 def _slot_of(saved: HeldByCallback, new_callbacks: list[Any]) -> Slot | None:

@@ -69,9 +69,12 @@ def slots(holder: object, prefix: str = "", depth: int = 0) -> Iterator[Slot]:
         value = slot._held()
         if walk.is_part(value) or objects.is_a(value, "Callback", "Optimizer"):
             continue  # The model's file has those, or they have a turn of their own.
-        if not (inspect.isroutine(value) or contents.has_attributes(value)):
+        is_own = is_project_code(value) and (
+            inspect.isroutine(value) or contents.has_attributes(value)
+        )
+        if not is_own:
             yield slot
-        elif depth < _DEEPEST and is_project_code(value):
+        elif depth < _DEEPEST:
             yield from slots(getattr(value, "__self__", value), f"{slot.name}.", depth + 1)
 
 

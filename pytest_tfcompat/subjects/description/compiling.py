@@ -12,6 +12,8 @@ from .settings import Settings, literals
 
 #: The arguments that hold objects, whose own settings are compared like a layer's.
 _OF_OBJECTS = ("loss", "metrics", "weighted_metrics")
+#: The arguments that say how the steps are run, with their defaults.
+OF_EXECUTION = {"run_eagerly": False, "steps_per_execution": 1}
 
 
 def arguments(model: object) -> dict[str, Any]:
@@ -21,7 +23,7 @@ def arguments(model: object) -> dict[str, Any]:
 
 
 def describe(model: object, public: Collection[str] | None) -> Settings | None:
-    """The arguments that decide what is trained and reported. None if it is not compiled."""
+    """The arguments that can be compared. None if the model is not compiled."""
     given = arguments(model)
     if not given:
         return None
@@ -31,6 +33,8 @@ def describe(model: object, public: Collection[str] | None) -> Settings | None:
         # Loading nests these in its own way, so only a loss of the whole argument can be told.
         is_given = any(item is not None for item in tf.nest.flatten(given.get(name)))
         described[name] = "given" if is_given else "None"
+    for name, default in OF_EXECUTION.items():
+        described[name] = "None" if given.get(name, default) == default else repr(given[name])
     return Settings("", "compile()", described, derived={}, assigned={})
 
 

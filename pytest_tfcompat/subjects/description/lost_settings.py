@@ -9,7 +9,7 @@ from ...bundle.records import short_digest
 from ...errors import blame, secrets
 from ...findings.kinds import IdleSettingLost, SettingLost
 from .. import layers, objects
-from . import constructors, privacy, readers
+from . import compiling, constructors, privacy, readers
 from .settings import Settings, describe_settings, may_be_filled_by_calls
 
 _LONGEST_TEXT = 80
@@ -81,12 +81,13 @@ def in_twin(
 
 def in_compile(saved: Settings, loaded: Settings, will_train: bool) -> list[SettingLost]:
     """For what `compiling.describe` gave on each side."""
-    kind = SettingLost if will_train else IdleSettingLost
-    return [
-        _lost(kind, saved, name, saved.arguments[name], loaded.arguments[name], is_derived=False)
-        for name in _changed(saved.arguments, loaded.arguments)
-        if saved.arguments[name] != "None"
-    ]
+    findings = []
+    for name in _changed(saved.arguments, loaded.arguments):
+        before, now = saved.arguments[name], loaded.arguments[name]
+        kind = SettingLost if will_train and name not in compiling.OF_EXECUTION else IdleSettingLost
+        if before != "None":
+            findings.append(_lost(kind, saved, name, before, now, is_derived=False))
+    return findings
 
 
 def _lost(
