@@ -27,7 +27,7 @@ def _printed_fixes_work(monkeypatch):
         report = check(fixture, subject, inputs, **options)
         for failure in report.failures:
             fix = failure.diagnosis.fix if failure.diagnosis else ""
-            for remedy in re.findall(r"(?:^|; or )([^;]+) \(tried: it passes\)", fix):
+            for remedy in re.findall(r"(?:^|; or )([^;]+) \(tried: [^)]* passes\)", fix):
                 try:
                     apply(remedy, failure, subject, inputs, options)
                 except RoundTripError as error:

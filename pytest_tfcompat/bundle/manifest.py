@@ -112,8 +112,12 @@ class Course:
     plateau_end: int
     #: Whether each epoch ends with a validation.
     validates: bool
+    #: The value on the plateau, for each log that needs another than the usual one.
+    levels: Dict[str, float] = field(default_factory=dict)
     #: The first epoch after the interruption.
     resumes_at: int = 0
+    #: A later epoch whose learning rate is the first that has changed. It is worth a second run.
+    acts_at: Optional[int] = optional()
 
 
 #: The bundle's folder with the callbacks' files, as they were at the interruption.

@@ -19,7 +19,7 @@ from ..report import activity
 from ..results import Report, UsageError
 from ..subjects.original import Original
 
-#: `roundtrip.check_model`, which calls this module.
+#: `roundtrip.check_model`, which is passed in, since that module imports this one.
 CheckModel = Callable[[Bundle, object, Tree, Request], Report]
 
 

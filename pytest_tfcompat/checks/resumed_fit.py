@@ -1,17 +1,47 @@
-"""The second round trip that `callbacks=` adds, for the formats that have passed the first."""
+"""The round trips that `callbacks=` adds, for the formats that have passed without them."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
-from ..bundle.folder import Bundle, writing_to
+from ..bundle.folder import Bundle, temporary, writing_to
+from ..bundle.tree import Tree
 from ..formats import table
 from ..pipeline.request import Request
 from ..results import WHOLE_CHECK, Report, Result, UsageError
 from ..subjects.state import callback_files
+from .fixes import CheckModel
 
 
-def request_after(report: Report, request: Request) -> Request | None:
+def check(
+    report: Report,
+    model: object,
+    given: Tree,
+    request: Request,
+    parent: Path | None,
+    check_model: CheckModel,
+) -> Report:
+    """Adds to the report of the plain round trip.
+
+    The `fit` is interrupted early on its plateau. If a callback changes the learning rate after
+    that, it is also interrupted just then, since some state exists only once a callback has acted.
+    """
+    interrupts_after = None
+    while True:
+        of_fit = _request_after(report, request)
+        if of_fit is None:
+            return report
+        with temporary(parent, request.device) as bundle:
+            of_fit = replace(_with_files_in(bundle, of_fit), interrupts_after=interrupts_after)
+            report = _joined(report, check_model(bundle, model, given, of_fit))
+            course = bundle.manifest.course
+        if interrupts_after or not (course and course.acts_at):
+            return report
+        interrupts_after = course.acts_at
+
+
+def _request_after(report: Report, request: Request) -> Request | None:
     """Returns None if there are no callbacks, or no format is left to try them on."""
     if request.callbacks is None or not request.trains:
         return None
@@ -29,24 +59,24 @@ def request_after(report: Report, request: Request) -> Request | None:
     return replace(request, formats=formats, allow=allow, strict=False)
 
 
-def with_files_in(bundle: Bundle, request: Request) -> Request:
+def _with_files_in(bundle: Bundle, request: Request) -> Request:
     assert request.callbacks is not None
     with writing_to(bundle.folder):
         callbacks = callback_files.with_paths_copied(request.callbacks, bundle.folder)
     return replace(request, callbacks=callbacks)
 
 
-def joined(first: Report, of_fit: Report) -> Report:
-    """Returns the first report, in which a pass gives way to the failure of its resumed `fit`."""
+def _joined(first: Report, of_fit: Report) -> Report:
+    """Returns the first report, in which a pass gives way to any other result of its resumed `fit`."""
 
     def trip_of(result: Result) -> tuple[str, str | None]:
         return result.format, result.load_in
 
-    failures = {trip_of(result): result for result in of_fit.failures}
+    not_passed = {trip_of(result): result for result in of_fit.results if result.status != "passed"}
     results = []
     for result in first.results:
-        is_overruled = result.status == "passed" and trip_of(result) in failures
-        results.append(failures[trip_of(result)] if is_overruled else result)
+        is_overruled = result.status == "passed" and trip_of(result) in not_passed
+        results.append(not_passed[trip_of(result)] if is_overruled else result)
     for result in of_fit.results:
         if result.format == WHOLE_CHECK and result not in results:
             results.append(result)

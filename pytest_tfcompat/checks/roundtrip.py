@@ -120,14 +120,7 @@ def check(subject: object, given: Tree, request: Request, parent: Path | None = 
     for partial_request in _split_by_top1(replace(request, callbacks=None)):
         with temporary(parent, request.device) as bundle:
             reports.append(check_model(bundle, subject, given, partial_request))
-    report = Report.merged(reports)
-
-    request_for_fit = resumed_fit.request_after(report, request)
-    if request_for_fit is None:
-        return report
-    with temporary(parent, request.device) as bundle:
-        request_for_fit = resumed_fit.with_files_in(bundle, request_for_fit)
-        return resumed_fit.joined(report, check_model(bundle, subject, given, request_for_fit))
+    return resumed_fit.check(Report.merged(reports), subject, given, request, parent, check_model)
 
 
 def check_model(

@@ -27,7 +27,11 @@ _LIBRARIES = {
 def is_project_code(target: object) -> bool:
     """Whether a class or function comes from outside the plugin, TensorFlow, Keras and NumPy."""
     module = getattr(target, "__module__", None) or "builtins"
-    return module.partition(".")[0] not in _LIBRARIES
+    return not is_library(module)
+
+
+def is_library(module: str) -> bool:
+    return module.partition(".")[0] in _LIBRARIES
 
 
 def is_standard_library(file: str) -> bool:

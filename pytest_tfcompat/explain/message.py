@@ -141,7 +141,8 @@ def _sides(manifest: Manifest, attempt: Attempt) -> Sides:
     if _is_second_run_of_a_file(attempt):
         return sentences.TWO_RUNS
     if not attempt.compares_two_models:
-        return sentences.ROUND_TRIP
+        is_resumed = manifest.course and attempt.outcome.stage == "resume"
+        return sentences.RESUMED if is_resumed else sentences.ROUND_TRIP
     return sentences.BASELINE if manifest.baseline else sentences.MATCH
 
 

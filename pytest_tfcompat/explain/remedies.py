@@ -28,6 +28,9 @@ class Remedy:
     def is_in_place(self, failure: Failure) -> bool:
         raise NotImplementedError
 
+    def how_tried(self) -> str:
+        return "it"
+
     def format_instead_of(self, format: Format, original: Original) -> Format:
         return format
 
@@ -42,6 +45,9 @@ class OtherFormat(Remedy):
 
     def is_in_place(self, failure: Failure) -> bool:
         return failure.format == self.name
+
+    def how_tried(self) -> str:
+        return f"the format {self.name}"
 
     def format_instead_of(self, format: Format, original: Original) -> Format:
         return table.resolve(self.name)
@@ -117,7 +123,7 @@ def before_fix(remedies: Iterable[Remedy], fix: str, failure: Failure) -> str:
     for remedy in not_in_place(remedies, failure):
         has_worked = failure.proof.remedies.get(remedy.text)
         if has_worked:
-            texts.append(f"{remedy.text} (tried: it passes)")
+            texts.append(f"{remedy.text} (tried: {remedy.how_tried()} passes)")
         elif has_worked is None:
             texts.append(f"{remedy.text} (not tried)")
     return "; or ".join([*texts, fix])

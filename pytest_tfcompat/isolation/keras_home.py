@@ -26,7 +26,10 @@ def off_default() -> list[str]:
     for key, value in _read(_home() / _FILE).items():
         is_default = value == _DEFAULTS[key] if key in _DEFAULTS else not value
         if not is_default and key not in _NO_SETTINGS:
-            settings.append(f"{key}={value!r} in {_FILE}")
+            # The value of a key that Keras does not know may be a token.
+            settings.append(
+                f"{key}={value!r} in {_FILE}" if key in _DEFAULTS else f"{key} in {_FILE}"
+            )
     return settings + _variables()
 
 

@@ -74,6 +74,7 @@ def observe(
         is_only_exported=trip is not None and trip.only_exports,
         follows_state=trip is not None and trip.follows_state,
         callbacks=request.callbacks,
+        interrupts_after=request.interrupts_after,
     )
     bundle.write_manifest(_new_manifest(original, request))
     probes = table.probes(request.allow)

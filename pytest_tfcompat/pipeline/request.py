@@ -88,6 +88,8 @@ class Request:
     confinement: Confinement | None = None
     #: For discovery: where a child that has imported the project waits for the next check.
     kept_child: KeptChild | None = None
+    #: For a second resumed `fit`: how many epochs come before its interruption.
+    interrupts_after: int | None = None
     #: The modules that a command was told to import.
     imports: list[str] = field(default_factory=list)
     #: The names of the options that the call itself gave, and not a flag, a marker or a default.

@@ -27,6 +27,7 @@ from ..findings.kinds import CallStateLost
 from ..subjects import graphs
 from ..subjects.base import Subject
 from ..subjects.original import Original
+from ..subjects.variables import Variable
 from .base import BundledProbe
 from .sides import Candidate
 from .terms import Role
@@ -85,30 +86,36 @@ def record_after_saving(original: Original, bundle: Bundle, folder: str) -> None
 
 def stateful_outputs(original: Original, paths: list[str], declared: Collection[str]) -> list[str]:
     """Returns those of the varying outputs that no global source of randomness explains."""
-    if any("seed_generator" in variable.name for variable in original.state):
-        # Keras's files never hold the seeds of its own layers. `unsaved_state.py` judges that.
-        paths = [path for path in paths if path not in declared]
     if not paths:
         return []
+    before = _global_generators()
+    first, *repeats = (_sequence(original) for _ in range(3))
+    draws_from_python = before != _global_generators()
+    varying = _changed(first[:1] * _CALLS, first)
+    unrepeatable = {path for repeat in repeats for path in _changed(first, repeat)}
 
-    def sequence() -> list[Tree]:
-        original.restore()
-        return [original.subject.call(original.inputs) for _ in range(_CALLS)]
-
-    varying, unrepeatable = set(), set(paths)
-    draws_from_python = False
-    with blame.ignoring_model_errors():
-        before = _global_generators()
-        first, *repeats = sequence(), sequence(), sequence()
-        draws_from_python = before != _global_generators()
-        varying = _changed([first[0]] * _CALLS, first)
-        unrepeatable = {path for repeat in repeats for path in _changed(first, repeat)}
+    # Keras's files never hold the seeds of its own layers. `unsaved_state.py` judges that.
+    seeds = [variable for variable in original.state if "seed_generator" in variable.name]
+    if seeds:
+        without_draws = _sequence(original, held=seeds)
+        varying -= set(declared) - _changed(without_draws[:1] * _CALLS, without_draws)
     original.restore()
 
     # What a snapshot does not repeat is random, or has state that no snapshot holds.
     if unrepeatable and (draws_from_python or _has_random_op(original)):
         varying -= unrepeatable
     return [path for path in paths if path in varying]
+
+
+def _sequence(original: Original, held: Collection[Variable] = ()) -> list[Tree]:
+    """The answers to repeated calls, as long as an iterator lasts. The `held` do not move on."""
+    original.restore()
+    answers = []
+    with blame.ignoring_model_errors():
+        for _ in range(_CALLS):
+            answers.append(original.subject.call(original.inputs))
+            original.start.values.restore(held)
+    return answers
 
 
 def _global_generators() -> list[Any]:

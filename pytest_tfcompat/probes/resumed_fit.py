@@ -32,6 +32,7 @@ from ..findings.differences import (
     SurplusVariables,
 )
 from ..results import UsageError
+from ..subjects import objects
 from ..subjects.description import callbacks as held_by_callbacks
 from ..subjects.state import callback_files, fit
 from ..subjects.state.snapshot import Snapshot, undone
@@ -77,9 +78,11 @@ class ResumedFit(Probe):
         if not differences:
             return Outcome("passed", resumed=True)
         when = f"in a fit() that is resumed after epoch {course.resumes_at}"
-        plateau = f"from epoch {course.plateau_start + 1} to {course.plateau_end}"
         outcome = Outcome.from_findings(differences, stage="resume", when=when)
-        return outcome.with_remarks(f"the callbacks got logs that do not improve {plateau}")
+        if outcome.differs_in(Quantity.WEIGHT):
+            return outcome
+        plateau = f"from epoch {course.plateau_start + 1} to {course.plateau_end}"
+        return outcome.with_remarks(f"both runs had made-up logs, which do not improve {plateau}")
 
     def compare(self, expected: Tree, seen: Tree, candidate: Candidate) -> Iterator[Difference]:
         course = candidate.bundle.manifest.course
@@ -128,28 +131,35 @@ class _Uninterrupted:
         bundle, subject = self._recording.bundle, self._original.subject
         batch = resuming.stored_batch(bundle)
         assert self._recording.callbacks is not None
-        with callback_files.working_folder(bundle.folder) as folder, _without_printing():
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(callback_files.working_folder(bundle.folder))
+            stack.enter_context(_without_printing())
             self._callbacks = fit.make(self._recording.callbacks)
+            folder.make_folders_for(self._callbacks)
+            stack.enter_context(_undoing_outside_model(self._callbacks))
             with undone(Snapshot.take(subject)):
                 course = fit.plan(subject, batch, self._callbacks)
             run = fit.Run(subject, course, folder)
             run.between_epochs = lambda finished: self._note(finished, run, course, folder)
             run.fit(batch, self._callbacks, first_epoch=0)
-        if not self._resumes_at:
-            raise UsageError("callbacks: they end fit() before a second epoch, so nothing resumes")
-
-        early = [self._weights[self._resumes_at + 1]] if len(self._weights) > 1 else []
-        observed = _observation(run, early)
-        observed["at_interruption"] = self._weights[self._resumes_at]
+            observed = self._observation(run)
         self._original.restore()
-        bundle.update_manifest(course=replace(course, resumes_at=self._resumes_at))
+        acts_at = _first_new_rate(run.epochs, self._resumes_at)
+        bundle.update_manifest(course=replace(course, resumes_at=self._resumes_at, acts_at=acts_at))
         return observed
+
+    def _observation(self, run: fit.Run) -> Tree:
+        if not self._resumes_at:
+            problem = "they end fit() in its first epoch, on made-up logs of about 0.5"
+            raise UsageError(f"callbacks: {problem}, so nothing resumes: leave that one out")
+        early = [self._weights[self._resumes_at + 1]] if len(self._weights) > 1 else []
+        return {**_observation(run, early), "at_interruption": self._weights[self._resumes_at]}
 
     def _note(
         self, finished: int, run: fit.Run, course: Course, folder: callback_files.WorkingFolder
     ) -> None:
-        """The run is interrupted one epoch into the plateau, or else just before it stops."""
-        latest = course.plateau_start + 1
+        """By default the run is interrupted one epoch into the plateau, or before it stops."""
+        latest = self._recording.interrupts_after or course.plateau_start + 1
         if finished <= latest:
             self._resumes_at, self._weights = finished, {}
             self._original.start = Snapshot.take(self._original.subject)
@@ -157,6 +167,24 @@ class _Uninterrupted:
             folder.keep()
         if finished <= latest + 1:
             self._weights[finished] = run.weights()
+
+
+@contextlib.contextmanager
+def _undoing_outside_model(callbacks: list[Any]) -> Iterator[None]:
+    """The function may return callbacks that live on, and those may set any variable."""
+    held = [slot.held() for callback in callbacks for slot in held_by_callbacks.slots(callback)]
+    for callback in callbacks:
+        held += held_by_callbacks.globals_of(callback)
+    with undone(Snapshot(callbacks, objects.variables_of(held))):
+        yield
+
+
+def _first_new_rate(epochs: list[fit.Epoch], resumes_at: int) -> int | None:
+    """None if that is no later than the interruption, as with a schedule for every epoch."""
+    for earlier, epoch in zip(epochs, epochs[1:]):
+        if epoch.learning_rates != earlier.learning_rates:
+            return epoch.number if epoch.number > resumes_at else None
+    return None
 
 
 def _without_printing() -> contextlib.AbstractContextManager[object]:

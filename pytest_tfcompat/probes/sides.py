@@ -53,6 +53,8 @@ class Recording:
     follows_state: bool = False
     #: Makes the callbacks, in the round trip of a resumed `fit`.
     callbacks: Callable[[], object] | None = None
+    #: See `Request`.
+    interrupts_after: int | None = None
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Sides(NamedTuple):
 
 
 ROUND_TRIP = Sides("saved", "loaded")
+RESUMED = Sides("without the reload", "with it")
 MATCH = Sides("in the reference", "in the subject")
 TWO_RUNS = Sides("at first", "then")
 BASELINE = Sides("in the baseline", "today")

@@ -275,3 +275,25 @@ def test_an_optimizer_without_a_rate_can_be_checked(tf_roundtrip):
     model.compile(WithoutRate(), "mean_squared_error")
 
     assert tf_roundtrip(model, FEATURES, targets=np.ones((3, 2)), formats="h5")
+
+
+@registered
+class Masked(keras.layers.Layer):
+    def __init__(self, mask=1.0, **kwargs):
+        super().__init__(**kwargs)
+        self.mask = mask
+
+    def call(self, x):
+        return x * self.mask
+
+    def get_config(self):
+        return {"name": self.name}
+
+
+def test_the_fix_for_a_dropped_array_does_not_lead_to_the_next_failure(tf_roundtrip):
+    layer = Masked(np.array([0, 1, 1, 0], "float32"))
+
+    (failure,) = tf_roundtrip.check(layer, np.ones((2, 4), "float32"), formats=NATIVE).failures
+
+    assert failure.diagnosis.id == "config-drops-argument"
+    assert ".tolist()" in failure.diagnosis.fix

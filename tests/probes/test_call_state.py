@@ -88,6 +88,16 @@ class Counting(keras.layers.Layer):
         return x + self.calls
 
 
+@registered
+class CountingBesideDropout(Counting):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.dropout = keras.layers.Dropout(0.5)
+
+    def call(self, x):
+        return [self.dropout(x, training=True), super().call(x)]
+
+
 class CountingOutOfSight(Shifted):
     def __init__(self):
         super().__init__()
@@ -152,3 +162,23 @@ def test_what_two_restores_disagree_on_is_random(tf_roundtrip, build):
         tf_roundtrip(build(), X, formats="checkpoint")
 
     assert tf_roundtrip(build(), X, formats="checkpoint", random_outputs=True).warnings == []
+
+
+class ByShortIterator(ByIterator):
+    def __init__(self):
+        super().__init__()
+        self.source = iter(tf.data.Dataset.range(5))
+
+
+def test_an_iterator_that_runs_out_soon_is_not_called_random(tf_roundtrip):
+    assert tf_roundtrip(ByShortIterator(), X, formats="checkpoint", allow="variants").ok
+
+
+@pytest.mark.tf_requires(keras=">=3")
+def test_a_counter_beside_a_random_output_is_compared(tf_roundtrip):
+    x = keras.Input((4,))
+    model = keras.Model(x, CountingBesideDropout()(x))
+
+    (failure,) = tf_roundtrip.check(model, X, formats="keras", random_outputs=True).failures
+
+    assert "not randomness" in failure.message

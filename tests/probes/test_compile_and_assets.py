@@ -85,3 +85,10 @@ def test_an_asset_that_no_call_reads_is_compared(tf_roundtrip, layer_class, ok):
     assert report.ok == ok
     assert ("self.names was" in str(report)) != ok
     assert "cat" not in str(report)
+
+
+def test_a_model_that_is_compiled_and_unbuilt_passes(tf_roundtrip):
+    model = keras.Sequential([keras.layers.Dense(2)])
+    model.compile("adam", "mean_squared_error")
+
+    assert tf_roundtrip(model, X, formats="keras").ok

@@ -4,11 +4,14 @@ import functools
 import importlib.util
 import json
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from cases.support import KERAS_3, NATIVE, NATIVE_FILE, TF, keras
 from pytest_tfcompat import UsageError
@@ -80,9 +83,9 @@ class Remembering(callbacks.Callback):
 
 def watchers(*remembered):
     made = [
-        callbacks.ReduceLROnPlateau(patience=2, cooldown=1),
+        callbacks.ReduceLROnPlateau(patience=2),
         callbacks.ModelCheckpoint(NATIVE_FILE, "val_acc", save_best_only=True, mode="max"),
-        callbacks.EarlyStopping(patience=7),
+        callbacks.EarlyStopping(patience=4),
     ]
     return [*made, Remembering(made, remembered)]
 
@@ -105,7 +108,7 @@ def test_callbacks_without_state_pass_and_leave_no_file(check, tmp_path, monkeyp
 
 
 def test_callbacks_whose_state_the_run_restores_pass(check):
-    assert check(functools.partial(watchers, "best", "wait", "cooldown_counter")).ok
+    assert check(functools.partial(watchers, "best", "wait")).ok
 
 
 def test_the_one_attribute_that_is_not_restored_is_named(check):
@@ -117,6 +120,17 @@ def test_the_one_attribute_that_is_not_restored_is_named(check):
     assert ".best" not in failure.diagnosis.cause
     assert "the last epoch differs" in failure.message
     assert "the learning rate of epoch" in failure.message
+
+
+def cooling_down():
+    plateau = callbacks.ReduceLROnPlateau(patience=2, cooldown=3)
+    return [plateau, Remembering([plateau], ["best", "wait"])]
+
+
+def test_state_that_exists_only_once_a_callback_has_acted_is_named(check):
+    (failure,) = check(cooling_down).failures
+
+    assert "ReduceLROnPlateau.cooldown_counter was 3 and starts as 0" in failure.diagnosis.cause
 
 
 def swapping():
@@ -194,7 +208,7 @@ def test_any_other_file_is_refused(check, monkeypatch):
         file = Path(folder, NATIVE_FILE)
         file.write_text("three weeks of training")
 
-        with pytest.raises(UsageError, match=r"a callback writes .*relative path"):
+        with pytest.raises(UsageError, match=r"a callback writes .*working folder"):
             check(in_the_environment)
 
         assert file.read_text() == "three weeks of training"
@@ -210,6 +224,79 @@ def test_what_a_callback_sets_anew_in_each_epoch_need_not_be_saved(check):
     assert check(Annealing).ok
 
 
+def scoring(epoch, logs):
+    logs["val_score"] = float(epoch)
+
+
+def watching_own_score():
+    stopping = callbacks.EarlyStopping("val_score", patience=1, mode="max")
+    return [callbacks.LambdaCallback(on_epoch_end=scoring), stopping]
+
+
+def with_fixed_threshold():
+    options = {"save_best_only": True, "save_weights_only": True, "initial_value_threshold": 0.3}
+    return [callbacks.ModelCheckpoint("best.weights.h5", **options)]
+
+
+@pytest.mark.tf_requires(tf=">=2.15")
+@pytest.mark.parametrize("make_callbacks", [watching_own_score, with_fixed_threshold])
+def test_each_watched_value_gets_its_plateau(check, make_callbacks):
+    (failure,) = check(make_callbacks).failures
+
+    assert ".best was" in failure.diagnosis.cause
+
+
+SHARED = callbacks.History()
+STRENGTH = tf.Variable(0.0)
+
+
+class Meddling(callbacks.Callback):
+    def on_epoch_begin(self, epoch, logs=None):
+        STRENGTH.assign(epoch + 1.0)
+
+    def on_train_end(self, logs=None):
+        self.model.layers[0].trainable = False
+
+
+def meddling():
+    return [SHARED, Meddling(), callbacks.CSVLogger("logs/train.csv")]
+
+
+def test_what_callbacks_change_is_put_back(check, tmp_path, monkeypatch):
+    (tmp_path / "logs").mkdir()
+    monkeypatch.chdir(tmp_path)
+    subject = model()
+
+    assert check(meddling, subject).ok
+
+    assert len(subject.trainable_weights) == 4
+    assert (float(STRENGTH), SHARED.model) == (0, None)
+    assert list((tmp_path / "logs").iterdir()) == []
+
+
+def reading(key_file):
+    assert Path(key_file).read_text() == "hunter2"
+    return impatient()
+
+
+def test_a_file_that_is_only_read_stays_out_of_the_bundle(check, tmp_path):
+    (tmp_path / "key").write_text("hunter2")
+
+    (failure,) = check(functools.partial(reading, str(tmp_path / "key"))).failures
+
+    bundle = Path(failure.message.split()[-1])
+    assert (bundle / "manifest.json").exists()
+    assert not any(b"hunter2" in file.read_bytes() for file in bundle.rglob("*") if file.is_file())
+
+
+def starting_a_program():
+    return [callbacks.LambdaCallback(on_epoch_end=lambda *_: subprocess.run(["true"]))]
+
+
+def writing_above():
+    return [callbacks.CSVLogger("../log.csv")]
+
+
 def too_patient():
     return [callbacks.EarlyStopping(patience=10_000)]
 
@@ -221,6 +308,13 @@ def too_patient():
         (impatient, {"targets": None}, "needs targets"),
         (impatient, {"formats": "frozen", "allow": "resume-not-checked"}, "gives back a model"),
         (model, {}, "must return a list of Keras callbacks"),
+        pytest.param(
+            starting_a_program,
+            {},
+            "a callback runs",
+            marks=pytest.mark.skipif(sys.version_info < (3, 8), reason="no audit hook"),
+        ),
+        (writing_above, {}, "inside the working folder"),
         (too_patient, {}, "the limit is 500"),
     ],
 )

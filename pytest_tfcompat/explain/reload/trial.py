@@ -38,7 +38,6 @@ class Moment(enum.Enum):
     MADE = enum.auto()
     #: Once each has run its `on_train_begin`.
     TRAIN_BEGUN = enum.auto()
-    #: After the first epoch only.
     EPOCH_ENDED = enum.auto()
 
 
@@ -106,13 +105,10 @@ class Trial(contextlib.ExitStack):
         assert loading.callbacks is not None
         callbacks = fit.make(loading.callbacks)
 
-        to_come = set(Moment)
-
         def run_steps(now: Moment) -> None:
             for moment, step in self._steps_in_fit:
-                if moment is now and now in to_come:
+                if moment is now:
                     step(callbacks)
-            to_come.discard(now)
 
         run_steps(Moment.MADE)
         last = loading.keras.callbacks.LambdaCallback(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Iterator, Optional
 
 from ...bundle.description import Layer, Value
@@ -193,7 +193,11 @@ class Argument(ChangedValue):
         of_its_class = [other for other in failure.cured_by(Argument) if other.owner == self.owner]
         names = [other.name for other in of_its_class if other.in_config is None]
         layer = failure.layer(self.layer)
-        return dropped(self.owner, names, is_of_keras=bool(layer and not layer.custom))
+        claim = dropped(self.owner, names, is_of_keras=bool(layer and not layer.custom))
+        if any(other.saved.type == "array" for other in of_its_class if other.name in names):
+            # An array in a config comes back as a dict.
+            return replace(claim, fix=f"{claim.fix}; an array as a list, with .tolist()")
+        return claim
 
     def _left_as_stored_dict(self, failure: Failure) -> Claim:
         argument = f"the {self.name} of {self.owner}"

@@ -7,6 +7,7 @@ from typing import Any, Iterator, List
 
 from ...bundle.description import Value
 from ...errors import blame
+from ...findings.differences import Quantity
 from ...probes import resumed_fit
 from ...subjects.description import callbacks, values
 from ...subjects.description.callbacks import HeldByCallback, Slot
@@ -48,6 +49,7 @@ class CallbackAttribute(ChangedValue):
         """Compares after `on_train_begin`, where a callback resets itself or is restored."""
         recorded = load.recorded(cls)
         suspects: list[CallbackAttribute] = []
+        still_differing: set[int] = set()
 
         def compare(new_callbacks: list[Any]) -> None:
             for index, saved in enumerate(recorded):
@@ -57,17 +59,20 @@ class CallbackAttribute(ChangedValue):
                     suspects.append(cls(name, owner, saved=saved.value, loaded=now, index=index))
 
         def compare_again(new_callbacks: list[Any]) -> None:
-            # A callback may work a setting out in its first epoch, and must then do so only once.
             for suspect in suspects:
                 saved = recorded[suspect.index]
                 now = _value_of(saved, new_callbacks)
-                suspect.is_far_fetched = bool(now and now.is_same(saved.value))
+                if not (now and now.is_same(saved.value)):
+                    still_differing.add(suspect.index)
 
         if recorded:
             with Trial(load) as trial, blame.ignoring_model_errors():
                 trial.in_fit(Moment.TRAIN_BEGUN, compare)
                 trial.in_fit(Moment.EPOCH_ENDED, compare_again)
                 resumed_fit.resume(trial.candidate())
+        for suspect in suspects:
+            # A callback may work a setting out in its first epoch, and must do that only once.
+            suspect.is_far_fetched = suspect.index not in still_differing
         return list(suspects)
 
     def put_back(self, trial: Trial) -> None:
@@ -96,12 +101,14 @@ class CallbackAttribute(ChangedValue):
 
     def _change_in_words(self) -> str:
         before, now = self.saved.text, self.loaded.text
-        change = "starts anew" if before == now else f"was {before} and starts as {now}"
+        is_long = self.saved.opaque or before == now  # Such as a list of arrays.
+        change = "starts anew" if is_long else f"was {before} and starts as {now}"
         return f"{self.owner}.{self.name} {change}"
 
     @classmethod
     def guess(cls, failure: Failure) -> Iterator[Claim]:
-        if failure.is_of_resumed_fit and not failure.error:
+        # Other weights alone can also come of what a callback does to the model.
+        if failure.is_of_resumed_fit and failure.outcome.differs_in(Quantity.OTHER):
             yield CALLBACK_STATE_LOST.claim(
                 "a callback keeps state that no file holds, in an attribute or a global"
             )

@@ -12,7 +12,7 @@ from ..remedies import AS_CHECKPOINT
 MODULE_IN_LAYER = Cause(
     "module-in-layer",
     summary="A Keras file holds the weights of layers, and not those of a tf.Module in a layer.",
-    fix="derive that class from keras.layers.Layer, and make its variables with add_weight()",
+    fix="derive the module's class from keras.layers.Layer, and use add_weight()",
     remedies=(AS_CHECKPOINT,),
 )
 
@@ -26,6 +26,8 @@ def variables_left_out(failure: Failure) -> Iterator[Claim]:
             continue
         for holder, held, paths in failure.holdings(layer):
             if "Layer" in holder.bases and "Layer" not in held.bases:
-                where = f"{holder.class_name}.{paths[0]}" if paths else str(holder)
-                text = f"{where} is the tf.Module {held.class_name}, whose variables are not saved"
-                yield MODULE_IN_LAYER.claim(text)
+                where = f"{holder.class_name}.{paths[0]}" if paths else holder.class_name
+                module = f"the tf.Module {held.class_name}"
+                yield MODULE_IN_LAYER.claim(
+                    f"{where} holds {module}, whose variables are not saved"
+                )

@@ -21,7 +21,7 @@ _FORWARDING_MODULES = (f"{__package__}.", ".autograph.impl.api", ".autograph.ope
 
 def is_of_packages(module: str, packages: list[str]) -> bool:
     """Whether the module is one of the packages, or lies inside one."""
-    return any(f"{module}.".startswith(f"{package}.") for package in packages)
+    return f"{module}.".startswith(tuple(f"{package}." for package in packages))
 
 
 def is_called_by(packages: list[str]) -> bool:

@@ -11,7 +11,7 @@ from ...bundle.description import Value
 from ...errors.blame import is_project_code
 from .. import objects
 from ..variables import Variable, is_variable
-from . import contents, values, walk
+from . import contents, methods, values, walk
 
 #: `fit` gives these to each callback, and the model, which is left out as any layer is.
 _OF_FIT = {"params", "validation_data"}
@@ -36,18 +36,18 @@ class Slot(NamedTuple):
     key: str
 
     def read(self) -> Any:
-        value = self._held()
+        value = self.held()
         return Variable(value).read() if is_variable(value) else value
 
     def write(self, value: object) -> None:
-        if is_variable(self._held()):
-            Variable(self._held()).write(value)
+        if is_variable(self.held()):
+            Variable(self.held()).write(value)
         elif isinstance(self.holder, dict):
             self.holder[self.key] = value
         else:
             self.holder.cell_contents = value
 
-    def _held(self) -> Any:
+    def held(self) -> Any:
         if isinstance(self.holder, dict):
             return self.holder.get(self.key)
         return self.holder.cell_contents
@@ -66,7 +66,7 @@ def record(callbacks: list[Any]) -> list[HeldByCallback]:
 
 def slots(holder: object, prefix: str = "", depth: int = 0) -> Iterator[Slot]:
     for slot in _own_slots(holder, prefix):
-        value = slot._held()
+        value = slot.held()
         if walk.is_part(value) or objects.is_a(value, "Callback", "Optimizer"):
             continue  # The model's file has those, or they have a turn of their own.
         is_own = is_project_code(value) and (
@@ -76,6 +76,18 @@ def slots(holder: object, prefix: str = "", depth: int = 0) -> Iterator[Slot]:
             yield slot
         elif depth < _DEEPEST:
             yield from slots(getattr(value, "__self__", value), f"{slot.name}.", depth + 1)
+
+
+def globals_of(callback: object) -> list[object]:
+    """Returns the globals that the callback's own methods and functions name."""
+    members = list(vars(callback).values())
+    for base in filter(is_project_code, type(callback).__mro__):
+        members += vars(base).values()
+    named = []
+    for function in filter(inspect.isfunction, members):
+        names = methods.names_in(function.__code__) & function.__globals__.keys()
+        named += [function.__globals__[name] for name in names]
+    return named
 
 
 def _own_slots(holder: object, prefix: str) -> Iterator[Slot]:

@@ -112,7 +112,11 @@ def _excerpts(before: str, now: str) -> tuple[str, str]:
     if shared >= _LONGEST_TEXT:
         start = shared - _LONGEST_TEXT // 2
         before, now = f"...{before[start:]}", f"...{now[start:]}"
-    return before[:_LONGEST_TEXT], now[:_LONGEST_TEXT]
+    return _cut(before), _cut(now)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
 
 
 def _is_state(name: str, source: object) -> bool:

@@ -17,16 +17,21 @@ def optimizer_with_other_values(subject: Subject) -> str | None:
     weights.
     """
     optimizer: Any = getattr(subject.model, "optimizer", None) if subject.can_train else None
-    if not hasattr(optimizer, "finalize_variable_values"):
+    if not (hasattr(optimizer, "finalize_variable_values") and _has_stepped(optimizer)):
         return None
     weights = subject.model.trainable_variables
     before = Values(map(Variable, weights))
     try:
         with blame.ignoring_model_errors():
-            if training.steps_taken(optimizer):
-                blame.call(optimizer.finalize_variable_values, weights)
-                if any(map(before.changed, before)):
-                    return type(optimizer).__name__
+            blame.call(optimizer.finalize_variable_values, weights)
+            if any(map(before.changed, before)):
+                return type(optimizer).__name__
     finally:
         before.restore()
     return None
+
+
+def _has_stepped(optimizer: Any) -> bool:
+    with blame.ignoring_model_errors():
+        return bool(training.steps_taken(optimizer))
+    return False

@@ -24,17 +24,23 @@ from ..variables import by_name
 from . import training
 from .callback_files import WorkingFolder
 
-#: Each logged value goes both ways, since a callback may watch for a minimum or for a maximum.
-_BEFORE_PLATEAU = (0.55, 0.45)
-_ON_PLATEAU = 0.5
-_AFTER_PLATEAU = (0.42, 0.58)
+#: Each logged value, as a multiple of its level on the plateau. It goes both ways, since a callback
+#: may watch for a minimum or for a maximum.
+_BEFORE_PLATEAU = (1.1, 0.9)
+_AFTER_PLATEAU = (0.84, 1.16)
+_USUAL_LEVEL = 0.5
+#: Callbacks log these, which say nothing of progress.
+_REAL_LOGS = ("lr", "learning_rate")
 #: The plateau lasts this many epochs longer than any callback waits.
 _SPARE_EPOCHS = 3
 #: A whole number that a callback holds may be a wait, up to this size. `patience` always is one.
 _LONGEST_GUESSED_WAIT = 30
 _LONGEST_WAIT = 500
 #: The endings of the files that can hold a model. Of a checkpoint of TensorFlow's, the index.
-_CHECKPOINTS = (".keras", ".h5", ".hdf5", ".index", ".pb", ".npz", ".npy", ".tflite", ".onnx")
+_CHECKPOINTS = (
+    *(".keras", ".h5", ".hdf5", ".index", ".pb", ".tflite", ".onnx", ".npz", ".npy", ".ckpt"),
+    *(".pkl", ".pickle", ".joblib", ".pt", ".pth", ".safetensors", ".msgpack", ".bin", ".weights"),
+)
 
 
 @dataclass
@@ -58,15 +64,39 @@ def make(make_callbacks: Callable[[], object]) -> list[Any]:
 
 
 def plan(subject: Subject, batch: Tree, callbacks: list[Any]) -> Course:
-    """Chooses a plateau that outlasts the patience of each callback."""
+    """Chooses a plateau that lets each callback run out of patience twice."""
     delay = max([0, *_whole_numbers(callbacks, "start_from_epoch")])
-    waits = [wait for wait in _whole_numbers(callbacks) if wait <= _LONGEST_GUESSED_WAIT]
-    wait = max([0, *waits, *_whole_numbers(callbacks, "patience")])
-    if delay + wait > _LONGEST_WAIT:
-        problem = f"a callback waits for {delay + wait} epochs, and the limit is {_LONGEST_WAIT}"
+    patience = max([0, *_whole_numbers(callbacks, "patience")])
+    if delay + patience > _LONGEST_WAIT:
+        problem = (
+            f"a callback waits for {delay + patience} epochs, and the limit is {_LONGEST_WAIT}"
+        )
         raise UsageError(f"callbacks: {problem}: give it less patience in this test")
+    wait = max([0, *map(_epochs_to_act_twice, callbacks)])
     start = delay + len(_BEFORE_PLATEAU)
-    return Course(start, start + wait + _SPARE_EPOCHS, validates=_can_validate(subject, batch))
+    end = start + wait + _SPARE_EPOCHS
+    return Course(start, end, _can_validate(subject, batch), levels=dict(_levels(callbacks)))
+
+
+def _levels(callbacks: list[Any]) -> Iterator[tuple[str, float]]:
+    """A callback that starts with a value to beat acts only on logs that are better than that."""
+    for callback in callbacks:
+        name, mode = getattr(callback, "monitor", None), getattr(callback, "mode", "auto")
+        for threshold in getattr(callback, "baseline", None), getattr(callback, "best", None):
+            if isinstance(name, str) and isinstance(threshold, float) and np.isfinite(threshold):
+                is_error = name.endswith(("loss", "error", "mae", "mse"))
+                wants_less = mode == "min" or (mode != "max" and is_error)
+                margin = abs(threshold) / 2 or _USUAL_LEVEL
+                yield name, threshold - margin if wants_less else threshold + margin
+
+
+def _epochs_to_act_twice(callback: object) -> int:
+    """Other numbers, such as a cooldown, may come between the two times."""
+    patience = sum(_whole_numbers([callback], "patience"))
+    numbers = [
+        number for number in _whole_numbers([callback]) if 0 < number <= _LONGEST_GUESSED_WAIT
+    ]
+    return 2 * patience + max([0, *numbers])
 
 
 def _whole_numbers(callbacks: list[Any], word: str = "") -> Iterator[int]:
@@ -102,6 +132,10 @@ class Run:
         after = keras.callbacks.LambdaCallback(
             on_epoch_begin=self._begin_epoch, on_epoch_end=self._after_callbacks
         )
+        # A callback may add a value to the logs, which a later one watches.
+        in_turn = [before]
+        for callback in callbacks:
+            in_turn += [callback, keras.callbacks.LambdaCallback(on_epoch_end=self._make_up_logs)]
         data = _as_dataset(batch)
         with self._pinning, _eagerly():
             limits.call(
@@ -110,7 +144,7 @@ class Run:
                 validation_data=data if self._course.validates else None,
                 initial_epoch=first_epoch,
                 epochs=self._course.plateau_end + len(_AFTER_PLATEAU),
-                callbacks=[before, *callbacks, after],
+                callbacks=[*in_turn, after],
                 shuffle=False,
                 verbose=0,
             )
@@ -126,10 +160,15 @@ class Run:
     def _before_callbacks(self, number: int, logs: dict[str, object]) -> None:
         self._pinning.close()  # It changes layers, and a callback may save the model.
         self.epochs.append(Epoch(number, _learning_rates(self._subject)))
+        self._make_up_logs(number, logs)
+
+    def _make_up_logs(self, number: int, logs: dict[str, object]) -> None:
         for name, value in logs.items():
             # A real NaN stays, for the callbacks that act on one.
-            if isinstance(value, (float, np.floating)) and np.isfinite(value):
-                logs[name] = _made_up_value(self._course, number)
+            is_number = isinstance(value, (float, np.floating)) and np.isfinite(value)
+            if is_number and name not in _REAL_LOGS:
+                level = self._course.levels.get(name, _USUAL_LEVEL)
+                logs[name] = round(level * _share_of_level(self._course, number), 6)
 
     def _after_callbacks(self, number: int, logs: object) -> None:
         before, now = self._file_versions, self._checkpoint_versions()
@@ -145,13 +184,13 @@ class Run:
         return {name: version for name, version in files.items() if name.endswith(_CHECKPOINTS)}
 
 
-def _made_up_value(course: Course, epoch: int) -> float:
+def _share_of_level(course: Course, epoch: int) -> float:
     if epoch >= course.plateau_end:
         return _AFTER_PLATEAU[(epoch - course.plateau_end) % len(_AFTER_PLATEAU)]
     to_go = course.plateau_start - epoch
     if 0 < to_go <= len(_BEFORE_PLATEAU):
         return _BEFORE_PLATEAU[-to_go]
-    return _ON_PLATEAU
+    return 1.0
 
 
 def _learning_rates(subject: Subject) -> list[float]:

@@ -10,6 +10,7 @@ from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 import numpy as np
 
+from ... import versions
 from .. import objects
 from ..base import Subject
 from ..variables import Values, Variable, watching
@@ -39,6 +40,8 @@ class Snapshot:
         #: The variables' values. A step that moves only some variables restores them through this.
         self.values = Values(variables)
         self._attributes = objects.Attributes(parts)
+        #: Keras 3 keeps `trainable` in each of its variables, and freezing a layer sets it there.
+        self._trainable = [(variable.source, variable.trainable) for variable in self.values]
         self._tables = TableEntries(parts)
         held = _held_by(parts)
         self._arrays = _save_arrays(held, {})
@@ -58,7 +61,12 @@ class Snapshot:
 
     def restore(self) -> None:
         """Restores everything. An alarm or Ctrl-C that arrives meanwhile is raised afterwards."""
-        _run_to_the_end([self._attributes.restore, self.restore_contents])
+        _run_to_the_end([self._attributes.restore, self._restore_trainable, self.restore_contents])
+
+    def _restore_trainable(self) -> None:
+        for source, trainable in self._trainable:
+            if getattr(source, "trainable", trainable) != trainable and versions.is_keras_3(source):
+                source.trainable = trainable
 
     def restore_contents(self) -> None:
         """Restores all but the attributes, so what a call built stays."""
