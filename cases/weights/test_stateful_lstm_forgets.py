@@ -80,6 +80,6 @@ def test_plugin_names_the_cause(tf_roundtrip):
 
 
 def test_plugin_passes_the_states_in_weights(tf_roundtrip):
-    report = tf_roundtrip(fixed, WEEK, formats="keras")
+    report = tf_roundtrip(fixed, WEEK, targets=TARGETS, formats="keras")
 
     assert [warning.id for warning in report.warnings] == ["one-batch-size"]

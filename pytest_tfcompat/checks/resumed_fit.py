@@ -67,7 +67,7 @@ def _with_files_in(bundle: Bundle, request: Request) -> Request:
 
 
 def _joined(first: Report, of_fit: Report) -> Report:
-    """Returns the first report, in which a pass gives way to any other result of its resumed `fit`."""
+    """Returns the first report, in which a pass gives way to any other result of its `fit`."""
 
     def trip_of(result: Result) -> tuple[str, str | None]:
         return result.format, result.load_in

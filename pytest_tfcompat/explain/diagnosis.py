@@ -14,7 +14,7 @@ from . import clues, remedies
 from .cause import CAUSES, Claim
 from .failure import Failure
 from .remedies import Remedy
-from .suspect import Suspect
+from .suspect import LoadSuspect, Suspect
 from .suspects import SUSPECTS
 
 _Answer = TypeVar("_Answer")
@@ -123,8 +123,10 @@ def _explanation(suspect: Suspect, failure: Failure) -> Iterator[Claim]:
 
 
 def _further_causes(failure: Failure) -> Iterator[Diagnosis]:
-    """Where the cure also mends the arguments or attributes of other classes."""
+    """Where the cure also mends other classes' arguments, or more than an optimizer's state."""
     first, *others = failure.proof.cure
+    if isinstance(first, LoadSuspect) and first.needs_other_kinds and others:
+        yield others[0].explain(failure).proved_or_possible(is_of_a_cure=True)
     separate_kinds = ("argument", "attribute")
     if failure.stage != "compare" or first.kind not in separate_kinds:
         return

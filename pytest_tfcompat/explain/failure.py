@@ -58,7 +58,6 @@ class Failure:
         self.is_of_resumed_fit = bool(manifest.course) and outcome.stage == "resume"
         #: Whether some outputs are random, so that no layer can be blamed for its outputs alone.
         self.has_random_outputs = bool(manifest.random)
-        self.has_stateful_outputs = bool(manifest.stateful)
 
         self.artifact = artifact
         self.format = (artifact.format.built_in or artifact.name) if artifact else None

@@ -10,6 +10,7 @@ from ..probes import table
 from ..probes.sides import Candidate
 from ..probes.terms import Role
 from ..subjects.description import describe
+from ..subjects.variables import Values
 
 
 def verify(candidate: Candidate) -> Outcome:
@@ -27,6 +28,8 @@ def run_probes(candidate: Candidate) -> Outcome:
     """In the order of their table. After a failure, only those that give clues still run."""
     candidate.progress("call")
     candidate.subject.reset_recurrent_state()
+    if candidate.resumes:
+        candidate.weights_as_loaded = Values(candidate.subject.weights() or ())
     outcome = Outcome("passed")
     clues: list[Finding] = []
     probes = table.probes(candidate.terms.allow)

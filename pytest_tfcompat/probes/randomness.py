@@ -61,7 +61,7 @@ class Randomness(Probe):
         )
 
     def can_check(self, candidate: Candidate) -> bool:
-        return bool(candidate.random_outputs)
+        return bool(_random_outputs(candidate))
 
     def check(self, candidate: Candidate) -> Outcome:
         return still_varies(candidate)
@@ -69,7 +69,7 @@ class Randomness(Probe):
 
 def still_varies(candidate: Candidate) -> Outcome:
     """Fails if an output that was random no longer is."""
-    random = candidate.random_outputs
+    random = _random_outputs(candidate)
 
     def call() -> Tree:
         outputs = candidate.subject.call(candidate.inputs)
@@ -81,6 +81,12 @@ def still_varies(candidate: Candidate) -> Outcome:
         return Outcome.raised("call", candidate.terms.call_failed, error)
     fixed = [path for path in random if path not in varied]
     return candidate.outcome_of(NoLongerRandom(Place(Quantity.OUTPUT, path)) for path in fixed)
+
+
+def _random_outputs(candidate: Candidate) -> list[str]:
+    """Without those that `call_state.py` compares. An iterator may have run out by now."""
+    stateful = candidate.bundle.manifest.stateful if candidate.artifact else None
+    return [path for path in candidate.random_outputs if path not in (stateful or ())]
 
 
 def refuse_if_rarely_random(original: Original, random_outputs: list[str], bundle: Bundle) -> None:

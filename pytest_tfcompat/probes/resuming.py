@@ -99,6 +99,7 @@ class Resuming(Probe):
     def check(self, candidate: Candidate) -> Outcome:
         candidate.progress("resume")
         untrained = Values(candidate.subject.weights() or ())
+        candidate.weights_as_loaded.restore()  # The calls so far may have moved state in a weight.
         try:
             differences = self._after_a_step(candidate)
         except Exception as error:

@@ -18,6 +18,7 @@ from ..subjects.base import Subject
 from ..subjects.inputs.arrange import Arrangement
 from ..subjects.original import Original
 from ..subjects.state.snapshot import Snapshot
+from ..subjects.variables import Values
 from .terms import Terms
 
 #: Told the name of each stage as it begins.
@@ -99,6 +100,8 @@ class Candidate:
     start: Snapshot | None = None
     arrangement: Arrangement | None = None
 
+    #: Its weights before any call, if a training step is going to be compared.
+    weights_as_loaded: Values = field(default_factory=Values)
     #: The first failure that was given to `postpone`.
     postponed: Outcome | None = None
     #: Whether the weights have shown that loading dropped the model's LoRA factors.

@@ -246,7 +246,7 @@ def test_each_watched_value_gets_its_plateau(check, make_callbacks):
     assert ".best was" in failure.diagnosis.cause
 
 
-SHARED = callbacks.History()
+SHARED = callbacks.TerminateOnNaN()
 STRENGTH = tf.Variable(0.0)
 
 

@@ -20,7 +20,7 @@ KINDS = [
     for _, kind in inspect.getmembers(module, inspect.isclass)
     if issubclass(kind, kinds.Finding) and kind not in BASES
 ]
-SAMPLES = {str: "text", int: 3, float: 0.5, bool: True}
+SAMPLES = {typing.Dict[str, str]: {"logits": "1f"}, str: "text", int: 3, float: 0.5, bool: True}
 SAMPLES[differences.Quantity] = differences.Quantity.OUTPUT
 
 

@@ -96,7 +96,7 @@ def test_one_random_output_excuses_no_other(tf_roundtrip, tmp_path):
     assert tf_roundtrip.matches(with_encode("same"), old).warnings == []
     with pytest.raises(RoundTripError, match="output 'mean' differs"):
         tf_roundtrip.matches(with_encode("scaled", factor=100.0), old)
-    with pytest.raises(RoundTripError, match="it was random, and now gives the same"):
+    with pytest.raises(RoundTripError, match="and now gives the same values"):
         tf_roundtrip.matches(with_encode("steady", noise=0.0), old)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Iterator, List
 
 from ...bundle.description import Value
-from ...findings.differences import NoLongerRandom
 from ...findings.kinds import CallStateLost
 from ...subjects.description import values, walk
 from ...subjects.state import streams
@@ -97,9 +96,7 @@ class GeneratorPosition(LoadSuspect):
 
     @classmethod
     def guess(cls, failure: Failure) -> Iterator[Claim]:
-        if not (
-            failure.has_stateful_outputs and failure.outcome.has(CallStateLost, NoLongerRandom)
-        ):
+        if not failure.outcome.has(CallStateLost):
             return
         for kind in _KINDS:
             for layer in failure.layers:

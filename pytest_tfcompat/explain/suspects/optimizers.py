@@ -277,7 +277,9 @@ def _frozen_after_compiling(failure: Failure) -> Iterator[Claim]:
             text = (
                 f"{frozen}, so the loaded optimizer has fewer variables, and takes no saved state"
             )
-            yield OPTIMIZER_STATE_LOST.claim(text, "compile again after changing `trainable`")
+            yield OPTIMIZER_STATE_LOST.claim(
+                text, "compile again, with a new optimizer, after changing `trainable`"
+            )
 
 
 def _resumes(load: FirstLoad) -> bool:

@@ -34,7 +34,7 @@ def describe(model: object, public: Collection[str] | None) -> Settings | None:
         is_given = any(item is not None for item in tf.nest.flatten(given.get(name)))
         described[name] = "given" if is_given else "None"
     for name, default in OF_EXECUTION.items():
-        described[name] = "None" if given.get(name, default) == default else repr(given[name])
+        described[name] = repr(given.get(name, default))
     return Settings("", "compile()", described, derived={}, assigned={})
 
 

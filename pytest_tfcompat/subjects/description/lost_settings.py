@@ -85,7 +85,7 @@ def in_compile(saved: Settings, loaded: Settings, will_train: bool) -> list[Sett
     for name in _changed(saved.arguments, loaded.arguments):
         before, now = saved.arguments[name], loaded.arguments[name]
         kind = SettingLost if will_train and name not in compiling.OF_EXECUTION else IdleSettingLost
-        if before != "None":
+        if before != repr(compiling.OF_EXECUTION.get(name)):
             findings.append(_lost(kind, saved, name, before, now, is_derived=False))
     return findings
 
