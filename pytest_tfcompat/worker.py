@@ -152,6 +152,8 @@ def _run(job: Job, progress: Progress, is_fresh: bool) -> Reply:
         devices.provide_cpus(job.cpus)
         # The seed is set after the project's imports, which often set seeds of their own.
         reseed(None if job.is_unseeded else _SEEDS[job.task])
+        if job.tensorflow_seed is not None:
+            tf.compat.v1.set_random_seed(job.tensorflow_seed)
 
     missing_device = devices.why_unavailable(job.device)
     if missing_device:

@@ -51,8 +51,9 @@ class Job:
     atol: Dict[str, float] = field(default_factory=dict)
     #: What the user's `allow=` names: ids of findings, and parts of the comparison.
     allow: List[str] = field(default_factory=list)
-    #: Whether to load without global seeds, in place of the task's own.
+    #: Whether to load without the task's own seeds, and the global one for TensorFlow if so.
     is_unseeded: bool = False
+    tensorflow_seed: Optional[int] = None
     #: How many logical CPUs the process must have.
     cpus: int = 1
     #: How many seconds the job may take.

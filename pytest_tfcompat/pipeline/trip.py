@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Callable
 
 from ..bundle.folder import Bundle
 from ..formats.base import Format
 from ..formats.saved_model import SavedModel
+from ..subjects.state.globals import tensorflow_seed
 from .dispatch import Dispatcher
 from .request import Request
 
@@ -23,6 +24,8 @@ class Trip:
     dispatcher: Dispatcher
     #: Whether the bundle is kept after a pass, and verified again on other machines.
     is_baseline: bool
+    #: The user's global seed. The check sets others.
+    users_seed: int | None = field(default_factory=tensorflow_seed)
 
     @property
     def keeps_config(self) -> bool:

@@ -16,16 +16,26 @@ __tracebackhide__ = True
 
 
 def settle(attempt: Attempt, trip: Trip) -> Attempt:
-    """Where the calls did not go on as the original's, asks two more fresh processes.
+    """Where the calls did not go on as the original's, asks more fresh processes.
 
-    Those get no global seed, as production has none: it would also change what an op with a seed
-    of its own draws.
+    TensorFlow's global seed also changes what an op with a seed of its own draws, so the plugin's
+    may be at fault. The first process gets the user's instead, and the two that must agree none.
     """
     if not _digests(attempt.outcome):
         return attempt
-    first, second = (trip.dispatcher.verify_again(attempt, _unseeded) for _ in range(2))
-    if first.outcome.passed and second.outcome.passed:
+
+    def restore(seed: int | None) -> Attempt:
+        def with_seed(job: Job) -> Job:
+            return replace(job, is_unseeded=True, tensorflow_seed=seed)
+
+        return trip.dispatcher.verify_again(attempt, with_seed)
+
+    first = restore(trip.users_seed)
+    if first.outcome.passed:
         return first
+    if trip.users_seed is not None:
+        first = restore(None)
+    second = restore(None)
     if _digests(first.outcome).items() & _digests(second.outcome).items():
         return attempt
 
@@ -40,10 +50,6 @@ def _digests(outcome: Outcome) -> dict[str, str]:
         if isinstance(finding, CallStateLost):
             return finding.digests
     return {}
-
-
-def _unseeded(job: Job) -> Job:
-    return replace(job, is_unseeded=True)
 
 
 def _as_random(job: Job) -> Job:

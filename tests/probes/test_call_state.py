@@ -42,7 +42,7 @@ class ByGenerator(Shifted):
 class ByIterator(Shifted):
     def __init__(self):
         super().__init__()
-        self.source = iter(tf.data.Dataset.range(50).shuffle(50, seed=1).repeat())
+        self.source = iter(tf.data.Dataset.range(5).shuffle(5, seed=1).repeat())
 
     def shift(self):
         return next(self.source)
@@ -109,7 +109,9 @@ def test_a_generator_that_is_saved_needs_no_declaration(tf_roundtrip):
     assert tf_roundtrip(ByGenerator(), X, formats="checkpoint saved_model").warnings == []
 
 
-def test_an_iterator_that_is_saved_passes_and_stays_where_it_was(tf_roundtrip):
+@pytest.mark.parametrize("global_seed", [5, None])
+def test_an_iterator_that_is_saved_passes_and_stays_where_it_was(tf_roundtrip, global_seed):
+    tf.random.set_seed(global_seed)
     model = ByIterator()
 
     assert tf_roundtrip(model, X, formats="checkpoint").warnings == []

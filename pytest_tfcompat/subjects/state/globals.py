@@ -35,6 +35,11 @@ def reseed(seed: int | None) -> None:
     tf.compat.v1.set_random_seed(seed)
 
 
+def tensorflow_seed() -> int | None:
+    """The global seed of eager execution, if one is set."""
+    return internals.GLOBAL_SEED.get(internals.CONTEXT.load()())
+
+
 def _preserve_tensorflow_seed(undo: contextlib.ExitStack) -> None:
     if not tf.executing_eagerly():
         return
