@@ -1,4 +1,4 @@
-"""Applies each fix that a failure prints as tried, as its reader would. It must then pass."""
+"""Applies each fix that a failure prints as tried, as its reader would, and lists the cases."""
 
 import contextlib
 import re
@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from cases.support import keras
+from cases.catalogue import Catalogue
 from pytest_tfcompat import RoundTrip, RoundTripError, assert_roundtrip
 
 FORMATS = {
@@ -17,6 +17,10 @@ FORMATS = {
     "ship a SavedModel": "saved_model",
 }
 ARGUMENTS = {"unroll=True": ("unroll", True), "use_cudnn=False": ("use_cudnn", False)}
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(Catalogue())
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +73,8 @@ def free_spec(builder, inputs):
 @contextlib.contextmanager
 def recurrent_layers_with(name, value, subject):
     """Gives the argument to the layers of a model, and to those that a builder makes."""
+    from cases.support import keras
+
     construct = keras.layers.LSTM.__init__
 
     def with_argument(layer, *args, **kwargs):

@@ -73,7 +73,9 @@ def _check_file(file: ModelFile, flags: argparse.Namespace, parent: Path) -> Ver
     if entry.outcome == "passed":
         lines = [result.message for result in report.results if result.status == "skipped"]
         lines += [f"warning: {warning}" for warning in report.warnings]
-    lines += [f"replaced a baseline that had failed: {failure}" for failure in replaced.values()]
+    lines += [
+        f"replaced a baseline that no longer held: {failure}" for failure in replaced.values()
+    ]
     return Verdict(file, _WORDS[entry.outcome], entry, "\n".join(lines))
 
 

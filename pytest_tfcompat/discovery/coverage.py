@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from ..report import sentences
+from ..report.text import wrapped
 from ..results import UNCHECKED
 from . import known_failures, packages
 from .findings import Findings
@@ -30,7 +31,7 @@ def summary_lines(
     lines += _titled_list("no test called", _never_called(findings, rules), verbose)
     lines += _titled_list("never checked off their default", _always_at_default(findings), verbose)
     lines += _titled_list("in tf_discover_known, but no such class", unmatched, show_all=True)
-    return lines + known_failures.entries_to_paste(verdicts)
+    return wrapped(lines) + known_failures.entries_to_paste(verdicts)
 
 
 def _headline(findings: Findings, verdicts: list[Verdict], rules: Rules) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import importlib.util
 import os
@@ -10,7 +9,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Callable, ContextManager
 
 from ..bundle import locks
 from ..results import SetupError
@@ -20,9 +18,6 @@ from .matrix import Entry
 
 #: This file is written last, so an environment that lacks it was not finished.
 _COMPLETE_MARKER = "tfcompat-complete"
-
-#: Wraps whatever prints progress. The plugin replaces it with one that suspends pytest's capture.
-show_progress: Callable[[], ContextManager[object]] = contextlib.nullcontext
 
 
 def cache_folder() -> Path:
@@ -63,8 +58,8 @@ def ensure(entry: Entry) -> Path:
 
 
 def _tell(news: str) -> None:
-    with show_progress():
-        print(f"\ntfcompat: {news}", file=sys.stderr, flush=True)
+    """Prints a line of progress, which pytest captures with the rest of a test's output."""
+    print(f"tfcompat: {news}", file=sys.stderr, flush=True)
 
 
 def _is_complete(folder: Path) -> bool:
@@ -76,13 +71,11 @@ def _is_complete(folder: Path) -> bool:
 def _build(entry: Entry, folder: Path, installer: Installer) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     try:
-        with show_progress():
-            news = f"\ntfcompat: building TensorFlow {entry.name} in {folder}"
-            print(news, file=sys.stderr, flush=True)
-            _uv(entry, installer, "venv", "--no-project", "--python", entry.python, str(folder))
-            # Without bytecode, importing TensorFlow takes three times as long.
-            install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
-            _uv(entry, installer, *install, *installer.flags, *entry.requirements)
+        _tell(f"building TensorFlow {entry.name} in {folder}")
+        _uv(entry, installer, "venv", "--no-project", "--python", entry.python, str(folder))
+        # Without bytecode, importing TensorFlow takes three times as long.
+        install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
+        _uv(entry, installer, *install, *installer.flags, *entry.requirements)
         (folder / _COMPLETE_MARKER).touch()
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
@@ -150,7 +143,7 @@ def _uv(entry: Entry, installer: Installer, *arguments: str) -> None:
             for line in map(indexes.without_credentials, process.stdout or ()):
                 lines.append(line.strip())
                 if not line.startswith((" + ", "Activate")):
-                    print(f"tfcompat: {line}", end="", file=sys.stderr, flush=True)
+                    _tell(line.rstrip())
         except BaseException:
             process.kill()
             raise

@@ -112,10 +112,9 @@ class Dispatcher(contextlib.ExitStack):
 
         self._interpreters: dict[str, Interpreter] = {}
         for name in filter(None, request.load_in):
-            self._interpreters[name] = interpreter.find(name, spelling.name("load_in"))
+            self._interpreters[name] = _find_interpreter(name, "load_in")
         if reference_in:
-            option = spelling.name("reference_in")
-            self._interpreters[reference_in] = interpreter.find(reference_in, option)
+            self._interpreters[reference_in] = _find_interpreter(reference_in, "reference_in")
             self._runner(reference_in, request.device, is_confined)
         if request.isolation == "process":
             for target in request.load_targets:
@@ -312,3 +311,8 @@ def _wait_for_reply(job: Job, get_reply: Callable[[], Reply]) -> Reply:
     if job.artifact.copied:
         outcome = outcome.with_remarks(*variables.advice(outcome.error))
     return replace(reply, outcome=outcome)
+
+
+def _find_interpreter(name: str, option: str) -> Interpreter:
+    activity.begin(f"preparing the environment {name} (its first use downloads TensorFlow)")
+    return interpreter.find(name, spelling.name(option))

@@ -19,7 +19,6 @@ from ..bundle.tree import Tree
 from ..errors import blame
 from ..formats import bytecode, table
 from ..formats.base import Format
-from ..isolation import environments
 from ..options import Names, Places, Tolerance
 from ..pipeline.request import (
     CHECK_LOCK,
@@ -127,7 +126,6 @@ class RoundTrip(_Checker):
         super().__init__(item, device)
         self._temp_folders = folders
         self._format_in_id = format
-        environments.show_progress = functools.partial(progress.capture_suspended, item.config)
 
     @refusing_unknown
     def __call__(

@@ -79,9 +79,9 @@ class Summary:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         with contained(self._config, "the summary is missing"):
-            lines = self._table_of_formats() + self._remarks_on_unused_baselines()
+            lines = self._lines_of_checks() + self._remarks_on_unused_baselines()
             for folder, failure in sorted(self._replaced_baselines.items()):
-                lines.append(f"replaced a baseline that had failed: {folder}")
+                lines.append(f"replaced a baseline that no longer held: {folder}")
                 lines.append(f"  {failure}")
             if self._settings.report:
                 lines.append(self._report_problem or f"report: {self._settings.report}")
@@ -138,18 +138,17 @@ class Summary:
             return str(error)
         return None
 
-    def _table_of_formats(self) -> list[str]:
+    def _lines_of_checks(self) -> list[str]:
         if not self._formats:
             return []
-        from ..formats.table import FORMATS
         from ..report import by_format
 
         entries = [entry for entry in self._entries.values() if entry.id in self._formats]
         verbose = self._config.getoption("verbose") > 0
         lines: list[str] = []
         if verbose:
-            lines += by_format.times(self._seconds, list(FORMATS))
-        lines += by_format.lines(entries, self._formats, list(FORMATS), verbose)
+            lines += by_format.times(self._seconds)
+        lines += by_format.lines(entries, self._formats, verbose)
         return lines
 
     def _remarks_on_unused_baselines(self) -> list[str]:

@@ -1,137 +1,128 @@
-"""The terminal summary of one run: a table of models by format, then every skip and warning."""
+"""The terminal summary of one run: the checks that need a look, the skips and the warnings."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Iterable, Iterator, Mapping, NamedTuple
+from typing import Iterator, Mapping, NamedTuple
 
 from ..results import UNCHECKED
-from ..text import printable
 from .activity import EXPLAINING, ORIGINAL
 from .runs import Entry, ResultEntry
-from .text import table
+from .text import WIDTH, shortened, wrapped
 
 #: The word for each status of a result.
 _WORDS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped", UNCHECKED: "NOT CHECKED"}
-#: Every word that a cell can hold. A failure in lower case did not fail its test: the test got the
-#: result from `.check`, or caught the error.
-_WORST_LAST = ("ok", "skipped", "known", "not checked", "failed", "NOT CHECKED", "FAILED")
-#: A longer table leaves out the rows that hold only "ok", except with -v.
-_MOST_ROWS = 40
-_LONGEST_ID = 120
+_RED_WORDS = ("NOT CHECKED", "FAILED")
+#: A red result that did not fail its test: the test got it from `.check`, or caught the error.
+_HANDLED = "handled by the test"
+_WORST_LAST = ("ok", "skipped", "known", _HANDLED, *_RED_WORDS)
+#: Leaves room for the words around an id.
+_LONGEST_ID = WIDTH - 12
 
 
-class _Cell(NamedTuple):
+class _Verdict(NamedTuple):
     """What one result adds to the summary."""
 
-    row: str
-    #: Empty for a test that was skipped as a whole, and has no format in its id.
-    column: str
+    check: str
+    #: The format, with its device and where it was loaded. Empty for a test that was skipped as a
+    #: whole, and has no format in its id.
+    target: str
     word: str
-    #: A line for below the table.
+    #: A line for below the checks.
     note: str | None
 
 
-def lines(
-    tests: list[Entry], formats: Mapping[str, str | None], order: list[str], verbose: bool
-) -> list[str]:
+def lines(tests: list[Entry], formats: Mapping[str, str | None], verbose: bool) -> list[str]:
     """The lines of the summary.
 
-    `formats` maps the id of each test to the format that the id names, if it names one. `order`
-    lists the formats in the order of their columns.
+    `formats` maps the id of each test to the format that the id names, if it names one.
     """
     tests = sorted(tests, key=lambda test: _file_of(test.id))
-    cells: list[_Cell] = []
+    verdicts: list[_Verdict] = []
     for test in tests:
-        cells.extend(_cells(test, formats[test.id]))
-    if not cells:
+        verdicts.extend(_verdicts(test, formats[test.id]))
+    if not verdicts:
         return []
-    rows = _worst_words(cells)
-    shown_rows = rows
-    if not verbose and len(rows) > _MOST_ROWS:
-        shown_rows = {row: words for row, words in rows.items() if set(words.values()) != {"ok"}}
-    return [
-        *_table_lines(shown_rows, order),
-        *_note_lines(cells),
-        *_warning_lines(tests, verbose),
-        _totals_line(cells, hidden_rows=len(rows) - len(shown_rows)),
-    ]
+    return wrapped(
+        [
+            *_check_lines(verdicts, verbose),
+            *_note_lines(verdicts),
+            *_warning_lines(tests, verbose),
+            _totals_line(verdicts),
+        ]
+    )
 
 
-def _cells(test: Entry, format: str | None) -> Iterator[_Cell]:
-    test_row = _without_format(test.id, format)
+def _verdicts(test: Entry, format: str | None) -> Iterator[_Verdict]:
+    test_title = shortened(_without_format(test.id, format), _LONGEST_ID)
     if not test.checks and test.outcome == "skipped":
-        yield _Cell(test_row, format or "", "skipped", f"skipped: {test.message}")
+        yield _Verdict(test_title, format or "", "skipped", f"skipped: {test.message}")
     for number, check in enumerate(test.checks, 1):
-        row = test_row
+        title = test_title
         if len(test.checks) > 1:
-            row += f" #{number} {check.model}"
+            title += f" #{number} {check.model}"
         devices = {result.device for result in check.results}
         for result in check.results:
             word = _word(result, test)
             note = result.message if word == "skipped" else None
-            yield _Cell(row, _column(result, names_device=len(devices) > 1), word, note)
+            yield _Verdict(title, _target(result, names_device=len(devices) > 1), word, note)
 
 
 def _without_format(test_id: str, format: str | None) -> str:
-    """Removes the format from an id, so that the tests which `tf_formats` made share one row."""
+    """Removes the format from an id, so that the tests which `tf_formats` made share one line."""
     if format is None:
         return test_id
     name = re.escape(format)
     return re.sub(rf"\[{name}\]$|(?<=\[){name}-|-{name}(?=[-\]])", "", test_id, count=1)
 
 
-def _column(result: ResultEntry, names_device: bool) -> str:
-    column = result.format
+def _target(result: ResultEntry, names_device: bool) -> str:
+    target = result.format
     if names_device:
-        column += f" on {result.device}"
+        target += f" on {result.device}"
     if result.load_in:
-        column += f" in {result.load_in}"
-    return column
+        target += f" in {result.load_in}"
+    return target
 
 
 def _word(result: ResultEntry, test: Entry) -> str:
     if result.known:
         return "known"
     word = _WORDS[result.status]
-    if test.outcome in ("failed", "error"):
-        return word
-    return word.lower()
+    if word in _RED_WORDS and test.outcome not in ("failed", "error"):
+        return _HANDLED
+    return word
 
 
-def _worst_words(cells: list[_Cell]) -> dict[str, dict[str, str]]:
-    """The word to show, by row and column. Where results share a place, the worst one shows."""
-    rows: dict[str, dict[str, str]] = {}
-    for cell in cells:
-        if cell.column:
-            words = rows.setdefault(cell.row, {})
-            words[cell.column] = max(words.get(cell.column, "ok"), cell.word, key=_WORST_LAST.index)
-    return rows
+def _check_lines(verdicts: list[_Verdict], verbose: bool) -> Iterator[str]:
+    """Yields a line for each check that made its test red, or with -v, for every check."""
+    for check, words in _worst_words(verdicts).items():
+        if not verbose and set(words.values()).isdisjoint(_RED_WORDS):
+            continue
+        groups = []
+        for word in reversed(_WORST_LAST):
+            targets = [target for target in words if words[target] == word]
+            if targets:
+                groups.append(f"{word}: {', '.join(targets)}")
+        yield f"{check}  {'; '.join(groups)}"
 
 
-def _table_lines(rows: dict[str, dict[str, str]], order: list[str]) -> list[str]:
-    if not rows:
-        return []
-
-    def position(column: str) -> int:
-        format = column.split()[0]
-        return order.index(format) if format in order else len(order)
-
-    columns = sorted(_all_keys(rows.values()), key=position)
-    body = []
-    for row, words in rows.items():
-        body.append([_shortened(row), *(words.get(column, "-") for column in columns)])
-    return table([["model", *columns], *body])
+def _worst_words(verdicts: list[_Verdict]) -> dict[str, dict[str, str]]:
+    """The word to show, by check and target. Where results share a target, the worst one shows."""
+    checks: dict[str, dict[str, str]] = {}
+    for verdict in verdicts:
+        if verdict.target:
+            words = checks.setdefault(verdict.check, {})
+            so_far = words.get(verdict.target, "ok")
+            words[verdict.target] = max(so_far, verdict.word, key=_WORST_LAST.index)
+    return checks
 
 
-def _note_lines(cells: list[_Cell]) -> Iterator[str]:
-    counts = Counter(cell.note for cell in cells if cell.note)
+def _note_lines(verdicts: list[_Verdict]) -> Iterator[str]:
+    counts = Counter(verdict.note for verdict in verdicts if verdict.note)
     for note, count in counts.items():
-        if count > 1:
-            yield f"{printable(note)} ({count} times)"
-        else:
-            yield printable(note)
+        yield f"{note} ({count} times)" if count > 1 else note
 
 
 def _warning_lines(tests: list[Entry], verbose: bool) -> Iterator[str]:
@@ -142,73 +133,37 @@ def _warning_lines(tests: list[Entry], verbose: bool) -> Iterator[str]:
             for warning in check.warnings:
                 ids_by_warning.setdefault(str(warning), []).append(test.id)
     for text, repeated_ids in ids_by_warning.items():
-        ids = list(dict.fromkeys(repeated_ids))
-        if verbose:
-            places = ids
-        elif len(ids) == 1:
-            places = [_shortened(ids[0])]
-        else:
-            places = [f"{_shortened(ids[0])} and {len(ids) - 1} more"]
+        places = [shortened(test_id, _LONGEST_ID) for test_id in dict.fromkeys(repeated_ids)]
+        if not verbose and len(places) > 1:
+            places = [f"{places[0]} and {len(places) - 1} more"]
         for place in places:
-            yield printable(f"warning in {place}: {text}")
+            yield f"warning in {place}: {text}"
 
 
-def _totals_line(cells: list[_Cell], hidden_rows: int) -> str:
-    counts = Counter(cell.word for cell in cells)
+def _totals_line(verdicts: list[_Verdict]) -> str:
+    counts = Counter(verdict.word for verdict in verdicts)
     totals = ", ".join(f"{counts[word]} {word}" for word in _WORST_LAST if counts[word])
-    if hidden_rows:
-        totals += f" ({hidden_rows} models with only ok are shown by -v)"
     return f"checks: {totals}"
 
 
-def times(seconds: Mapping[str, list[dict[str, float]]], order: list[str]) -> list[str]:
-    """The lines of a table of how long each part of each check took.
+def times(seconds: Mapping[str, list[dict[str, float]]]) -> list[str]:
+    """The lines that say how long each part of each check took.
 
-    `seconds` maps the id of each test to the `Activity.seconds` of each of its checks. `order`
-    lists the formats in the order of their columns.
+    `seconds` maps the id of each test to the `Activity.seconds` of each of its checks.
     """
-    rows = _timed_checks(seconds)
-    if not rows:
-        return []
-    parts = _all_keys(rows.values())
-    columns = [part for part in dict.fromkeys([ORIGINAL, *order, *parts]) if part in parts]
-    columns.sort(key=lambda column: column == EXPLAINING)  # That column goes last.
-    body = []
-    for row, seconds_by_part in rows.items():
-        texts = {part: f"{duration:.2f}" for part, duration in seconds_by_part.items()}
-        body.append([row, *(texts.get(column, "-") for column in columns)])
-    return [*table([["seconds", *columns], *body]), ""]
-
-
-def _timed_checks(seconds: Mapping[str, list[dict[str, float]]]) -> dict[str, dict[str, float]]:
-    """The times of each check that has some, by the title of its row."""
-    rows = {}
+    timed = []
     for test_id in sorted(seconds, key=_file_of):
         checks = seconds[test_id]
         for number, seconds_by_part in enumerate(checks, 1):
-            if not seconds_by_part:
-                continue
-            row = _shortened(test_id)
+            title = shortened(test_id, _LONGEST_ID)
             if len(checks) > 1:
-                row += f" #{number}"
-            rows[row] = seconds_by_part
-    return rows
-
-
-def _all_keys(rows: Iterable[Mapping[str, object]]) -> list[str]:
-    """The columns that these rows use, in the order in which they first appear."""
-    keys: dict[str, object] = {}
-    for row in rows:
-        keys.update(row)
-    return list(keys)
+                title += f" #{number}"
+            parts = sorted(seconds_by_part, key=lambda part: (part != ORIGINAL, part == EXPLAINING))
+            durations = [f"{part} {seconds_by_part[part]:.2f}" for part in parts]
+            if durations:
+                timed.append(f"{title}  {', '.join(durations)}")
+    return wrapped(["seconds:", *timed, ""]) if timed else []
 
 
 def _file_of(test_id: str) -> str:
     return test_id.partition("::")[0]
-
-
-def _shortened(test_id: str) -> str:
-    if len(test_id) <= _LONGEST_ID:
-        return test_id
-    half = _LONGEST_ID // 2
-    return f"{test_id[: half - 3]}...{test_id[-half:]}"

@@ -1,10 +1,14 @@
-"""Plain-text tables whose cells can hold anything."""
+"""Lays out text for the terminal, whatever characters it holds."""
 
 from __future__ import annotations
 
-from typing import Sequence
+import textwrap
+from typing import Iterable, Sequence
 
 from ..text import printable
+
+#: The columns that a summary fits in.
+WIDTH = 100
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -16,3 +20,20 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
         padded = [cell.ljust(width) for cell, width in zip(row, widths)]
         lines.append("  ".join(padded).rstrip())
     return lines
+
+
+def wrapped(lines: Iterable[str]) -> list[str]:
+    """The lines made printable, and continued with an indent where they pass `WIDTH`."""
+    # A path or a name stays in one piece, so that it can be copied.
+    wrapper = textwrap.TextWrapper(
+        WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+    )
+    return [part for line in lines for part in wrapper.wrap(printable(line)) or [""]]
+
+
+def shortened(text: str, width: int) -> str:
+    """The text, less its middle if it is longer than `width`."""
+    if len(text) <= width:
+        return text
+    half = width // 2
+    return f"{text[: half - 3]}...{text[-half:]}"

@@ -164,7 +164,7 @@ def test_a_recorded_file_must_stay_as_it_was(run, models):
     code, output = run("check", "models/double.pb", "--update-baselines")
     assert (code, "code: the output differs" in output) == (1, True)
     code, output = run("check", "models/double.pb", "--replace-baselines")
-    assert (code, "replaced a baseline that had failed" in output) == (0, True)
+    assert (code, "replaced a baseline that no longer held" in output) == (0, True)
     assert run("check", "models/double.pb")[0] == 0
 
 

@@ -51,7 +51,7 @@ def test_an_unbuilt_model_is_replaced_on_inputs_of_another_width(project):
         run = project.run("--tf-replace-baselines")
         run.assert_outcomes(passed=1)
 
-    run.stdout.fnmatch_lines(["replaced a baseline that had failed*"])
+    run.stdout.fnmatch_lines(["replaced a baseline that no longer held*"])
 
 
 def test_a_worker_in_another_folder_is_refused(project):

@@ -1,6 +1,5 @@
 """Loading in another interpreter, and building one."""
 
-import contextlib
 import signal
 import subprocess
 import sys
@@ -87,7 +86,6 @@ def test_any_other_version_is_refused_with_those_that_work(typed):
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TFCOMPAT_CACHE", str(tmp_path / "my caché"))
-    monkeypatch.setattr(environments, "show_progress", contextlib.nullcontext)
 
 
 @needs_uv

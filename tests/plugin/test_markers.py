@@ -129,7 +129,8 @@ def test_each_marker_has_its_outcome_in_the_summary_and_the_report(project, work
     for name, (outcome, text) in EXPECTED.items():
         assert (found[name][0], text in found[name][1]) == (outcome, True), (name, found[name])
     run.stdout.fnmatch_lines(["*= tfcompat =*", "test_it.py::test_fails *FAILED*"])
-    run.stdout.fnmatch_lines(["test_it.py::test_known *known*"])
+    run.stdout.no_fnmatch_line("test_it.py::test_known *known*")
+    run.stdout.fnmatch_lines(["checks: * known, *FAILED"])
     run.stdout.fnmatch_lines([] if HAS_GPU else ["*skipped: no GPU is available*"])
     run.stdout.no_re_match_line(r".*pytest_tfcompat/\w+.*\.py:\d+")
 

@@ -61,9 +61,9 @@ def test_a_log_gets_no_progress_and_with_v_the_time_of_each_format(project, monk
 
     run.assert_outcomes(passed=1)
     assert "\x1b" not in run.stdout.str() + run.stderr.str()
-    (at,) = (at for at, line in enumerate(run.outlines) if line.startswith("seconds "))
-    times = dict(zip(*(line.split()[1:] for line in run.outlines[at : at + 2])))
-    assert list(times) == ["original", NATIVE, "slow"]
+    line = run.outlines[run.outlines.index("seconds:") + 1]
+    times = dict(part.split() for part in line.partition("  ")[2].split(", "))
+    assert set(times) == {"original", NATIVE, "slow"}
     assert float(times["slow"]) >= 4
 
 
@@ -92,13 +92,12 @@ def test_what_an_experiment_saves_counts_as_explaining(fails):
     assert activity.EXPLAINING in check.seconds
 
 
-def test_each_check_of_a_test_has_its_row_of_times():
+def test_each_check_of_a_test_has_its_line_of_times():
     checks = [{"explaining": 3, "own": 1, "frozen": 2}, {"keras": 0.5, "original": 0.25}]
 
-    lines = by_format.times({"a.py::test": checks, "a.py::other": []}, ["keras", "frozen"])
+    lines = by_format.times({"a.py::test": checks, "a.py::other": []})
 
-    assert [line.split()[-5:] for line in lines[:-1]] == [
-        ["original", "keras", "frozen", "own", "explaining"],
-        ["-", "-", "2.00", "1.00", "3.00"],
-        ["0.25", "0.50", "-", "-", "-"],
+    assert lines[1:-1] == [
+        "a.py::test #1  own 1.00, frozen 2.00, explaining 3.00",
+        "a.py::test #2  original 0.25, keras 0.50",
     ]

@@ -1,7 +1,6 @@
 """Environments are built from the project's own package index, and without its pins."""
 
 import base64
-import contextlib
 import functools
 import http.server
 import os
@@ -54,7 +53,6 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setenv("TFCOMPAT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "downloads"))
     monkeypatch.setenv("UV_OFFLINE", "1")
-    monkeypatch.setattr(environments, "show_progress", contextlib.nullcontext)
     folder = tmp_path / "my project"
     (folder / "tests").mkdir(parents=True)
     monkeypatch.chdir(folder / "tests")

@@ -1,0 +1,44 @@
+"""The terminal summary: what it lists, and how wide it gets."""
+
+import re
+
+from pytest_tfcompat.report import by_format
+from pytest_tfcompat.report.runs import CheckEntry, Entry, ResultEntry, WarningEntry
+
+
+def entry(name, outcome, statuses, warnings=()):
+    results = [ResultEntry(format=format, status=status) for format, status in statuses.items()]
+    return Entry(f"a.py::{name}", outcome, "", [CheckEntry("model", results, list(warnings))])
+
+
+def summary(*tests, verbose=False):
+    return by_format.lines(list(tests), {test.id: None for test in tests}, verbose)
+
+
+SOUND = entry("sound", "passed", {"keras": "passed"})
+CAUGHT = entry("caught", "passed", {"keras": "failed", "h5": "unchecked"})
+BROKEN = entry("broken", "failed", {"keras": "passed", "h5": "failed", "frozen": "failed"})
+
+
+def test_only_a_check_that_made_its_test_red_is_listed():
+    assert summary(SOUND, CAUGHT, BROKEN) == [
+        "a.py::broken  FAILED: h5, frozen; ok: keras",
+        "checks: 2 ok, 2 handled by the test, 2 FAILED",
+    ]
+
+
+def test_a_green_run_never_says_failed():
+    lines = summary(SOUND, CAUGHT, verbose=True)
+
+    assert lines[:2] == ["a.py::sound  ok: keras", "a.py::caught  handled by the test: keras, h5"]
+    assert not re.search("fail", "\n".join(lines), re.IGNORECASE)
+
+
+def test_long_ids_many_formats_and_long_warnings_fit_100_columns():
+    statuses = {f"format_{number}": "failed" for number in range(30)}
+    warning = WarningEntry("some-id", "a long warning " * 30)
+
+    lines = summary(entry("x" * 300, "failed", statuses, [warning]))
+
+    assert max(map(len, lines)) <= 100
+    assert re.findall(r"format_\d+", " ".join(lines)) == list(statuses)
