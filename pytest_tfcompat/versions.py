@@ -19,8 +19,6 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Optional
 
-__version__ = "0.1.0"
-
 #: The first release of Keras whose `export` writes each format.
 _FIRST_TO_EXPORT = {"onnx": (3, 8), "litert": (3, 13)}
 #: A clause of a version specifier that names a series: `2`, `2.15`, `==2.15`, `2.15.x` or `2.15.1`.

@@ -11,10 +11,9 @@ import argparse
 import os
 import sys
 
-from .. import spelling
+from .. import __version__, spelling
 from ..errors import blame
 from ..results import PluginError, UsageError
-from ..versions import __version__
 from . import check, compare, report, repro, upgrade, verify
 
 _COMMANDS = {

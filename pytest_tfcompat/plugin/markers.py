@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Callable, NoReturn, TypeVar
 
 import pytest
 
-from .. import internals
 from . import settings
 
 if TYPE_CHECKING:
@@ -60,6 +59,8 @@ def device_in_id(item: pytest.Item) -> str | None:
 
 
 def _parameters(item: pytest.Item) -> dict[str, Any]:
+    from .. import internals
+
     return getattr(internals.PARAMETERS.get(item), "params", {})
 
 
@@ -153,6 +154,8 @@ def call(marker: pytest.Mark, function: Callable[..., _Parsed]) -> _Parsed:
 
 def skip(reason: str) -> NoReturn:
     """Skip the test. pytest reports the skip at the test, and not at this line."""
+    from .. import internals
+
     skipped = pytest.skip.Exception(reason)
     internals.SKIP_AT_TEST.set(skipped, True)
     raise skipped

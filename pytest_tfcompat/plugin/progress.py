@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Iterator
 
 import pytest
 
-from .. import internals
-
 if TYPE_CHECKING:
     from ..report.activity import Activity
 
@@ -41,6 +39,8 @@ def set_hidden(config: pytest.Config, is_hidden: bool) -> None:
 @contextlib.contextmanager
 def capture_suspended(config: pytest.Config) -> Iterator[None]:
     """Let what the block prints reach the user at once. The status line is hidden meanwhile."""
+    from .. import internals
+
     capture = config.pluginmanager.getplugin("capturemanager")
     suspend_capture = internals.PAST_CAPTURE.get(capture, contextlib.nullcontext)
     set_hidden(config, True)

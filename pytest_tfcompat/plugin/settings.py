@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable, NamedTuple, TypeVar
 
 import pytest
 
-from .. import internals
-from ..versions import __version__
+from .. import __version__
 
 if sys.version_info >= (3, 8):
     from importlib import metadata
@@ -263,6 +262,8 @@ def _read_ini(config: pytest.Config, name: str) -> object:
     try:
         return config.getini(name)
     except (TypeError, pytest.UsageError):
+        from .. import internals
+
         entry = internals.INI_VALUES.get(config, {}).get(name)
         value = getattr(entry, "value", None)
         if _INI_TYPES[name] == "linelist" and isinstance(value, str):

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from .. import internals
 from ..text import printable_lines
-from ..versions import Runtime
 from . import early_start, settings, unchecked
 from .own_faults import contained
 
 if TYPE_CHECKING:
     from ..report.runs import Entry
+    from ..versions import Runtime
 
 #: The attribute of a test report that holds a `ledger.Attachment`, as JSON text.
 ATTACHMENT_ATTRIBUTE = "tfcompat"
@@ -41,7 +40,7 @@ class Summary:
         self._used_baselines: set[str] = set()
         #: For each baseline that was replaced, by its folder: how the old one failed.
         self._replaced_baselines: dict[str, str] = {}
-        self._runtime = Runtime()
+        self._runtime: Runtime | None = None
         #: Why the JSON report could not be written, if it could not.
         self._report_problem: str | None = None
         self._ran_to_the_end = False
@@ -131,9 +130,11 @@ class Summary:
         """Write the JSON report. Return the problem, if there is one."""
         from ..report import runs
         from ..results import UsageError
+        from ..versions import Runtime
 
+        runtime = self._runtime or Runtime()
         try:
-            runs.write(file, self._runtime, self._entries.values(), self._ran_to_the_end)
+            runs.write(file, runtime, self._entries.values(), self._ran_to_the_end)
         except UsageError as error:
             return str(error)
         return None
@@ -187,6 +188,8 @@ def _message(report: pytest.TestReport | pytest.CollectReport) -> str:
     if isinstance(report.longrepr, (tuple, list)):
         # pytest describes a skip by its file, line and reason.
         return str(report.longrepr[2]).replace("Skipped: ", "", 1)
+    from .. import internals
+
     crash = internals.CRASH.get(report.longrepr)
     if crash:
         return str(crash.message)

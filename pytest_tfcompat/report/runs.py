@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterable, List
 
+from .. import __version__
 from ..bundle import records
 from ..results import Notice, Report, Result, UsageError
-from ..versions import Runtime, __version__
+from ..versions import Runtime
 
 #: The version of the file format.
 VERSION = 1

@@ -45,6 +45,8 @@ def test_a_run_without_checks_imports_no_tensorflow_and_starts_no_process(projec
 
         def test_unrelated():
             assert not {"tensorflow", "keras", "numpy"} & set(sys.modules)
+            ours = {name.split(".")[1] for name in sys.modules if "pytest_tfcompat." in name}
+            assert ours == {"plugin", "text"}
             with pytest.raises(ChildProcessError):
                 os.waitpid(-1, os.WNOHANG)
         """,
