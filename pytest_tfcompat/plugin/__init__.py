@@ -13,7 +13,7 @@ does not end the user's run.
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Generator
+from typing import TYPE_CHECKING, Any, Generator
 
 import pytest
 
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 
 _GPU_GROWTH_VARIABLE = "TF_FORCE_GPU_ALLOW_GROWTH"
+#: The key under which xdist tells a worker whether it is remote.
+_IS_REMOTE = "tfcompat_is_remote"
 #: The effect of a fault in `early_start`.
 _STARTS_LATER = "the first check starts later"
 
@@ -68,6 +70,10 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(Summary(config), "tfcompat-summary")
     if config.stash[settings.KEY].discover:
         _register_discovery(config)
+    if getattr(config, "workerinput", {}).get(_IS_REMOTE):
+        from .remote_bundles import Sender
+
+        config.pluginmanager.register(Sender(config), "tfcompat-sender")
 
 
 def _register_discovery(config: pytest.Config) -> None:
@@ -87,6 +93,20 @@ def pytest_xdist_setupnodes(config: pytest.Config, specs: list[execnet.XSpec]) -
         from .baseline_folders import refuse_remote_workers
 
         refuse_remote_workers(specs)
+    if any(map(_is_remote, specs)):
+        from .remote_bundles import Receiver
+
+        config.pluginmanager.register(Receiver(config), "tfcompat-receiver")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput[_IS_REMOTE] = _is_remote(node.gateway.spec)
+
+
+def _is_remote(spec: execnet.XSpec) -> bool:
+    """Whether an xdist worker may be on another machine, where its temp folder is out of reach."""
+    return not spec.popen or bool(spec.via)
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:

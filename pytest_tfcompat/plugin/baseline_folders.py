@@ -6,6 +6,7 @@ In this module, `test` is a test's id within its file, such as `TestModel::test_
 from __future__ import annotations
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Iterable, Mapping
@@ -67,13 +68,13 @@ def remarks_on_unused(
     """Return the summary's lines about the baselines that this run did not use.
 
     Another run may use them, so no line calls one safe to delete. `outcomes` holds the outcome of
-    each test that ran, by its node id, which is relative to `root`.
+    each test that ran, by its node id. The ids and the `used` folders are relative to `root`.
     """
     outcomes_by_file: dict[Path, dict[str, str]] = {}
     for nodeid, outcome in outcomes.items():
         path, _, test = nodeid.partition("::")
         outcomes_by_file.setdefault(root / path, {})[test] = outcome
-    used_folders = {Path(folder) for folder in used}
+    used_folders = {Path(os.path.normpath(root / folder)) for folder in used}
 
     remarks = []
     for test_folder in sorted({file.parent for file in outcomes_by_file}):

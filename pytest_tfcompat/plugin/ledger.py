@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Dict, List, Optional
@@ -57,6 +58,7 @@ class Attachment:
     uses_checks: bool
     #: The name of the format in the test's id.
     format: Optional[str]
+    #: The folders of its baselines, from the root, since a remote worker has another root.
     baselines: List[str]
     #: The versions in use. Only a test's last phase has them, and only if TensorFlow is imported.
     runtime: Optional[versions.Runtime]
@@ -89,7 +91,7 @@ def take_attachment(item: pytest.Item, is_last: bool) -> str:
         checks=ledger.unsent_checks,
         uses_checks=markers.uses_checks(item),
         format=table.name_of(format) if format else None,
-        baselines=[str(folder) for folder in ledger.baselines],
+        baselines=[_from_root(folder, item.config) for folder in ledger.baselines],
         runtime=_runtime_if_imported() if is_last else None,
         seconds=ledger.unsent_seconds,
         replaced=ledger.replaced,
@@ -109,6 +111,10 @@ def write_attachment(attachment: Attachment) -> str:
 
 def read_attachment(text: str) -> Attachment:
     return records.from_json(Attachment, json.loads(text))
+
+
+def _from_root(folder: Path, config: pytest.Config) -> str:
+    return Path(os.path.relpath(folder, config.rootpath)).as_posix()
 
 
 def _runtime_if_imported() -> versions.Runtime | None:

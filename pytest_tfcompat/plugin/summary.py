@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Tuple
 
 import pytest
 
@@ -13,7 +13,6 @@ from .own_faults import contained
 
 if TYPE_CHECKING:
     from ..report.runs import Entry
-    from ..versions import Runtime
 
 #: The attribute of a test report that holds a `ledger.Attachment`, as JSON text.
 ATTACHMENT_ATTRIBUTE = "tfcompat"
@@ -23,16 +22,20 @@ SUMMARY_INCOMPLETE = "the summary and the JSON report are incomplete"
 _OUTCOMES = ("passed", "skipped", "xfailed", "failed", "error")
 
 
+#: A test's node id, and its worker under `--dist=each`, where every worker runs every test.
+_TestRun = Tuple[str, str]
+
+
 class Summary:
     """The plugin that reads each test's reports, and prints and writes them when the run ends."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._settings = config.stash[settings.KEY]
-        #: The outcome of every test, by node id.
-        self._outcomes: dict[str, str] = {}
-        #: The tests that have an attachment, or all tests under `--tf-report`, by node id.
-        self._entries: dict[str, Entry] = {}
+        #: The outcome of every test.
+        self._outcomes: dict[_TestRun, str] = {}
+        #: The tests that have an attachment, or all tests under `--tf-report`.
+        self._entries: dict[_TestRun, Entry] = {}
         #: For each test that uses a fixture of the plugin's: the format in its id, if any.
         self._formats: dict[str, str | None] = {}
         #: For each test: the seconds that the parts of each of its checks took.
@@ -40,7 +43,6 @@ class Summary:
         self._used_baselines: set[str] = set()
         #: For each baseline that was replaced, by its folder: how the old one failed.
         self._replaced_baselines: dict[str, str] = {}
-        self._runtime: Runtime | None = None
         #: Why the JSON report could not be written, if it could not.
         self._report_problem: str | None = None
         self._ran_to_the_end = False
@@ -54,7 +56,7 @@ class Summary:
         """List a file that failed to import, or was skipped as a whole, in the JSON report."""
         if report.passed or not self._settings.report:
             return
-        entry = self._entry_for(report.nodeid)
+        entry = self._entry_for((report.nodeid, ""))
         entry.outcome = "error" if report.failed else "skipped"
         with contained(self._config, SUMMARY_INCOMPLETE):
             entry.message = _message(report)
@@ -92,15 +94,17 @@ class Summary:
 
     def _add_phase(self, report: pytest.TestReport) -> None:
         outcome = _outcome(report)
-        outcome_so_far = self._outcomes.get(report.nodeid, "passed")
+        runs_everywhere = self._config.getoption("dist", None) == "each"
+        test_run = report.nodeid, getattr(report, "worker_id", "") if runs_everywhere else ""
+        outcome_so_far = self._outcomes.get(test_run, "passed")
         is_worst = _OUTCOMES.index(outcome) >= _OUTCOMES.index(outcome_so_far)
         if is_worst:
-            self._outcomes[report.nodeid] = outcome
+            self._outcomes[test_run] = outcome
 
         has_attachment = hasattr(report, ATTACHMENT_ATTRIBUTE)
         if not has_attachment and not self._settings.report:
             return
-        entry = self._entry_for(report.nodeid)
+        entry = self._entry_for(test_run)
         if is_worst:
             entry.message = _message(report)
             entry.outcome = outcome
@@ -119,12 +123,12 @@ class Summary:
         self._used_baselines.update(attachment.baselines)
         self._replaced_baselines.update(attachment.replaced)
         if attachment.runtime:
-            self._runtime = attachment.runtime
+            entry.runtime = attachment.runtime
 
-    def _entry_for(self, nodeid: str) -> Entry:
+    def _entry_for(self, test_run: _TestRun) -> Entry:
         from ..report.runs import Entry
 
-        return self._entries.setdefault(nodeid, Entry(nodeid, "passed", ""))
+        return self._entries.setdefault(test_run, Entry(test_run[0], "passed", ""))
 
     def _write_report(self, file: Path) -> str | None:
         """Write the JSON report. Return the problem, if there is one."""
@@ -132,7 +136,8 @@ class Summary:
         from ..results import UsageError
         from ..versions import Runtime
 
-        runtime = self._runtime or Runtime()
+        runtimes = [entry.runtime for entry in self._entries.values() if entry.runtime]
+        runtime = min(runtimes, key=str, default=Runtime())
         try:
             runs.write(file, runtime, self._entries.values(), self._ran_to_the_end)
         except UsageError as error:
@@ -154,13 +159,14 @@ class Summary:
 
     def _remarks_on_unused_baselines(self) -> list[str]:
         root = self._config.rootpath
-        test_files = {nodeid.partition("::")[0] for nodeid in self._outcomes}
+        outcomes = {nodeid: outcome for (nodeid, _), outcome in self._outcomes.items()}
+        test_files = {nodeid.partition("::")[0] for nodeid in outcomes}
         test_folders = {file.rpartition("/")[0] for file in test_files}
         if not any((root / folder / "__tfcompat__").is_dir() for folder in test_folders):
             return []
         from .baseline_folders import remarks_on_unused
 
-        return remarks_on_unused(root, self._outcomes, self._used_baselines, self._is_whole_run())
+        return remarks_on_unused(root, outcomes, self._used_baselines, self._is_whole_run())
 
     def _is_whole_run(self) -> bool:
         """Whether every test of the collected files has run, for all formats and devices."""

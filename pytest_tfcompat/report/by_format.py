@@ -40,8 +40,12 @@ def lines(tests: list[Entry], formats: Mapping[str, str | None], verbose: bool) 
     """
     tests = sorted(tests, key=lambda test: _file_of(test.id))
     verdicts: list[_Verdict] = []
+    names_runtime = len({test.runtime for test in tests} - {None}) > 1
     for test in tests:
-        verdicts.extend(_verdicts(test, formats[test.id]))
+        title = shortened(_without_format(test.id, formats[test.id]), _LONGEST_ID)
+        if names_runtime and test.runtime:
+            title += f" ({test.runtime})"
+        verdicts.extend(_verdicts(test, title, formats[test.id]))
     if not verdicts:
         return []
     return wrapped(
@@ -54,8 +58,7 @@ def lines(tests: list[Entry], formats: Mapping[str, str | None], verbose: bool) 
     )
 
 
-def _verdicts(test: Entry, format: str | None) -> Iterator[_Verdict]:
-    test_title = shortened(_without_format(test.id, format), _LONGEST_ID)
+def _verdicts(test: Entry, test_title: str, format: str | None) -> Iterator[_Verdict]:
     if not test.checks and test.outcome == "skipped":
         yield _Verdict(test_title, format or "", "skipped", f"skipped: {test.message}")
     for number, check in enumerate(test.checks, 1):

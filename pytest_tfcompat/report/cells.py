@@ -81,7 +81,7 @@ class Cell(NamedTuple):
 
 
 def by_column(test: Entry, home: Column) -> dict[Column, Cell]:
-    """`home` is the runtime of the run, which gets whatever names no other."""
+    """`home` is the runtime that ran the test, which gets whatever names no other."""
     results_by_column: dict[Column, list[ResultEntry]] = {}
     warnings: list[str] = []
     for check in test.checks:

@@ -23,7 +23,8 @@ class Matrix:
             home = Column.from_runtime(run.runtime)
             of_run = set()
             for test in run.tests:
-                for column, cell in by_column(test, home).items():
+                ran_on = Column.from_runtime(test.runtime or run.runtime)
+                for column, cell in by_column(test, ran_on).items():
                     filed.append((test.id, column, cell))
                     of_run.add(column)
             columns |= of_run or {home}

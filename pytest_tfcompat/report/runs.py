@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Iterable, List
+from typing import Any, Iterable, List, Optional
 
 from .. import __version__
 from ..bundle import records
@@ -65,6 +65,8 @@ class Entry:
     checks: List[CheckEntry] = field(default_factory=list)
     #: Whether the outcome is an error because a check could not be made.
     unchecked: bool = False
+    #: The versions that ran the test. A file holds them only where they are not the run's own.
+    runtime: Optional[Runtime] = records.optional()
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,9 @@ class Run:
 
 
 def write(file: Path, runtime: Runtime, tests: Iterable[Entry], complete: bool) -> None:
-    run = records.to_json(Run(runtime, complete, sorted(tests, key=lambda test: test.id)))
+    entries = [replace(test, runtime=None) if test.runtime == runtime else test for test in tests]
+    entries.sort(key=lambda test: (test.id, str(test.runtime)))
+    run = records.to_json(Run(runtime, complete, entries))
     stored = {"kind": _KIND, "version": VERSION, "written_by": __version__, **run}
     write_whole(file, json.dumps(stored, indent=1) + "\n")
 

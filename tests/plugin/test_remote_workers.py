@@ -1,0 +1,141 @@
+"""xdist's workers on loopback sockets, each in its own copy of the project."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cases.support import NATIVE, TF
+from pytest_tfcompat.plugin import remote_bundles
+from pytest_tfcompat.report import runs
+from pytest_tfcompat.report.matrix import Matrix
+
+#: Serves one controller on a free port, which it prints.
+SERVER = """
+from execnet.gateway_base import get_execmodel
+from execnet.script import socketserver
+
+socketserver.execmodel = get_execmodel("thread")
+listener = socketserver.bind_and_listen("127.0.0.1:0", socketserver.execmodel)
+print(listener.getsockname()[1], flush=True)
+socketserver.exec_from_one_connection(listener)
+"""
+LIBRARY = """
+class Forgets(keras.layers.Layer):
+    def __init__(self, limit=1.0, **kwargs):
+        super().__init__(**kwargs)
+        self.limit = limit
+
+    def call(self, x):
+        return x * self.limit
+
+    def get_config(self):
+        return {"name": self.name}
+
+
+keras.utils.get_custom_objects()["Forgets"] = Forgets
+"""
+TESTS = f"""
+import shop
+
+X = np.ones((3, 4), "float32")
+
+def test_sound(tf_roundtrip):
+    tf_roundtrip(mlp, formats={NATIVE!r})
+
+def test_broken(tf_roundtrip):
+    tf_roundtrip(keras.Sequential([shop.Forgets(0.5)]), X, formats={NATIVE!r})
+
+def test_baseline(tf_roundtrip):
+    tf_roundtrip.baseline(mlp, formats={NATIVE!r})
+
+def test_uses_a_class():
+    shop.Forgets(0.5)(X)
+"""
+
+
+@pytest.fixture
+def start_worker(project, tmp_path):
+    """Copies the project as it is now, and returns the worker's `--tx` flag."""
+    servers = []
+
+    def start(**variables):
+        machine = tmp_path / f"machine {len(servers)}"
+        shutil.copytree(project.path, machine / "project")
+        (machine / "temp").mkdir()
+        variables.update(TMPDIR=str(machine / "temp"), PYTEST_DEBUG_TEMPROOT=str(machine / "temp"))
+        server = subprocess.Popen(
+            [sys.executable, "-c", SERVER],
+            cwd=machine,
+            env={**os.environ, "PYTHONPATH": "", **variables},
+            stdout=subprocess.PIPE,
+        )
+        servers.append(server)
+        return f"--tx=socket=127.0.0.1:{int(server.stdout.readline())}//chdir=project"
+
+    yield start
+    for server in servers:
+        server.kill()
+        server.communicate()
+
+
+@pytest.mark.skipif(TF < (2, 6), reason="discovery needs TensorFlow 2.6")
+def test_checks_discovery_and_baselines_run_and_a_bundle_comes_back(
+    project, start_worker, tmp_path
+):
+    project.write(LIBRARY, "shop.py")
+    project.write(TESTS)
+    project.run("--tf-update-baselines", "-k", "baseline").assert_outcomes(passed=1)
+
+    run = project.run("--dist=load", start_worker(), start_worker(), "--tf-discover=shop")
+
+    run.assert_outcomes(passed=3, failed=2)
+    run.stdout.fnmatch_lines(["FAILED tfcompat::shop.Forgets*"])
+    run.stdout.no_fnmatch_line("baseline *")
+    listed = run.stdout.get_lines_after("*= tfcompat bundles from remote workers =*")[0]
+    assert Path(listed).name in run.stdout.str().partition("remote workers")[0]
+    for machine in tmp_path.glob("machine *"):
+        shutil.rmtree(machine)
+    verify = [sys.executable, "-m", "pytest_tfcompat", "verify", listed]
+    repeated = subprocess.run(verify, capture_output=True, text=True, timeout=200)
+    assert (repeated.returncode, "limit" in repeated.stdout) == (1, True), repeated
+
+
+def test_under_dist_each_a_test_has_an_outcome_for_each_worker(project, start_worker):
+    project.write("import os\ndef test_it(): assert os.environ['IS_SOUND']", prelude="")
+    workers = start_worker(IS_SOUND="1"), start_worker(IS_SOUND="")
+
+    project.run("--dist=each", *workers, "--tf-report=each.json")
+
+    tests = runs.read(project.path / "each.json").tests
+    assert sorted(test.outcome for test in tests) == ["failed", "passed"]
+
+
+def test_under_dist_each_a_failure_stands_under_the_runtime_that_had_it(project, start_worker):
+    pytest.importorskip("jax")
+    project.write(
+        """
+        def test_backend():
+            assert keras.backend.backend() == "tensorflow"
+        """
+    )
+    workers = start_worker(KERAS_BACKEND="tensorflow"), start_worker(KERAS_BACKEND="jax")
+
+    run = project.run("--dist=each", *workers, "--tf-report=each.json")
+
+    run.assert_outcomes(passed=1, failed=1)
+    (cells,) = Matrix([runs.read(project.path / "each.json")]).rows.values()
+    assert {column.backend: cell.outcome for column, cell in cells.items()} == {
+        "": "passed",
+        "jax": "failed",
+    }
+
+
+def test_a_large_bundle_is_not_sent(tmp_path):
+    with open(tmp_path / "weights", "wb") as sparse:
+        sparse.truncate(201 * 10**6)
+
+    assert remote_bundles._archive(tmp_path) is None
