@@ -8,7 +8,7 @@ KERAS_2 = $(shell $(BIN)/python -c "from pytest_tfcompat.isolation import interp
 PYENV_ROOT ?= $(HOME)/.pyenv
 export PATH := $(PATH)$(shell printf ':%s' "$(PYENV_ROOT)"/versions/*/bin)
 
-.PHONY: cases test unit lint examples matrix verdicts sweep census census-backends mutants causes benchmark docs
+.PHONY: cases test unit lint examples matrix verdicts sweep census census-backends mutants causes benchmark docs site
 
 cases: .venv/ready
 	$(PYTEST) cases
@@ -68,6 +68,16 @@ docs: .venv/ready
 	$(BIN)/python -m studies.failures
 	$(BIN)/python -m studies.compatibility.page
 	$(BIN)/python -m studies.hand_written
+
+site: .venv-docs/ready
+	.venv-docs/bin/mkdocs build --strict
+
+# The site needs no TensorFlow, so it has an environment of its own.
+.venv-docs/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-docs
+	.venv-docs/bin/python -m pip install --quiet uv
+	.venv-docs/bin/uv pip install --quiet --python .venv-docs --group docs
+	touch $@
 
 .venv/ready: pyproject.toml pytest_tfcompat/isolation/matrix.ini
 	$(PYTHON) -m venv .venv

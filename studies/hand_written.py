@@ -21,7 +21,7 @@ from pytest_tfcompat.pipeline.request import is_builder
 from pytest_tfcompat.subjects.kinds.adapt import adapt
 from studies.benchmarks import by_hand
 
-from . import pages
+from . import pages, pictures
 
 #: By case: whether the hand-written test caught any of its broken models.
 _caught: dict[str, bool] = {}
@@ -79,6 +79,7 @@ def main() -> None:
     missed = [f"- {pages.case_link(case)}" for case in sorted(_caught) if not _caught[case]]
     parts = [pages.table(heads, [counts]), "The hand-written test misses these:", "\n".join(missed)]
     pages.write("why.md", "\n\n".join(parts))
+    pictures.draw("scores.svg")
 
 
 if __name__ == "__main__":

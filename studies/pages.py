@@ -24,5 +24,18 @@ def write(page: str, text: str) -> None:
     (ROOT / "docs" / page).write_text(with_generated(page, text), encoding="utf-8")
 
 
+def read_tables(page: str) -> dict[str, list[list[str]]]:
+    """The rows of each generated table, with its head first, by the heading above it."""
+    generated = (ROOT / "docs" / page).read_text(encoding="utf-8").partition(_MARK)[2]
+    tables: dict[str, list[list[str]]] = {}
+    heading = ""
+    for line in generated.splitlines():
+        if line.startswith("#"):
+            heading = line.lstrip("# ")
+        elif line.startswith("| ") and not line.startswith("| ---"):
+            tables.setdefault(heading, []).append(line[2:-2].split(" | "))
+    return tables
+
+
 def case_link(file: str) -> str:
     return f"[{file[len('cases/') : -len('.py')].replace('test_', '', 1)}](../{file})"

@@ -13,7 +13,7 @@ from pytest_tfcompat import Report
 from pytest_tfcompat.checks import stored_bundle
 from pytest_tfcompat.isolation import interpreter, matrix
 from pytest_tfcompat.report import runs
-from studies import pages
+from studies import pages, pictures
 
 VERSIONS = [entry.name for entry in matrix.entries()]
 _WORDS = {"passed": "ok", "skipped": "n/a", "unchecked": "n/a"}
@@ -82,3 +82,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         formats = formats_across_versions(Path(folder))
     pages.write("compatibility.md", f"## Formats\n\n{formats}\n\n## Cases\n\n{cases}")
+    pictures.draw("versions.svg")

@@ -8,7 +8,7 @@ from typing import Callable, Iterable, Sequence
 import tensorflow as tf
 
 from pytest_tfcompat import versions
-from studies import pages
+from studies import pages, pictures
 from studies.mutants import built_ins, explained, records, sound
 from studies.mutants.records import Fate, Record
 
@@ -32,6 +32,7 @@ def main() -> None:
         "Not built": _grouped(_with_fate(found, Fate.NOT_BUILT), lambda one: one.text),
     }
     pages.write("mutants.md", "\n\n".join(f"## {head}\n\n{one}" for head, one in sections.items()))
+    pictures.draw("scores.svg")
     # Any load notices a lost argument that has no default, so those must not lift the score.
     subtle = [one for one in mutants if not one.required]
     noticed = sum(one.noticed for one in subtle)
