@@ -38,6 +38,7 @@ plugins:
   - search:
       # Error texts put names in quotes and brackets, and join them with dots.
       separator: '[\s\-,.:;!?=()\[\]{}<>"''`/]+'
+      pipeline: [stopWordFilter]
 
 markdown_extensions:
   - pymdownx.highlight

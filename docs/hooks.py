@@ -20,6 +20,8 @@ _LINK = re.compile(r"(?<=\]\()(?!\w+:)[^)#\s]+")
 _LANGUAGES = {".py": "python", ".ini": "ini", ".toml": "toml", ".yml": "yaml"}
 # The catalogue quotes each case's symptom, so the sources would only repeat its search results.
 _NOT_SEARCHED = "---\nsearch:\n  exclude: true\n---\n\n"
+# An error's text is mostly common words, which long lists of layers would otherwise win.
+_SEARCH_BOOSTS = {"failures.md": 4, "mutants.md": 0.1, "sweep.md": 0.1, "compatibility.md": 0.3}
 
 #: The file or folder behind each page that these hooks have added, by the page's path in the site.
 _origins: dict[str, Path] = {}
@@ -43,6 +45,8 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_markdown(markdown: str, page: Page, config: MkDocsConfig, files: Files) -> str:
+    if page.file.src_uri in _SEARCH_BOOSTS:
+        page.meta["search"] = {"boost": _SEARCH_BOOSTS[page.file.src_uri]}
     origin = _origins.get(page.file.src_uri, DOCS / page.file.src_uri)
     if not _has_links(origin):
         return markdown

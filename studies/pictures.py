@@ -97,7 +97,7 @@ def scores() -> str:
         label = "All mutants" if row is rows[-1] else f"Lost {row[0].lower()}"
         groups.append((label, *(int(row[column].split()[0]) for column in columns)))
 
-    left, full = 250, 330
+    left, full = 280, 330
     shapes = [
         _text(16, 28, "Faults that fail the test", 'class="title"'),
         _box(left, 16, 14, 14, "good"),
