@@ -275,7 +275,7 @@ class RoundTrip(_Checker):
 
         The old files must still give the old outputs, and so must today's model with the old
         weights. The options that are not listed here, the result and the exceptions are those of
-        `tf_roundtrip(...)`, which `RoundTrip.__call__` documents. See also docs/upgrading.md.
+        `tf_roundtrip(...)`, which `RoundTrip.__call__` documents. See also docs/baselines.md.
 
         Args:
             subject: Today's model, a function that builds it, or the path of a trained file.
@@ -470,7 +470,7 @@ class TrainStep(_Checker):
     ) -> Report:
         """Try one step of training and of evaluation, eagerly and traced, and then undo them.
 
-        docs/training.md lists what the check can find.
+        docs/verdicts.md lists what the check can find.
 
         Args:
             model: A compiled Keras model, or a function that builds one. For graph-mode code, the

@@ -9,5 +9,5 @@ On JAX and PyTorch only the trial differs: `on_jax` and `on_torch` fill the same
 
 To look for a new fault, write a function that takes a `Run` and yields a `StepFault`, or a
 `StepDoubt` if it could be intended, and call it from `step.py`. Its id needs a `Cause` in
-`causes.py`, and a row in docs/training.md.
+`causes.py`, and a row in docs/verdicts.md.
 """

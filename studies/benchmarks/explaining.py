@@ -69,7 +69,7 @@ def main() -> None:
         rows.append([f"`{format}`", f"{few:.1f} s", f"{many:.1f} s", f"{many / few:.1f}"])
         print(*rows[-1], flush=True)
     table = pages.table(["Format", f"{_FEW} layers", f"{_MANY} layers", "Ratio"], rows)
-    pages.write("diagnosis.md", table)
+    pages.write("diagnosis-time.md", table)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def main() -> None:
         seconds = statistics.median(runs["plain"][test] for runs in rounds)
         rows.append([test, f"{seconds:.1f} s", ratio("watched", test), ratio("control", test)])
     table = pages.table(["Tests that", "Plain", "Watched / plain", "Plain again / plain"], rows)
-    pages.write("discovery.md", table)
+    pages.write("projects.md", table)
     print(table)
 
 

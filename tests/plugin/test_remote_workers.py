@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cases.support import NATIVE, TF
+from cases.support import NATIVE
 from pytest_tfcompat.plugin import remote_bundles
 from pytest_tfcompat.report import runs
 from pytest_tfcompat.report.matrix import Matrix
@@ -82,7 +82,7 @@ def start_worker(project, tmp_path):
         server.communicate()
 
 
-@pytest.mark.skipif(TF < (2, 6), reason="discovery needs TensorFlow 2.6")
+@pytest.mark.tf_requires(tf=">=2.6")
 def test_checks_discovery_and_baselines_run_and_a_bundle_comes_back(
     project, start_worker, tmp_path
 ):
