@@ -1,6 +1,5 @@
 """Ends a run of the cases with their catalogue: each failure in one line, and what became of it."""
 
-import ast
 import textwrap
 from collections import Counter
 from pathlib import PurePosixPath
@@ -11,9 +10,10 @@ from pytest_tfcompat.plugin.ledger import read_attachment
 from pytest_tfcompat.plugin.summary import ATTACHMENT_ATTRIBUTE
 from pytest_tfcompat.report.text import WIDTH
 
-#: Of the words that a case's tests earn, the last one here stands for the case.
+#: Each test of a case gives words. The case is listed under the one that comes last here.
 MEANINGS = {
     "n/a": "not applicable here",
+    "green": "in which the plugin finds nothing: mended in this version, or beyond the plugin",
     "warns": "with only a warning",
     "fixed": "reproduced and fixed",
     "RED": "with a red test",
@@ -24,9 +24,13 @@ class Catalogue:
     def __init__(self):
         self.words_by_file = {}
 
+    def pytest_collectreport(self, report):
+        if not report.passed:
+            self.pytest_runtest_logreport(report)
+
     def pytest_runtest_logreport(self, report):
         file = PurePosixPath(report.nodeid.partition("::")[0])
-        if file.parts[:1] == ("cases",):
+        if file.match("test_*.py") and file.parts[0] == "cases":
             self.words_by_file.setdefault(file, {"n/a"}).update(words_earned(report))
 
     # As the outermost wrapper, this prints after pytest's own list of skips and xfails.
@@ -59,6 +63,8 @@ class Catalogue:
 def words_earned(report):
     if report.failed:
         yield "RED"
+    if report.passed and report.when == "call":
+        yield "green"
     if hasattr(report, ATTACHMENT_ATTRIBUTE):
         for check in read_attachment(getattr(report, ATTACHMENT_ATTRIBUTE)).checks:
             if any(result.status == "failed" for result in check.results):
@@ -68,4 +74,4 @@ def words_earned(report):
 
 
 def title(file):
-    return ast.get_docstring(ast.parse(file.read_text(encoding="utf-8"))).partition("\n")[0]
+    return file.read_text(encoding="utf-8").partition("\n")[0].lstrip("r").strip('"')

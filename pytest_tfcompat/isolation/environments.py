@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Callable
 
 from ..bundle import locks
 from ..results import SetupError
@@ -34,8 +35,11 @@ def folder_for(entry: Entry) -> Path:
     return cache_folder() / f"tensorflow-{entry.name}-{digest}"
 
 
-def ensure(entry: Entry) -> Path:
-    """Returns the folder of an entry's environment, and builds it first unless it is complete."""
+def ensure(entry: Entry, tell_of_wait: Callable[[str], None] | None = None) -> Path:
+    """Returns the folder of an entry's environment, and builds it first unless it is complete.
+
+    `tell_of_wait` shows that another process is building it. That wait has no limit.
+    """
     folder = folder_for(entry)
     if _is_complete(folder):
         return folder
@@ -48,7 +52,9 @@ def ensure(entry: Entry) -> Path:
     entry = entry._replace(python=_python_with_a_build(entry, installer))
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with locks.held(Path(f"{folder}.lock"), "is building that TensorFlow", _tell):
+        with locks.held(
+            Path(f"{folder}.lock"), "is building that TensorFlow", tell_of_wait or _tell
+        ):
             if not _is_complete(folder):  # Another process may have built it meanwhile.
                 _build(entry, folder, installer)
     except OSError as error:

@@ -11,7 +11,7 @@ import sys
 import sysconfig
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from .. import spelling, versions
 from ..results import SetupError
@@ -118,20 +118,23 @@ class Interpreter:
         return dict(os.environ)
 
 
-def find(load_in: str, option: str = "load_in") -> Interpreter:
+def find(
+    load_in: str, option: str = "load_in", tell_of_wait: Callable[[str], None] | None = None
+) -> Interpreter:
     """Takes a Python executable, a virtual environment, a version of TensorFlow, or a backend.
 
     The environment for a version is built if it is missing. `option` is the name of the argument
-    that `load_in` came from, with which the message of a SetupError starts.
+    that `load_in` came from, with which the message of a SetupError starts. `tell_of_wait` shows
+    that another process is building the environment.
     """
     try:
-        return _find(load_in)
+        return _find(load_in, tell_of_wait)
     except SetupError as error:
         origin = option if option.startswith("-") else spelling.name(option)
         raise SetupError(f"{origin}: {error}") from None
 
 
-def _find(load_in: str) -> Interpreter:
+def _find(load_in: str, tell_of_wait: Callable[[str], None] | None) -> Interpreter:
     # A backend comes first, since a project may well have a folder named `jax` or `tensorflow`.
     backend = _BACKENDS.get(load_in.strip().lower())
     if backend:
@@ -146,7 +149,7 @@ def _find(load_in: str) -> Interpreter:
         from . import environments, matrix
 
         entry = matrix.entry(load_in)
-        environment = environments.ensure(entry)
+        environment = environments.ensure(entry, tell_of_wait)
         # Such an environment has no other backend, whichever one the tests run on.
         variables: dict[str, str | None] = {"KERAS_BACKEND": "tensorflow", **entry.variables}
         return Interpreter(str(python_in(environment)), load_in, variables)

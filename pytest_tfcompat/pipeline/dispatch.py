@@ -315,4 +315,4 @@ def _wait_for_reply(job: Job, get_reply: Callable[[], Reply]) -> Reply:
 
 def _find_interpreter(name: str, option: str) -> Interpreter:
     activity.begin(f"preparing the environment {name} (its first use downloads TensorFlow)")
-    return interpreter.find(name, spelling.name(option))
+    return interpreter.find(name, spelling.name(option), activity.tell)

@@ -19,7 +19,7 @@ import pytest
 
 from . import early_start, markers, plain_imports, progress, settings, unchecked
 from .own_faults import contained
-from .summary import ATTACHMENT_ATTRIBUTE, SUMMARY_INCOMPLETE, Summary
+from .summary import ATTACHMENT_ATTRIBUTE, SUMMARY_INCOMPLETE, WORKER_ATTRIBUTE, Summary
 
 if TYPE_CHECKING:
     import execnet
@@ -123,6 +123,8 @@ def pytest_make_collect_report(
     with contained(collector.config, _STARTS_LATER):
         early_start.before_import(collector)
     outcome = yield
+    if hasattr(collector.config, "workerinput") and not outcome.excinfo:
+        setattr(outcome.get_result(), WORKER_ATTRIBUTE, collector.config.workerinput["workerid"])
     if isinstance(collector, pytest.Session) and collector.config.stash[settings.KEY].models:
         from .saved_models import make_collectors
 

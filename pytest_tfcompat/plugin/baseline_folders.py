@@ -83,7 +83,7 @@ def remarks_on_unused(
                 continue
             remark = _remark_on_unused(folder, outcomes_by_file, is_whole_run)
             if remark:
-                remarks.append(remark)
+                remarks.append(f"{remark}: {os.path.relpath(folder)}")
     return remarks
 
 
@@ -95,9 +95,9 @@ def _remark_on_unused(
     # A test that did not run counts as missing only if its file is gone, or ran as a whole.
     file_ran_whole = is_whole_run and file in outcomes_by_file
     if not file.exists() or (outcome is None and file_ran_whole):
-        return f"baseline whose test did not run (if that was renamed, move this): {folder}"
+        return "baseline whose test did not run (if that was renamed, move this)"
     if outcome == "passed":
-        return f"baseline that its test did not use in this run: {folder}"
+        return "baseline that its test did not use in this run"
     return None
 
 

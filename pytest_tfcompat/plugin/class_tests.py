@@ -183,7 +183,7 @@ def _junit_properties(verdict: Verdict) -> list[tuple[str, object]]:
 
 
 def _attachment(verdict: Verdict) -> str:
-    # The summary has a section for the classes, so its table of formats leaves them out.
+    # The summary has a section for the classes, so its list of checks leaves them out.
     attachment = ledger.Attachment(
         checks=verdict.checks, uses_checks=False, format=None, baselines=[], runtime=None
     )

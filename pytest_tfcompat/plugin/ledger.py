@@ -54,7 +54,7 @@ class Attachment:
     """What one phase of a test tells the summary."""
 
     checks: List[CheckEntry]
-    #: Whether the test belongs in the summary's table of formats.
+    #: Whether the test belongs in the summary's list of checks.
     uses_checks: bool
     #: The name of the format in the test's id.
     format: Optional[str]

@@ -39,7 +39,7 @@ class Sender:
                 setattr(report, _ATTRIBUTE, {folder.name: _archive(folder) for folder in folders})
 
     def _named_bundles(self, report: pytest.TestReport) -> set[Path]:
-        """Return those that a failure points to. A failure that its test expected shows none."""
+        """Return the bundles whose folder a failure names, in its message or for discovery."""
         text = report.longreprtext if report.failed else ""
         if self._config.pluginmanager.hasplugin("tfcompat-discovery"):
             from .discovery import FINDINGS_KEY
@@ -88,7 +88,12 @@ def _archive(folder: Path) -> bytes | None:
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as files:
         for path in paths:
-            files.write(path, path.relative_to(folder))
+            # `write` would refuse a file from before 1980, as reproducible builds make them.
+            name = path.relative_to(folder).as_posix()
+            if path.is_dir():
+                files.writestr(f"{name}/", b"")
+            else:
+                files.writestr(name, path.read_bytes())
     return archive.getvalue()
 
 

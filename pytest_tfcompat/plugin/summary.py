@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 #: The attribute of a test report that holds a `ledger.Attachment`, as JSON text.
 ATTACHMENT_ATTRIBUTE = "tfcompat"
+#: The attribute of a collection report that names its worker, which xdist does only for tests.
+WORKER_ATTRIBUTE = "tfcompat_worker"
 #: The effect of a fault in writing or reading an attachment.
 SUMMARY_INCOMPLETE = "the summary and the JSON report are incomplete"
 #: From best to worst. A test has the worst outcome of its three phases.
@@ -36,6 +38,9 @@ class Summary:
         self._outcomes: dict[_TestRun, str] = {}
         #: The tests that have an attachment, or all tests under `--tf-report`.
         self._entries: dict[_TestRun, Entry] = {}
+        #: The xdist worker that last ran each test. It is empty without xdist.
+        self._workers: dict[_TestRun, str] = {}
+        self._runs_on_each_worker = config.getoption("dist", None) == "each"
         #: For each test that uses a fixture of the plugin's: the format in its id, if any.
         self._formats: dict[str, str | None] = {}
         #: For each test: the seconds that the parts of each of its checks took.
@@ -56,7 +61,7 @@ class Summary:
         """List a file that failed to import, or was skipped as a whole, in the JSON report."""
         if report.passed or not self._settings.report:
             return
-        entry = self._entry_for((report.nodeid, ""))
+        entry = self._entry_for(self._note_test_run(report))
         entry.outcome = "error" if report.failed else "skipped"
         with contained(self._config, SUMMARY_INCOMPLETE):
             entry.message = _message(report)
@@ -80,10 +85,7 @@ class Summary:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         with contained(self._config, "the summary is missing"):
-            lines = self._lines_of_checks() + self._remarks_on_unused_baselines()
-            for folder, failure in sorted(self._replaced_baselines.items()):
-                lines.append(f"replaced a baseline that no longer held: {folder}")
-                lines.append(f"  {failure}")
+            lines = self._lines_of_checks() + self._lines_of_baselines()
             if self._settings.report:
                 lines.append(self._report_problem or f"report: {self._settings.report}")
 
@@ -92,10 +94,15 @@ class Summary:
             for line in lines:
                 terminalreporter.line(printable_lines(line))
 
+    def _note_test_run(self, report: pytest.TestReport | pytest.CollectReport) -> _TestRun:
+        worker = _worker_of(report)
+        test_run = (report.nodeid, worker if self._runs_on_each_worker else "")
+        self._workers[test_run] = worker
+        return test_run
+
     def _add_phase(self, report: pytest.TestReport) -> None:
         outcome = _outcome(report)
-        runs_everywhere = self._config.getoption("dist", None) == "each"
-        test_run = report.nodeid, getattr(report, "worker_id", "") if runs_everywhere else ""
+        test_run = self._note_test_run(report)
         outcome_so_far = self._outcomes.get(test_run, "passed")
         is_worst = _OUTCOMES.index(outcome) >= _OUTCOMES.index(outcome_so_far)
         if is_worst:
@@ -130,12 +137,26 @@ class Summary:
 
         return self._entries.setdefault(test_run, Entry(test_run[0], "passed", ""))
 
+    def _fill_in_runtimes(self) -> None:
+        """Give its worker's versions to a test that crashed, or ran before TensorFlow's import."""
+        from ..versions import Runtime
+
+        runtimes = {}
+        for test_run, entry in self._entries.items():
+            if entry.runtime:
+                runtimes[self._workers[test_run]] = entry.runtime
+        # Under `--dist=each`, a worker that has told no versions may not have those of the others.
+        unknown = Runtime() if self._runs_on_each_worker else None
+        for test_run, entry in self._entries.items():
+            entry.runtime = entry.runtime or runtimes.get(self._workers[test_run], unknown)
+
     def _write_report(self, file: Path) -> str | None:
         """Write the JSON report. Return the problem, if there is one."""
         from ..report import runs
         from ..results import UsageError
         from ..versions import Runtime
 
+        self._fill_in_runtimes()
         runtimes = [entry.runtime for entry in self._entries.values() if entry.runtime]
         runtime = min(runtimes, key=str, default=Runtime())
         try:
@@ -157,6 +178,17 @@ class Summary:
         lines += by_format.lines(entries, self._formats, verbose)
         return lines
 
+    def _lines_of_baselines(self) -> list[str]:
+        lines = self._remarks_on_unused_baselines()
+        for folder, failure in sorted(self._replaced_baselines.items()):
+            lines.append(f"replaced a baseline that no longer held: {folder}")
+            lines.append(f"  {failure}")
+        if not lines:
+            return []
+        from ..report.text import wrapped
+
+        return wrapped(lines)
+
     def _remarks_on_unused_baselines(self) -> list[str]:
         root = self._config.rootpath
         outcomes = {nodeid: outcome for (nodeid, _), outcome in self._outcomes.items()}
@@ -175,6 +207,12 @@ class Summary:
         if "tf_formats" in self._settings.flags or "tf_devices" in self._settings.flags:
             return False
         return self._ran_to_the_end
+
+
+def _worker_of(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if hasattr(report, "node"):
+        return str(report.node.gateway.id)
+    return getattr(report, WORKER_ATTRIBUTE, "")
 
 
 def _outcome(report: pytest.TestReport) -> str:

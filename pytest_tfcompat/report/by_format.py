@@ -42,7 +42,7 @@ def lines(tests: list[Entry], formats: Mapping[str, str | None], verbose: bool) 
     verdicts: list[_Verdict] = []
     names_runtime = len({test.runtime for test in tests} - {None}) > 1
     for test in tests:
-        title = shortened(_without_format(test.id, formats[test.id]), _LONGEST_ID)
+        title = _without_format(test.id, formats[test.id])
         if names_runtime and test.runtime:
             title += f" ({test.runtime})"
         verdicts.extend(_verdicts(test, title, formats[test.id]))
@@ -93,9 +93,9 @@ def _word(result: ResultEntry, test: Entry) -> str:
     if result.known:
         return "known"
     word = _WORDS[result.status]
-    if word in _RED_WORDS and test.outcome not in ("failed", "error"):
-        return _HANDLED
-    return word
+    if word not in _RED_WORDS or test.outcome in ("failed", "error"):
+        return word
+    return "known" if test.outcome == "xfailed" else _HANDLED
 
 
 def _check_lines(verdicts: list[_Verdict], verbose: bool) -> Iterator[str]:
@@ -108,7 +108,7 @@ def _check_lines(verdicts: list[_Verdict], verbose: bool) -> Iterator[str]:
             targets = [target for target in words if words[target] == word]
             if targets:
                 groups.append(f"{word}: {', '.join(targets)}")
-        yield f"{check}  {'; '.join(groups)}"
+        yield f"{shortened(check, WIDTH)}  {'; '.join(groups)}"
 
 
 def _worst_words(verdicts: list[_Verdict]) -> dict[str, dict[str, str]]:

@@ -110,7 +110,8 @@ def test_a_renamed_test_is_told_to_move_its_baseline_and_none_is_called_safe_to_
 
     run.assert_outcomes(passed=1, failed=1)
     run.stdout.fnmatch_lines([f"*move its baseline here (without a test: {folder}/test_old)*"])
-    run.stdout.fnmatch_lines(["baseline that its test did not use*/test_by_version.one"])
+    run.stdout.fnmatch_lines(["baseline that its test did not use*"])
+    run.stdout.fnmatch_lines(["* __tfcompat__/*/test_by_version.one"])
     run.stdout.no_fnmatch_line("*to delete*")
     (folder / "test_old").rename(folder / "test_new")
     project.run().assert_outcomes(passed=2)

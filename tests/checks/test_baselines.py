@@ -1,5 +1,6 @@
 """Bundles kept in git: made, checked, replaced whole, and read by later releases."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -54,13 +55,13 @@ def test_the_life_of_a_baseline(project):
 
     write(project, gain=2.01)
     shutil.copytree(root / "test_it/test_gain", root / "test_gone/test_gain")
-    moved = shutil.move(str(root.parent), str(project.path / "moved"))
+    shutil.move(str(root.parent), str(project.path / "moved"))
     run = project.run()
     run.assert_outcomes(passed=2, failed=1)
     run.stdout.fnmatch_lines(["*code: the output differs*", "*[[]code-changed[]]*"])
     run.stdout.fnmatch_lines(["*saved_model: ok*"])
-    unused = [line for line in run.outlines if line.startswith("baseline whose test")]
-    assert [line.split(": ")[1] for line in unused] == [f"{moved}/__tfcompat__/test_gone/test_gain"]
+    unused = re.findall(r"baseline whose test.*?\):\s+(.*)", run.stdout.str())
+    assert unused == ["moved/__tfcompat__/test_gone/test_gain"]
 
 
 def test_a_missing_baseline_says_how_to_make_it(tf_roundtrip):

@@ -1,9 +1,11 @@
 """xdist's workers on loopback sockets, each in its own copy of the project."""
 
+import io
 import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -105,10 +107,10 @@ def test_checks_discovery_and_baselines_run_and_a_bundle_comes_back(
 
 
 def test_under_dist_each_a_test_has_an_outcome_for_each_worker(project, start_worker):
-    project.write("import os\ndef test_it(): assert os.environ['IS_SOUND']", prelude="")
+    project.write("import os\ndef test_it(): os.environ['IS_SOUND'] or os._exit(1)", prelude="")
     workers = start_worker(IS_SOUND="1"), start_worker(IS_SOUND="")
 
-    project.run("--dist=each", *workers, "--tf-report=each.json")
+    project.run("--dist=each", *workers, "--tf-report=each.json", "--max-worker-restart=0")
 
     tests = runs.read(project.path / "each.json").tests
     assert sorted(test.outcome for test in tests) == ["failed", "passed"]
@@ -119,19 +121,32 @@ def test_under_dist_each_a_failure_stands_under_the_runtime_that_had_it(project,
     project.write(
         """
         def test_backend():
-            assert keras.backend.backend() == "tensorflow"
-        """
+            import tensorflow as tf
+
+            assert tf.keras.backend.backend() == "tensorflow"
+        """,
+        prelude="",
     )
+    early = "import os\ndef test_it(): assert os.environ['KERAS_BACKEND'] == 'tensorflow'"
+    project.write(early, "test_before_the_import.py", prelude="")
     workers = start_worker(KERAS_BACKEND="tensorflow"), start_worker(KERAS_BACKEND="jax")
 
     run = project.run("--dist=each", *workers, "--tf-report=each.json")
 
-    run.assert_outcomes(passed=1, failed=1)
-    (cells,) = Matrix([runs.read(project.path / "each.json")]).rows.values()
-    assert {column.backend: cell.outcome for column, cell in cells.items()} == {
-        "": "passed",
-        "jax": "failed",
-    }
+    run.assert_outcomes(passed=2, failed=2)
+    for cells in Matrix([runs.read(project.path / "each.json")]).rows.values():
+        outcomes = {column.backend: cell.outcome for column, cell in cells.items()}
+        assert outcomes == {"": "passed", "jax": "failed"}
+
+
+def test_an_archive_holds_empty_folders_and_files_of_any_date(tmp_path):
+    (tmp_path / "assets").mkdir()
+    (tmp_path / "weights").write_bytes(b"1")
+    os.utime(tmp_path / "weights", (1, 1))
+
+    archive = zipfile.ZipFile(io.BytesIO(remote_bundles._archive(tmp_path)))
+
+    assert (archive.namelist(), archive.read("weights")) == (["assets/", "weights"], b"1")
 
 
 def test_a_large_bundle_is_not_sent(tmp_path):

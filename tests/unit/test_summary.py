@@ -42,3 +42,16 @@ def test_long_ids_many_formats_and_long_warnings_fit_100_columns():
 
     assert max(map(len, lines)) <= 100
     assert re.findall(r"format_\d+", " ".join(lines)) == list(statuses)
+
+
+def test_long_ids_that_differ_only_in_the_middle_keep_their_own_lines():
+    sound = entry(f"{'x' * 90}1{'x' * 90}", "passed", {"keras": "passed"})
+    broken = entry(f"{'x' * 90}2{'x' * 90}", "failed", {"keras": "failed"})
+
+    text = "\n".join(summary(sound, broken, verbose=True))
+
+    assert ("ok: keras" in text, "FAILED: keras" in text) == (True, True)
+
+
+def test_the_failure_of_an_xfailed_test_is_known():
+    assert summary(entry("expected", "xfailed", {"keras": "failed"})) == ["checks: 1 known"]
