@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Tuple
 
@@ -181,7 +182,7 @@ class Summary:
     def _lines_of_baselines(self) -> list[str]:
         lines = self._remarks_on_unused_baselines()
         for folder, failure in sorted(self._replaced_baselines.items()):
-            lines.append(f"replaced a baseline that no longer held: {folder}")
+            lines.append(f"replaced a baseline that no longer held: {os.path.relpath(folder)}")
             lines.append(f"  {failure}")
         if not lines:
             return []

@@ -53,4 +53,4 @@ def test_every_model_in_a_folder_becomes_a_test(project, tf_roundtrip):
 
     run.assert_outcomes(passed=3, failed=1)
     run.stdout.fnmatch_lines(["*::cut.h5 FAILED*", "*cut.h5 is truncated*"])
-    run.stdout.fnmatch_lines(["*::old/A.H5 *ok *ok*"])
+    run.stdout.fnmatch_lines(["*::old/A.H5  ok: h5, frozen"])

@@ -152,7 +152,8 @@ def test_the_tests_folder_environment_and_patches_hold(project):
     run = project.run("--tf-discover=shop", "--tf-formats=h5", "--tf-timeout=20")
 
     run.assert_outcomes(passed=13)
-    in_place = [line.split(":")[0] for line in run.outlines if line.endswith("[loaded-in-place]")]
+    unwrapped = run.stdout.str().replace("\n    ", " ").splitlines()
+    in_place = [line.split(":")[0] for line in unwrapped if line.endswith("[loaded-in-place]")]
     names = sorted(re.findall(r"shop\.(\w+)", " ".join(in_place)))
     assert names == ["Asks", "Charges", "Fetches", "Looks", "Waits"]
 

@@ -137,6 +137,7 @@ def test_the_summary_stays_short_with_a_long_id_and_many_equal_warnings(project)
 
     lines = project.run().outlines
 
-    assert max(map(len, lines)) < 300
-    (warning,) = (line for line in lines if "one-batch-size" in line)
-    assert "and 4 more" in warning
+    summary = lines[next(at for at, line in enumerate(lines) if "= tfcompat =" in line) + 1 : -1]
+    assert max(map(len, summary)) <= 100
+    text = " ".join(" ".join(summary).split())
+    assert (text.count("one-batch-size"), "and 4 more" in text) == (1, True)

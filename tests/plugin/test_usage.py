@@ -78,10 +78,12 @@ def test_misuse_is_one_line_that_names_the_cause(tf_roundtrip, subject, options,
 )
 def test_each_public_call_spells_out_every_option(call):
     parameters = inspect.signature(call).parameters
+    # A baseline holds no interrupted `fit`.
+    options = [name for name in OPTIONS if (call, name) != (RoundTrip.baseline, "callbacks")]
 
     assert [name for name in parameters if name not in ("self", "name")] == [
         *("subject", "inputs"),
-        *OPTIONS,
+        *options,
     ]
     with pytest.raises(
         UsageError, match=r"unknown argument 'format'; choose from .*formats, method"
