@@ -13,7 +13,7 @@ from pytest_tfcompat.report.text import WIDTH
 #: Each test of a case gives words. The case is listed under the one that comes last here.
 MEANINGS = {
     "n/a": "not applicable here",
-    "green": "in which the plugin finds nothing: mended in this version, or beyond the plugin",
+    "green": "with no finding in this run: mended here, between two versions, or beyond the plugin",
     "warns": "with only a warning",
     "fixed": "reproduced and fixed",
     "RED": "with a red test",

@@ -67,7 +67,10 @@ def free_spec(builder, inputs):
     import tensorflow as tf
 
     example = builder()[1] if inputs is None else inputs
-    return tf.TensorSpec([None] * example.ndim, example.dtype)
+    shape = [None] * example.ndim
+    if example.ndim > 2:
+        shape[-1] = example.shape[-1]  # With free channels, Keras 3 convolves through XLA.
+    return tf.TensorSpec(shape, example.dtype)
 
 
 @contextlib.contextmanager
@@ -75,13 +78,12 @@ def recurrent_layers_with(name, value, subject):
     """Gives the argument to the layers of a model, and to those that a builder makes."""
     from cases.support import keras
 
-    construct = keras.layers.LSTM.__init__
-
-    def with_argument(layer, *args, **kwargs):
-        construct(layer, *args, **{**kwargs, name: value})
+    def with_argument(construct):
+        return lambda layer, *args, **kwargs: construct(layer, *args, **{**kwargs, name: value})
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(keras.layers.LSTM, "__init__", with_argument))
+        for kind in (keras.layers.LSTM, keras.layers.GRU):
+            stack.enter_context(mock.patch.object(kind, "__init__", with_argument(kind.__init__)))
         for layer in getattr(subject, "layers", ()):
             if isinstance(layer, keras.layers.RNN):
                 stack.enter_context(mock.patch.dict(vars(layer), {name: value}))
