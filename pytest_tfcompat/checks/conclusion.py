@@ -168,12 +168,12 @@ def _findings_across_attempts(
         findings += _findings_about_training(manifest, passed)
     if manifest.baseline and manifest.version < 2:
         findings.append(kinds.BaselineOutdated())
-    graph_names = [attempt.name for attempt in passed if _is_loaded_without_keras(attempt)]
+    graphs = filter(_is_loaded_without_keras, passed)
+    graph_names = list(dict.fromkeys(attempt.name for attempt in graphs))
     if manifest.masked and graph_names:
-        findings.append(kinds.MaskLost(list(dict.fromkeys(graph_names))))
+        findings.append(kinds.MaskLost(graph_names))
     if manifest.averaging_optimizer and graph_names:
-        formats = list(dict.fromkeys(graph_names))
-        findings.append(kinds.AveragesNotExported(manifest.averaging_optimizer, formats))
+        findings.append(kinds.AveragesNotExported(manifest.averaging_optimizer, graph_names))
     for attempt in passed:
         if attempt.load_device != request.load_device:
             findings.append(kinds.RunsOnCpu(attempt.name))

@@ -226,9 +226,10 @@ def _other_checkpoints(
     at_interruption = _last_changes(epochs, set(range(course.resumes_at)))
     on_plateau, resumed_on_plateau = _last_changes(epochs, plateau), _last_changes(resumed, plateau)
     periodic = set(map(_without_numbers, on_plateau))
+    after_interruption = _last_changes(epochs, shared)
 
     for name, number in resumed_on_plateau.items():
-        is_replaced = name in at_interruption and name not in _last_changes(epochs, shared)
+        is_replaced = name in at_interruption and name not in after_interruption
         if is_replaced or _without_numbers(name) not in periodic:
             yield _other_checkpoint(name, at_interruption.get(name), number)
 
