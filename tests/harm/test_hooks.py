@@ -127,5 +127,19 @@ def test_the_run_goes_on_and_ends_red(project, hook, monkeypatch, pytestconfig):
     run.assert_outcomes(failed=3, passed=1)
     run.stdout.no_fnmatch_line("*a fault in pytest-tfcompat*")
     # An endless variant is dropped with a warning, which `strict` has made the failure.
-    hung = "*[[]endless-variant[]]*" if hook == "variant" else "*fresh process timed out*"
-    run.stdout.fnmatch_lines(["*was killed by signal*", "*exited early with status 0*", hung])
+    hung = r"\[endless-variant\]" if hook == "variant" else "fresh process timed out"
+    # The Abort op calls C's `exit` while TensorFlow's other threads still run. In plain TensorFlow
+    # too, they often crash on what it has destroyed before the process is gone.
+    exited = "exited early with status 0"
+    if hook == "graph":
+        exited += "|was killed by signal"
+    run.stdout.re_match_lines(
+        [
+            r"_+ test_check\[crash",
+            "E .*was killed by signal",
+            r"_+ test_check\[exit",
+            f"E .*({exited})",
+            r"_+ test_check\[hang",
+            f"E .*{hung}",
+        ]
+    )
