@@ -17,9 +17,12 @@ from typing import TYPE_CHECKING, Any, Generator
 
 import pytest
 
-from . import early_start, markers, plain_imports, progress, settings, unchecked
-from .own_faults import contained
-from .summary import ATTACHMENT_ATTRIBUTE, SUMMARY_INCOMPLETE, WORKER_ATTRIBUTE, Summary
+from . import plain_imports
+
+with plain_imports.active():
+    from . import early_start, markers, progress, settings, unchecked
+    from .own_faults import contained
+    from .summary import ATTACHMENT_ATTRIBUTE, SUMMARY_INCOMPLETE, WORKER_ATTRIBUTE, Summary
 
 if TYPE_CHECKING:
     import execnet
@@ -61,7 +64,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     # If a conftest.py loads the plugin, `pytest_load_initial_conftests` has not been called.
     _share_gpu_memory(config)
-    plain_imports.install(config)
+    plain_imports.keep_active(config)
     markers.register(config)
     progress.remember_terminal(config)
     config.stash[settings.KEY] = settings.read(config)

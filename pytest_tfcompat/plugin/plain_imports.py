@@ -6,10 +6,11 @@ containers, that would add seconds to each run.
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
-from typing import Sequence
+from typing import Iterator, Sequence
 
 import pytest
 
@@ -25,12 +26,20 @@ class _PlainFinder:
         return None
 
 
-def install(config: pytest.Config) -> None:
+@contextlib.contextmanager
+def active() -> Iterator[None]:
     finder = _PlainFinder()
-
-    def uninstall() -> None:
+    sys.meta_path.insert(0, finder)
+    try:
+        yield
+    finally:
+        # pytester puts back the `sys.meta_path` that it found, and the finder may have gone with it.
         if finder in sys.meta_path:
             sys.meta_path.remove(finder)
 
-    sys.meta_path.insert(0, finder)
-    config.add_cleanup(uninstall)
+
+def keep_active(config: pytest.Config) -> None:
+    """Makes imports plain until the run ends."""
+    stack = contextlib.ExitStack()
+    stack.enter_context(active())
+    config.add_cleanup(stack.close)

@@ -17,7 +17,8 @@ from .runs import PYTEST, Run, Suite, measure, with_bytecode
 SUITES = [Suite("mlp", 20), Suite("mlp", 20, 2), Suite("resnet50"), Suite("distilbert")]
 #: What grows, and a builder's argument before it grows tenfold.
 GROWING = {"inputs": 30, "layers": 50, "weights": 5}
-_UNRELATED_RUNS = 30
+#: Two runs differ by more than the plugin costs, so its cost shows only in many pairs.
+_UNRELATED_RUNS = 200
 
 
 def against_by_hand(rounds: int) -> str:
@@ -62,6 +63,7 @@ def growth() -> str:
 
 def unrelated_run_cost() -> str:
     """Pairs of runs of one empty test, without and with the plugin."""
+    without_plugin = ("-p", "no:pytest_tfcompat")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "test_empty.py").write_text("def test_empty(): pass\n")
 
@@ -72,7 +74,11 @@ def unrelated_run_cost() -> str:
             )
             return time.perf_counter() - start
 
-        pairs = [(seconds("-p", "no:pytest_tfcompat"), seconds()) for _ in range(_UNRELATED_RUNS)]
+        pairs = []
+        for turn in range(_UNRELATED_RUNS):
+            order = [without_plugin, ()][:: -1 if turn % 2 else 1]
+            taken = {arguments: seconds(*arguments) for arguments in order}
+            pairs.append((taken[without_plugin], taken[()]))
     base = statistics.median(off for off, _ in pairs)
     added = statistics.median(on - off for off, on in pairs)
     return f"The plugin adds {added * 1e3:.0f} ms to an unrelated run of {base * 1e3:.0f} ms."

@@ -158,6 +158,12 @@ class KerasModel(Subject):
 
     def run(self, inputs: Tree, training: bool | None = None) -> Tree:
         """Calls the model in the given mode. None is inference, unless a `Call` says otherwise."""
+        args, kwargs = self._arguments_in_mode(inputs, training)
+        return limits.call(self.model, *args, **kwargs)
+
+    # AutoGraph must convert what leads to the model's code. Converting this too would take 0.4 s.
+    @tf.autograph.experimental.do_not_convert
+    def _arguments_in_mode(self, inputs: Tree, training: bool | None) -> tuple[Tree, Tree]:
         args, kwargs = as_arguments(inputs)
         if training is None:
             training = kwargs.get("training", False)
@@ -166,7 +172,7 @@ class KerasModel(Subject):
             kwargs = {}
         if self._takes_training():
             kwargs = {**kwargs, "training": training}
-        return limits.call(self.model, *args, **kwargs)
+        return args, kwargs
 
     def _takes_training(self) -> bool:
         # From TensorFlow 2.2, `Layer.__call__` accepts `training` for any layer. An override of
