@@ -148,6 +148,23 @@ def sizes(outputs: Tree) -> dict[str, float]:
     return smallest_scales
 
 
+def magnitude(*of_arrays: np.ndarray) -> float:
+    """The largest finite absolute value, or 0. An infinite one would make any tolerance endless."""
+    largest = 0.0
+    for array in of_arrays:
+        absolute = np.abs(widened(np.asarray(array)))
+        largest = max(largest, float(absolute[np.isfinite(absolute)].max(initial=0.0)))
+    return largest
+
+
+def largest_move(before: Mapping[str, np.ndarray], after: Mapping[str, np.ndarray]) -> float:
+    """How far any value has moved, among the float weights that both sides have."""
+    names = [name for name in before if name in after and is_float(before[name].dtype)]
+    with np.errstate(invalid="ignore"):
+        moves = (magnitude(widened(after[name]) - widened(before[name])) for name in names)
+        return max(moves, default=0.0)
+
+
 def gaps(saved: Tree, loaded: Tree) -> dict[str, float]:
     """The largest distance between the finite values of each floating-point output, by path.
 

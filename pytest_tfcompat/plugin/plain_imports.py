@@ -33,7 +33,8 @@ def active() -> Iterator[None]:
     try:
         yield
     finally:
-        # pytester puts back the `sys.meta_path` that it found, and the finder may have gone with it.
+        # pytester puts back the `sys.meta_path` that it found, and the finder may have gone with
+        # it.
         if finder in sys.meta_path:
             sys.meta_path.remove(finder)
 

@@ -80,7 +80,7 @@ class ExportGradients(Probe):
             by_digest[digest].append(gradient)
         is_coarse = "16" in candidate.terms.tolerances.compute_dtype
         share = _SHARE_IN_HALF_PRECISION if is_coarse else _SHARE
-        largest = max(_size(saved["gradient"]) for saved in expected.values())
+        largest = max(compare.magnitude(saved["gradient"]) for saved in expected.values())
         allowance = Allowance(share, share * _LEAST_SCALE * largest)
 
         for name, saved in expected.items():
@@ -88,7 +88,7 @@ class ExportGradients(Probe):
             by_twin = [
                 list(compare.arrays(place, saved["gradient"], twin, allowance)) for twin in twins
             ]
-            if not twins and _size(saved["gradient"]):
+            if not twins and compare.magnitude(saved["gradient"]):
                 yield NoGradient(place)
             elif twins and all(by_twin):
                 yield by_twin[0][0]
@@ -125,7 +125,3 @@ def _weighted_sums(outputs: Tree, unjudged: Collection[str]) -> Iterator[tf.Tens
         if is_float and not any(covers(name, path) for name in unjudged):
             weights = np.random.default_rng(0).uniform(-1, 1, tuple(values.shape))
             yield tf.reduce_sum(tf.cast(values, tf.float32) * weights.astype(np.float32))
-
-
-def _size(gradient: np.ndarray) -> float:
-    return float(np.nan_to_num(np.abs(compare.widened(gradient)).max(initial=0)))

@@ -112,7 +112,7 @@ def _gradient_differences(
     largest_in_layer: dict[str, float] = defaultdict(float)
     for name, gradient in expected["gradients"].items():
         layer = name.rpartition("/")[0]
-        largest_in_layer[layer] = max(largest_in_layer[layer], _size(gradient))
+        largest_in_layer[layer] = max(largest_in_layer[layer], compare.magnitude(gradient))
     largest = max(largest_in_layer.values(), default=0.0)
     crosses_backends = candidate.bundle.manifest.backend != candidate.subject.backend
 
@@ -169,12 +169,9 @@ def _noise(
     with blame.ignoring_model_errors():
         reordered = batches.resized(batch, None, rows, remix=False)
         others = _loss_and_gradients(subject, reordered, in_training, seed=1)["gradients"]
-        return {name: np.array(_size(gradients[name] - others[name])) for name in gradients}
+        gaps = {name: gradients[name] - others[name] for name in gradients}
+        return {name: np.array(compare.magnitude(gap)) for name, gap in gaps.items()}
     return {}
-
-
-def _size(gradient: np.ndarray) -> float:
-    return float(np.nan_to_num(np.abs(gradient).max(initial=0)))
 
 
 def _loss_and_gradients(subject: Subject, batch: Tree, in_training: bool, seed: int) -> Tree:

@@ -21,7 +21,7 @@ from .. import compare, versions
 from ..bundle.manifest import Course
 from ..bundle.outcome import Outcome
 from ..bundle.tree import Tree
-from ..compare.tolerances import Allowance, is_float
+from ..compare.tolerances import Allowance
 from ..errors import blame, messages
 from ..findings.differences import (
     Difference,
@@ -272,18 +272,10 @@ def _other_weights(expected: Tree, seen: Tree, candidate: Candidate) -> list[Dif
     if is_exact or not stages:
         stages.append((expected["final"], seen["final"], _SHARE_OTHERWISE))
     for saved, loaded, share in stages:
-        allowance = Allowance(1e-6, share * _largest_move(expected["at_interruption"], saved))
+        largest_move = compare.largest_move(expected["at_interruption"], saved)
+        allowance = Allowance(1e-6, share * largest_move)
         compared = compare.weights(saved, loaded, allowance)
         differences = [found for found in compared if not isinstance(found, SurplusVariables)]
         if differences:
             return differences
     return []
-
-
-def _largest_move(before: Tree, after: Tree) -> float:
-    moves = [0.0]
-    for name, value in before.items():
-        if is_float(value.dtype) and name in after:
-            move = np.abs(compare.widened(after[name]) - compare.widened(value))
-            moves.append(float(np.nan_to_num(move).max(initial=0.0)))
-    return max(moves)

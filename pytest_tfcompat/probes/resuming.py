@@ -13,7 +13,7 @@ from ..bundle.folder import Bundle
 from ..bundle.manifest import Resume
 from ..bundle.outcome import Outcome
 from ..bundle.tree import Tree
-from ..compare.tolerances import Allowance, Tolerances, is_float
+from ..compare.tolerances import Allowance, Tolerances
 from ..errors import blame, messages
 from ..findings.differences import (
     Absent,
@@ -74,7 +74,7 @@ class Resuming(Probe):
         repeated = self.observe(subject, batch)
         original.start.restore_contents()
 
-        largest_move = _largest_move(before, step["weights"])
+        largest_move = compare.largest_move(before, step["weights"])
         # A GPU sums gradients in an order that changes from run to run.
         on_gpu = devices.has_gpu() or backends.has_accelerator()
         jitter = Allowance(1e-6, _SHARE_OF_STEP / 2 * largest_move if on_gpu else 0.0)
@@ -126,7 +126,7 @@ class Resuming(Probe):
             if not isinstance(difference, SurplusVariables):
                 yield difference
 
-        of_slots = Allowance(share, 1e-6 * _largest(expected["slots"].values()))
+        of_slots = Allowance(share, 1e-6 * compare.magnitude(*expected["slots"].values()))
         yield from compare.weights(expected["slots"], seen["slots"], of_slots, Quantity.SLOT)
         # Metrics are part of the config, so they count only where the settings do.
         if candidate.terms.keeps_config and migrations.has_observation(
@@ -285,13 +285,3 @@ def _log_differences(saved: Tree, loaded: Tree, dtype: str) -> Iterator[Differen
 
 def _copies(variables: dict[str, Variable]) -> dict[str, np.ndarray]:
     return {name: np.array(variable.read()) for name, variable in variables.items()}
-
-
-def _largest_move(before: dict[str, np.ndarray], after: dict[str, np.ndarray]) -> float:
-    floats = [name for name, value in before.items() if is_float(value.dtype)]
-    return _largest(compare.widened(after[name] - before[name]) for name in floats)
-
-
-def _largest(arrays: Iterable[np.ndarray]) -> float:
-    sizes = [np.abs(array).max(initial=0.0) for array in arrays]
-    return float(np.nan_to_num(max(sizes, default=0.0)))

@@ -190,3 +190,12 @@ def test_naming_the_only_output_loosens_its_integers():
 
     for name, found in ("", ["values"]), ("output", []):
         assert kinds(saved, loaded, Tolerances(rtol=by_path({name: 0.02}, [""]))) == found
+
+
+@pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan])
+def test_a_value_that_is_not_finite_sets_no_scale(odd):
+    before = {"kernel": np.float32([1, 2]), "lowest": np.float32([odd, odd, 0])}
+    after = {"kernel": np.float32([1, 2.25]), "lowest": np.float32([3, odd, -0.5])}
+
+    assert compare.largest_move(before, after) == 0.5
+    assert compare.magnitude(*before.values()) == 2
