@@ -189,6 +189,8 @@ def import_module(reference: Reference, base: Path) -> Any:
     if reference.file is None:
         return blame.call(importlib.import_module, name)
     file = (base / reference.file).resolve()
+    if Path(reference.file).is_absolute() and not file.is_file():
+        file = _in_working_folder(file, name) or file
     if name == "__main__":
         # Imported as __main__, a script would run its `if __name__ == ...` block again.
         name = _MAIN_ALIAS
@@ -197,6 +199,19 @@ def import_module(reference: Reference, base: Path) -> Any:
     if not file.is_file() or _import_would_find(name, file):
         return blame.call(importlib.import_module, name)
     return _import_file(name, file)
+
+
+def _in_working_folder(file: Path, module: str) -> Path | None:
+    """Finds a module's file from another machine in this copy of the project.
+
+    That is the longest end of its path that exists here, and that still holds its packages.
+    """
+    shortest = module.count(".") + 1 + (file.name == "__init__.py")
+    for length in range(len(file.parts) - 1, shortest - 1, -1):
+        here = Path(*file.parts[-length:]).resolve()
+        if here.is_file():
+            return here
+    return None
 
 
 def _is_imported_from(name: str, file: Path) -> bool:

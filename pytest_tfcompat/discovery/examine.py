@@ -25,7 +25,7 @@ from ..isolation import interpreter
 from ..isolation.scratch import temporary_files_in
 from ..pipeline.request import parse
 from ..pipeline.surroundings import quiet, silenced
-from ..report import sentences
+from ..report import activity, sentences
 from ..report.runs import CheckEntry
 from ..results import (
     NOT_CHECKED,
@@ -89,7 +89,7 @@ class Examiner:
         try:
             # A config's check loads nowhere, and must not hide that a flag names no interpreter.
             for name in self.trips.options["load_in"]:
-                interpreter.find(name)
+                interpreter.find(name, tell_of_wait=activity.tell)
             examination = self._examine_where_patches_hold(sighting)
         except _NoInstance:
             return None

@@ -314,5 +314,5 @@ def _wait_for_reply(job: Job, get_reply: Callable[[], Reply]) -> Reply:
 
 
 def _find_interpreter(name: str, option: str) -> Interpreter:
-    activity.begin(f"preparing the environment {name} (its first use downloads TensorFlow)")
+    activity.begin(f"finding or building the environment {name}")
     return interpreter.find(name, spelling.name(option), activity.tell)

@@ -25,7 +25,8 @@ from ..discovery.outbox import Outbox
 from ..discovery.packages import Packages
 from ..discovery.watch import Watcher
 from ..isolation.kept import KeptChild
-from . import settings
+from ..report import activity
+from . import progress, settings
 from .own_faults import contained
 
 if TYPE_CHECKING:
@@ -180,11 +181,12 @@ class Discovery:
         override = self._settings.overrides.for_class(candidates.findings.name)
         if override.skip:
             candidates.findings.obstacle, candidates.is_given_up = override.skip, True
+        tell = functools.partial(progress.tell, self._config)
         with self._watcher.paused():
             for sighting in candidates.pop_best_first():
                 self._show_progress(candidates.findings.name)
                 start = time.monotonic()
-                with self._output_discarded():
+                with self._output_discarded(), activity.recorded(tell):
                     trial = self._make_examiner(candidates, override).examine(sighting)
                     candidates.add_trial(sighting, trial)
                 self._seconds += time.monotonic() - start

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 from typing import TYPE_CHECKING, Iterator
@@ -51,17 +52,20 @@ def capture_suspended(config: pytest.Config) -> Iterator[None]:
         set_hidden(config, False)
 
 
+def tell(config: pytest.Config, news: str) -> None:
+    """Print a line that cannot wait for the report."""
+    with capture_suspended(config):
+        # xdist passes on only the stderr of its workers.
+        print(f"\n{news}", file=sys.stderr, flush=True)
+
+
 @contextlib.contextmanager
 def shown(config: pytest.Config) -> Iterator[Activity]:
     """Record the activity of the check in the block, and show it on the status line."""
     from ..report import activity, status_line
 
-    def tell(news: str) -> None:
-        with capture_suspended(config):
-            # xdist passes on only the stderr of its workers.
-            print(f"\n{news}", file=sys.stderr, flush=True)
-
     terminal = config.stash.get(_TERMINAL, None)
-    with activity.recorded(tell) as current, status_line.showing(current, terminal):
+    recording = activity.recorded(functools.partial(tell, config))
+    with recording as current, status_line.showing(current, terminal):
         config.stash[_LATEST_ACTIVITY] = current
         yield current

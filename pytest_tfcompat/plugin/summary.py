@@ -44,7 +44,7 @@ class Summary:
         self._runs_on_each_worker = config.getoption("dist", None) == "each"
         #: For each test that uses a fixture of the plugin's: the format in its id, if any.
         self._formats: dict[str, str | None] = {}
-        #: For each test: the seconds that the parts of each of its checks took.
+        #: For each run of a test: the seconds that the parts of each of its checks took.
         self._seconds: dict[str, list[dict[str, float]]] = {}
         self._used_baselines: set[str] = set()
         #: For each baseline that was replaced, by its folder: how the old one failed.
@@ -118,14 +118,16 @@ class Summary:
             entry.outcome = outcome
             entry.unchecked = unchecked.is_marked(report)
         if has_attachment:
-            self._add_attachment(entry, getattr(report, ATTACHMENT_ATTRIBUTE))
+            self._add_attachment(test_run, getattr(report, ATTACHMENT_ATTRIBUTE))
 
-    def _add_attachment(self, entry: Entry, text: str) -> None:
+    def _add_attachment(self, test_run: _TestRun, text: str) -> None:
         from .ledger import read_attachment
 
         attachment = read_attachment(text)
+        entry = self._entry_for(test_run)
         entry.checks += attachment.checks
-        self._seconds.setdefault(entry.id, []).extend(attachment.seconds)
+        title = " on ".join(filter(None, test_run))
+        self._seconds.setdefault(title, []).extend(attachment.seconds)
         if attachment.uses_checks:
             self._formats[entry.id] = attachment.format
         self._used_baselines.update(attachment.baselines)
@@ -146,10 +148,12 @@ class Summary:
         for test_run, entry in self._entries.items():
             if entry.runtime:
                 runtimes[self._workers[test_run]] = entry.runtime
-        # Under `--dist=each`, a worker that has told no versions may not have those of the others.
-        unknown = Runtime() if self._runs_on_each_worker else None
         for test_run, entry in self._entries.items():
-            entry.runtime = entry.runtime or runtimes.get(self._workers[test_run], unknown)
+            worker = self._workers[test_run]
+            entry.runtime = entry.runtime or runtimes.get(worker)
+            # These workers may run different TensorFlows, so none gets the versions of another.
+            if self._runs_on_each_worker and worker and not entry.runtime:
+                entry.runtime = Runtime()
 
     def _write_report(self, file: Path) -> str | None:
         """Write the JSON report. Return the problem, if there is one."""
@@ -159,6 +163,7 @@ class Summary:
 
         self._fill_in_runtimes()
         runtimes = [entry.runtime for entry in self._entries.values() if entry.runtime]
+        # Any of them will do for the run, if it is the same one each time.
         runtime = min(runtimes, key=str, default=Runtime())
         try:
             runs.write(file, runtime, self._entries.values(), self._ran_to_the_end)

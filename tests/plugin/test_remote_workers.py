@@ -88,8 +88,10 @@ def start_worker(project, tmp_path):
 def test_checks_discovery_and_baselines_run_and_a_bundle_comes_back(
     project, start_worker, tmp_path
 ):
-    project.write(LIBRARY, "shop.py")
-    project.write(TESTS)
+    # The command `verify` cannot import a module of this folder by its name.
+    (project.path / "tests").mkdir()
+    project.write(LIBRARY, "tests/shop.py")
+    project.write(TESTS, "tests/test_it.py")
     project.run("--tf-update-baselines", "-k", "baseline").assert_outcomes(passed=1)
 
     run = project.run("--dist=load", start_worker(), start_worker(), "--tf-discover=shop")
@@ -103,7 +105,29 @@ def test_checks_discovery_and_baselines_run_and_a_bundle_comes_back(
         shutil.rmtree(machine)
     verify = [sys.executable, "-m", "pytest_tfcompat", "verify", listed]
     repeated = subprocess.run(verify, capture_output=True, text=True, timeout=200)
-    assert (repeated.returncode, "limit" in repeated.stdout) == (1, True), repeated
+    assert (repeated.returncode, "'limit'" in repeated.stdout) == (1, True), repeated
+
+
+@pytest.mark.tf_requires(tf=">=2.6")
+def test_under_dist_each_a_class_has_the_runs_versions_and_a_time_its_worker(project, start_worker):
+    project.write("class Penalty(keras.regularizers.L2): pass", "shop.py")
+    project.write(
+        f"""
+        import shop
+
+        def test_it(tf_roundtrip):
+            shop.Penalty(0.5)(np.ones(2, "float32"))
+            tf_roundtrip(mlp, formats={NATIVE!r})
+        """
+    )
+    workers = start_worker(), start_worker()
+
+    run = project.run("-v", "--dist=each", *workers, "--tf-discover=shop", "--tf-report=each.json")
+
+    rows = Matrix([runs.read(project.path / "each.json")]).rows
+    assert len(rows) == 2
+    assert len({column for cells in rows.values() for column in cells}) == 1
+    run.stdout.fnmatch_lines_random(["*::test_it on gw0  original *", "*::test_it on gw1  orig*"])
 
 
 def test_under_dist_each_a_test_has_an_outcome_for_each_worker(project, start_worker):
