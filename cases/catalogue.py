@@ -10,11 +10,12 @@ from pytest_tfcompat.plugin.ledger import read_attachment
 from pytest_tfcompat.plugin.summary import ATTACHMENT_ATTRIBUTE
 from pytest_tfcompat.report.text import WIDTH
 
-#: Each test of a case gives words. The case is listed under the one that comes last here.
+#: A case's label is the last of these that its tests have earned.
 MEANINGS = {
     "n/a": "not applicable here",
     "green": "with no finding in this run: mended here, between two versions, or beyond the plugin",
     "warns": "with only a warning",
+    "fails": "reproduced, with no check that passes",
     "fixed": "reproduced and fixed",
     "RED": "with a red test",
 }
@@ -22,7 +23,8 @@ MEANINGS = {
 
 class Catalogue:
     def __init__(self):
-        self.words_by_file = {}
+        self.labels_by_file = {}
+        self.files_with_a_pass = set()
 
     def pytest_collectreport(self, report):
         if not report.passed:
@@ -31,13 +33,15 @@ class Catalogue:
     def pytest_runtest_logreport(self, report):
         file = PurePosixPath(report.nodeid.partition("::")[0])
         if file.match("test_*.py") and file.parts[0] == "cases":
-            self.words_by_file.setdefault(file, {"n/a"}).update(words_earned(report))
+            self.labels_by_file.setdefault(file, {"n/a"}).update(labels_earned(report))
+            if any(map(has_passed, checks_of(report))):
+                self.files_with_a_pass.add(file)
 
     # As the outermost wrapper, this prints after pytest's own list of skips and xfails.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter, config):
         yield
-        if self.words_by_file:
+        if self.labels_by_file:
             terminalreporter.section("cases")
             for line in self.lines(config.rootpath):
                 terminalreporter.line(line)
@@ -46,31 +50,42 @@ class Catalogue:
         counts = Counter()
         folder = None
         # The five cases at the top of the folder come first.
-        for file in sorted(self.words_by_file, key=lambda file: (len(file.parts), file)):
+        for file in sorted(self.labels_by_file, key=lambda file: (len(file.parts), file)):
             if file.parent != folder:
                 folder = file.parent
                 yield f"{folder}/"
-            word = max(self.words_by_file[file], key=list(MEANINGS).index)
-            counts[word] += 1
-            start = f"  {word:<7}"
+            label = max(self.labels_by_file[file], key=list(MEANINGS).index)
+            if label == "fails" and file in self.files_with_a_pass:
+                label = "fixed"
+            counts[label] += 1
+            start = f"  {label:<7}"
             yield start + textwrap.shorten(title(root / file), WIDTH - len(start))
         yield ""
-        for word in reversed(list(MEANINGS)):
-            if counts[word]:
-                yield f"{word:<7}{counts[word]} {MEANINGS[word]}"
+        for label in reversed(list(MEANINGS)):
+            if counts[label]:
+                yield f"{label:<7}{counts[label]} {MEANINGS[label]}"
 
 
-def words_earned(report):
+def labels_earned(report):
     if report.failed:
         yield "RED"
     if report.passed and report.when == "call":
         yield "green"
-    if hasattr(report, ATTACHMENT_ATTRIBUTE):
-        for check in read_attachment(getattr(report, ATTACHMENT_ATTRIBUTE)).checks:
-            if any(result.status == "failed" for result in check.results):
-                yield "fixed"
-            if check.warnings:
-                yield "warns"
+    for check in checks_of(report):
+        if any(result.status == "failed" for result in check.results):
+            yield "fails"
+        if check.warnings:
+            yield "warns"
+
+
+def checks_of(report):
+    if not hasattr(report, ATTACHMENT_ATTRIBUTE):
+        return []
+    return read_attachment(getattr(report, ATTACHMENT_ATTRIBUTE)).checks
+
+
+def has_passed(check):
+    return {result.status for result in check.results} - {"skipped"} == {"passed"}
 
 
 def title(file):

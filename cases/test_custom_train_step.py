@@ -1,4 +1,4 @@
-"""A two-headed model with its own `compile`, `train_step` and `test_step` goes wrong in eight ways.
+"""A two-headed model with its own `train_step` and `test_step` goes wrong in eight ways.
 
 Symptom: `fit` stops with `Incompatible shapes: [8] vs. [2,4]`, or with `Dimensions must be equal,
 but are 8 and 4` where the labels' shape is known while tracing. The faults behind that one are

@@ -1,4 +1,4 @@
-"""A model made only of built-in layers does not load, because of the loss it was compiled with.
+"""A model of only built-in layers does not load, because of the loss it was compiled with.
 
 Symptom: `load_model` raises `Could not locate function` for a `.keras` file, and `Unknown loss
 function` for H5.

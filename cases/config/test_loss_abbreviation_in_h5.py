@@ -1,4 +1,4 @@
-"""A model compiled with `loss="mse"` saves to H5, and most releases of Keras 3 cannot load it.
+"""A model compiled with `loss="mse"` saves to H5, and most releases of Keras 3 refuse it.
 
 Symptom: `load_model` raises `Could not locate function 'mse'`, or in later releases `Could not
 deserialize 'keras.metrics.mse' because it is not a KerasSaveable subclass`.

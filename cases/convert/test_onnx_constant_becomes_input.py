@@ -1,4 +1,4 @@
-"""A model with a `Normalization` layer converts to ONNX, and asks for inputs that it never had.
+"""A model with a `Normalization` layer converts to ONNX, and asks for inputs it never had.
 
 Symptom: ONNX Runtime raises `Required inputs (['.../normalization/Sub/y:0', ...]) are missing from
 input feed`. EfficientNet does so, also with Keras 3's `export(format="onnx")`.

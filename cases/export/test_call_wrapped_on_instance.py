@@ -1,4 +1,4 @@
-"""A layer that wraps its own `call` in its constructor cannot be saved as a Keras 2 SavedModel.
+"""A layer that wraps its `call` in its constructor cannot be saved as a Keras 2 SavedModel.
 
 Symptom: Saving raises `TypeError: call() takes 1 positional argument but 2 were given`, or says
 that `inputs` is missing. The layer trains and predicts.

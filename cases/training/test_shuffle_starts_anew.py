@@ -1,4 +1,4 @@
-"""A run that is restored from a checkpoint sees its data in the order of the first epoch again.
+"""A run restored from a checkpoint sees its data in the order of the first epoch again.
 
 Symptom: no error. Each restart repeats the batches of epoch 1, 2 and so on.
 

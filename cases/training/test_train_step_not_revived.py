@@ -1,4 +1,4 @@
-"""A model with its own `train_step` is loaded from a SavedModel, and trains by the stock step.
+"""A model with its own `train_step`, loaded from a SavedModel, trains by the stock step.
 
 Symptom: no error, and the same predictions. But `fit` no longer runs the model's `train_step`.
 

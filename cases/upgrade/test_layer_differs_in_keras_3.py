@@ -1,4 +1,4 @@
-"""A built-in layer computes something else in Keras 3, for a reason that has no rule of its own.
+"""A built-in layer computes something else in Keras 3, for a reason with no rule of its own.
 
 Symptom: no error, equal weights and equal settings, but one built-in layer gives other outputs on
 the other Keras.

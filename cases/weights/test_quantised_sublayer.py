@@ -12,7 +12,7 @@ Source: https://github.com/keras-team/keras/issues/21378
 
 import pytest
 
-from cases.support import EARLY_KERAS_3, keras, registered
+from cases.support import keras, registered
 
 pytestmark = pytest.mark.tf_requires(keras=">=3")
 
@@ -58,11 +58,9 @@ def test_the_int8_weights_do_not_fit_the_float_layer(tmp_path):
         keras.models.load_model(tmp_path / "model.keras")
 
 
-# Keras 3.3's and 3.8's automatic config lacks `policy` altogether, which the plugin then names.
-CAUSE = "config-drops-argument" if EARLY_KERAS_3 else "attribute-not-saved"
-
-
-@pytest.mark.tf_known_failure("keras", reason="the policy is lost", stage="load", diagnosis=CAUSE)
+@pytest.mark.tf_known_failure(
+    "keras", reason="the policy is lost", stage="load", diagnosis="attribute-not-saved"
+)
 def test_plugin_names_the_cause(tf_roundtrip):
     tf_roundtrip(broken, formats=["keras"])
 

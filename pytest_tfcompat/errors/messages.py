@@ -24,6 +24,11 @@ _DUMPS = re.compile(
 )
 #: A line that names a frame, in a stack trace that TensorFlow has folded into a message.
 _STACK_LINE = re.compile(r'\s*(File ".*", line \d+|\S+\.py:\d+(:\d+)?:? |<unknown>:0: note)')
+#: What introduces such a stack trace, and means nothing once its frames are gone.
+_STACK_HEADING = re.compile(
+    r"Traceback \(most recent call last\):| defined at \(most recent call last\):"
+    r"|Original stack trace for '.*':|<stack traces unavailable>"
+)
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -91,7 +96,8 @@ def _class_of_method(frame: FrameType) -> type:
 
 def _message_lines(error: BaseException) -> list[str]:
     """The lines of the message, without dumps, repeats, and the stack traces folded into it."""
-    lines = _DUMPS.sub("", _type_and_message(error)).splitlines()
+    without_dumps = _DUMPS.sub("", _type_and_message(error))
+    lines = _STACK_HEADING.sub("", without_dumps).splitlines()
     kept = []
     for line_above, line in zip(["", *lines], lines):
         if not line.strip() or _STACK_LINE.match(line) or _is_library_source(line, line_above):

@@ -1,6 +1,6 @@
 """What a stock TensorFlow Serving refuses in a SavedModel, though a session in Python runs it.
 
-docs/formats.md says what else a server does, and what is not modelled.
+docs/rules.md says what else a server does, and docs/limits.md what is not modelled.
 """
 
 from __future__ import annotations

@@ -123,9 +123,15 @@ def _worst_words(verdicts: list[_Verdict]) -> dict[str, dict[str, str]]:
 
 
 def _note_lines(verdicts: list[_Verdict]) -> Iterator[str]:
-    counts = Counter(verdict.note for verdict in verdicts if verdict.note)
-    for note, count in counts.items():
-        yield f"{note} ({count} times)" if count > 1 else note
+    checks_by_note: dict[str, list[str]] = {}
+    for verdict in verdicts:
+        if verdict.note:
+            checks_by_note.setdefault(verdict.note, []).append(verdict.check)
+    for note, checks in checks_by_note.items():
+        if len(checks) > 1:
+            yield f"{note} ({len(checks)} times)"
+        else:
+            yield f"{note} (in {shortened(checks[0], _LONGEST_ID)})"
 
 
 def _warning_lines(tests: list[Entry], verbose: bool) -> Iterator[str]:

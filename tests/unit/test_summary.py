@@ -55,3 +55,12 @@ def test_long_ids_that_differ_only_in_the_middle_keep_their_own_lines():
 
 def test_the_failure_of_an_xfailed_test_is_known():
     assert summary(entry("expected", "xfailed", {"keras": "failed"})) == ["checks: 1 known"]
+
+
+def test_a_skip_names_its_test_or_else_is_counted():
+    def skipping(name):
+        result = ResultEntry(format="frozen", status="skipped", message="frozen: skipped: a table")
+        return Entry(f"a.py::{name}", "passed", "", [CheckEntry("model", [result], [])])
+
+    assert summary(skipping("one"))[0] == "frozen: skipped: a table (in a.py::one)"
+    assert summary(skipping("one"), skipping("two"))[0] == "frozen: skipped: a table (2 times)"

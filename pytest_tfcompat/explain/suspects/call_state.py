@@ -23,7 +23,7 @@ CALL_STATE_LOST = Cause(
         "Each call moves a generator, a dataset or a counter on, and the file does not hold how far"
         " it has got. The loaded model repeats its first answers."
     ),
-    fix="keep that state in a variable that is saved, such as a count of calls that seeds the draw",
+    fix="keep that state in a variable that is saved; a count of calls can also seed a random draw",
 )
 
 #: By `Layer.moved_by_calls`' kind: what the thing is, and the fix if it is not the general one.

@@ -25,7 +25,16 @@ METHOD_FAILS_ON_LOAD = Cause(
     summary="A method of the project's raises when loading calls it, with values from the file.",
     fix="let from_config() and the constructor take exactly what get_config() returns",
 )
+SUBLAYER_BUILT_TWICE = Cause(
+    "sublayer-built-twice",
+    summary=(
+        "Keras 3 builds a sublayer that it loads from a config. Its parent's build() then builds it"
+        " again, which Keras refuses."
+    ),
+    fix="build the sublayer only `if not sublayer.built`",
+)
 
+_ALREADY_BUILT = r"cannot add new elements of state .* already built"
 _OTHER_COUNT = r"expect\w* \d+ (variable|weight)|[Cc]ount mismatch|containing \d+ layers"
 
 
@@ -61,7 +70,10 @@ class FailingMethod(Suspect):
         if method in ("from_config", "__init__"):
             text = f"{owner}.{method}() expects other values than its config gives back"
             yield METHOD_FAILS_ON_LOAD.claim(text)
-        if method in ("build", "call", "compute_output_shape"):
+        if method == "build" and failure.says(_ALREADY_BUILT):
+            text = f"{owner}.build() builds a sublayer that loading has built already"
+            yield SUBLAYER_BUILT_TWICE.claim(text)
+        elif method in ("build", "call", "compute_output_shape"):
             given = "the stored shapes and symbolic tensors that loading gives it"
             fix = "let it work for any batch size, on shapes as lists, and without earlier calls"
             yield METHOD_FAILS_ON_LOAD.claim(f"{owner}.{method}() does not work on {given}", fix)

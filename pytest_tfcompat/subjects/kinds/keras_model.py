@@ -161,7 +161,7 @@ class KerasModel(Subject):
         args, kwargs = self._arguments_in_mode(inputs, training)
         return limits.call(self.model, *args, **kwargs)
 
-    # AutoGraph must convert what leads to the model's code. Converting this too would take 0.4 s.
+    # AutoGraph must convert `run` to reach the model's code. Converting this part only takes time.
     @tf.autograph.experimental.do_not_convert
     def _arguments_in_mode(self, inputs: Tree, training: bool | None) -> tuple[Tree, Tree]:
         args, kwargs = as_arguments(inputs)

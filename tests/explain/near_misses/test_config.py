@@ -10,6 +10,7 @@ from cases.config import test_builtin_layer_not_found as builtin
 from cases.config import test_config_drops_argument as dropped
 from cases.config import test_config_key_misnamed as misnamed
 from cases.config import test_settings_object_in_config as settings_object
+from cases.config import test_sublayer_built_twice as built_twice
 from cases.config import test_sublayer_comes_back_as_dict as sublayer
 from cases.config.test_unregistered_class import UnitLength
 from cases.support import KERAS_3, keras, registered
@@ -303,3 +304,18 @@ class Rectifier(layers.Layer):
 @near_to("string-becomes-function")
 def test_from_config_turns_a_string_into_a_function(near_miss):
     near_miss(around(Rectifier()), "h5", "load", "Received: style=<function softplus")
+
+
+@registered
+class SkipWithoutFromConfig(built_twice.Skip):
+    @classmethod
+    def from_config(cls, config):
+        return cls(**config)
+
+
+@on_keras_3
+@near_to("sublayer-built-twice")
+def test_a_sublayer_reaches_build_as_a_dict(near_miss):
+    model = around(SkipWithoutFromConfig(layers.Dense(4)))
+
+    near_miss(model, "keras", "load", "has no attribute 'build'")
