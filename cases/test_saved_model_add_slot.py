@@ -207,6 +207,12 @@ class TestSavedOn23:
         on_2_6 = other_tensorflow("2.6")
         tf_roundtrip(optimizer_left_out, BATCH, formats=["saved_model"], load_in=on_2_6)
 
+    def test_plugin_passes_that_file_for_a_server(
+        self, tf_roundtrip, other_tensorflow, optimizer_left_out
+    ):
+        options = {"load_in": other_tensorflow("2.6"), "allow": ["only-in-session"]}
+        tf_roundtrip(optimizer_left_out, BATCH, formats=["saved_model"], **options)
+
     @pytest.mark.parametrize("build", [fixed, without_slots])
     def test_plugin_passes_files_without_slots_on_2_6(self, tf_roundtrip, other_tensorflow, build):
         tf_roundtrip(build, formats=["saved_model"], load_in=other_tensorflow("2.6"))

@@ -171,6 +171,8 @@ class Manifest:
     kind: Optional[str] = optional()
     is_flat: Optional[bool] = optional()
     is_quantised: Optional[bool] = optional()
+    #: Whether Python has loaded a user's SavedModel, of which the original needed a session.
+    loads_in_python: Optional[bool] = optional()
     #: Whether the original is a single layer, which is saved inside a model of the plugin's.
     is_single_layer: Optional[bool] = optional()
     agreement: Optional[Agreement] = optional()

@@ -63,8 +63,9 @@ def check(
         attempts_here = []
         if request.load_in and compares_here and not is_baseline:
             attempts_here = [_verify_here(artifact, dispatcher) for artifact in own_formats]
+        attempts_there = _held_to_python(dispatcher.attempts(), attempts_here, bundle, dispatcher)
         attempts = []
-        for attempt in [*dispatcher.attempts(), *attempts_here]:
+        for attempt in [*attempts_there, *attempts_here]:
             if attempt.artifact and attempt.artifact.copied:
                 outcome = user_files.with_users_path(path, attempt.outcome, file, bundle)
                 attempt = replace(attempt, outcome=outcome)
@@ -128,6 +129,29 @@ def _verify_here(artifact: Artifact, dispatcher: Dispatcher) -> Attempt:
             loaded_with=outcome.loaded_with,
         )
     return Attempt(artifact.name, outcome, device, None, artifact)
+
+
+def _held_to_python(
+    attempts: list[Attempt], attempts_here: list[Attempt], bundle: Bundle, dispatcher: Dispatcher
+) -> list[Attempt]:
+    """Repeats each load that fell back on a session, without that way out if Python loads it here.
+
+    A script that works in this interpreter would otherwise break in the other after a green check.
+    """
+    passed_here = [attempt for attempt in attempts_here if attempt.outcome.passed]
+    if not passed_here or any(map(_needed_a_session, passed_here)):
+        return attempts
+    held = []
+    for attempt in attempts:
+        if _needed_a_session(attempt):
+            bundle.update_manifest(loads_in_python=True)
+            attempt = dispatcher.verify_again(attempt)
+        held.append(attempt)
+    return held
+
+
+def _needed_a_session(attempt: Attempt) -> bool:
+    return any(isinstance(finding, kinds.OnlyInSession) for finding in attempt.outcome.findings)
 
 
 def _formats_to_convert_to(file: Artifact, request: Request, is_baseline: bool) -> list[Format]:

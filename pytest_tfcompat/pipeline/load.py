@@ -54,10 +54,11 @@ def import_code(job: Job, bundle: Bundle) -> tuple[Format, Loading]:
 
 
 def _session_will_do(job: Job, bundle: Bundle) -> bool:
-    """It will not if only Python is to load the file, or if Python has loaded its predecessor."""
+    """It will not if only Python is to load the file, or if Python has loaded the other side."""
     if session_only.ALLOWED in job.allow:
         return True
-    return "serving" not in job.allow and bundle.manifest.kind != Restored.kind
+    has_python_loaded = bundle.manifest.kind == Restored.kind or bundle.manifest.loads_in_python
+    return "serving" not in job.allow and not has_python_loaded
 
 
 class Loader:
