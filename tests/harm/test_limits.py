@@ -72,6 +72,7 @@ class FoursOnly(tf.Module):
         return tf.while_loop(lambda y: tf.shape(y)[0] % 4 > 0, lambda y: [-y], [x])[0]
 
 
+@pytest.mark.tf_requires(tf=">=2.1")  # TensorFlow 1.15 cannot cancel this loop.
 def test_another_batch_size_that_never_ends_is_named_as_such(tf_roundtrip):
     four_rows = np.tile(POSITIVE, (2, 1))
 
