@@ -41,8 +41,9 @@ _STARTS_LATER = "the first check starts later"
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Set the environment before a conftest.py can start TensorFlow's runtime."""
+    """Act before a conftest.py can start TensorFlow's runtime, or import a check."""
     _share_gpu_memory(early_config)
+    plain_imports.keep_active(early_config)
 
 
 def _share_gpu_memory(config: pytest.Config) -> None:

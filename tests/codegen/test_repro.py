@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from cases.support import KERAS_3, NATIVE, keras
+from cases.support import KERAS_3, NATIVE, keras, registered
 from pytest_tfcompat.cli import main
 from pytest_tfcompat.formats import ONNX, KerasArchive, SavedModel, TFLite, Weights
 from tests.models import FEATURES, Scale, around, mlp
@@ -174,7 +174,7 @@ def test_the_script_keeps_a_tolerance_that_is_given_beside_top1(tf_roundtrip):
     assert [plan["closeness"]["rtol"] for plan in json.loads(stored)] == [0.05]
 
 
-@keras.utils.register_keras_serializable("repro")
+@registered
 class PicksColumns(keras.layers.Layer):
     def __init__(self, names, **kwargs):
         super().__init__(**kwargs)
@@ -199,7 +199,7 @@ def test_the_script_does_not_plant_what_the_constructor_makes(tf_roundtrip, tmp_
     assert run(script).returncode == 0
 
 
-@keras.utils.register_keras_serializable("repro")
+@registered
 class HeavyBall(keras.optimizers.Optimizer):
     def __init__(self, learning_rate=0.05, **kwargs):
         super().__init__(learning_rate=learning_rate, **kwargs)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from cases.support import NATIVE, registered
+from cases.support import NATIVE, TF, registered
 from pytest_tfcompat.bundle.description import Description, Layer, Value
 from pytest_tfcompat.checks import baseline
 from pytest_tfcompat.cli import main
@@ -85,6 +85,8 @@ def test_a_failure_of_another_cause_leaves_it_out_of_message_bundle_and_script(
     assert "factor=3.0" in failure.message
     assert SECRET not in failure.message
     assert holders(bundle_of(failure)) == []
+    if TF < (2, 0):
+        return  # The scripts are written for TensorFlow 2.
     assert main(["repro", bundle_of(failure)]) == 0
     script = capsys.readouterr().out
     assert "factor=3.0" in script

@@ -80,5 +80,5 @@ def test_an_interrupt_does_not_cut_a_restore_short(interrupt, at):
     with pytest.raises(interrupt):
         snapshot.restore()
 
-    assert [float(variable) for variable in module.held] == [1.0, 1.0, 1.0]
+    assert [variable.numpy() for variable in module.held] == [1.0, 1.0, 1.0]
     assert module.note == "before"

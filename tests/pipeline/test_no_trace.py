@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from cases.support import NATIVE
+from cases.support import NATIVE, TF
 from pytest_tfcompat import Format
 from tests.models import FEATURES, Scale, around, keras, mlp
 
 TARGETS = np.ones((3, 4), "float32")
+#: Before TensorFlow 2.2 no seed reaches the dropout in a training step, so it is not compared.
+TRAINING = {"targets": TARGETS, "allow": ["resume-not-checked"] if TF < (2, 2) else []}
 
 
 class Interrupts(Format):
@@ -50,7 +52,7 @@ def test_weights_optimizer_and_metrics_are_as_before(tf_roundtrip, factor, train
         model.train_on_batch(FEATURES, TARGETS)
     before = state_of(model)
 
-    report = tf_roundtrip.check(model, FEATURES, targets=TARGETS, formats=NATIVE)
+    report = tf_roundtrip.check(model, FEATURES, formats=NATIVE, **TRAINING)
 
     assert report.ok == (factor == 1.0), report
     assert state_of(model) == before
@@ -107,7 +109,7 @@ def test_seeds_go_on_as_if_there_had_been_no_check(tf_roundtrip, isolation):
     expected = draws()
     seed_everything()
 
-    tf_roundtrip(trainable_sound, FEATURES, targets=TARGETS, formats=NATIVE, isolation=isolation)
+    tf_roundtrip(trainable_sound, FEATURES, formats=NATIVE, isolation=isolation, **TRAINING)
 
     assert draws() == expected
 

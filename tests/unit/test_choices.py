@@ -14,7 +14,8 @@ class Compares:
 
 class Validates:
     def __init__(self, mode="mean"):
-        assert mode in {"mean", "sum", "max"}
+        if mode not in {"mean", "sum", "max"}:
+            raise ValueError(mode)
 
 
 class LooksUp:

@@ -375,7 +375,7 @@ def test_the_step_of_a_check_is_not_taken_for_lost_weights(tf_roundtrip):
 
 
 @registered
-class Coarse(keras.metrics.RecallAtPrecision):
+class Coarse(getattr(keras.metrics, "RecallAtPrecision", object)):  # TensorFlow 1.15 lacks it.
     def get_config(self):
         return {"precision": self.precision, "name": self.name}
 
