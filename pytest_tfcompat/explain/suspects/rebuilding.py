@@ -57,6 +57,15 @@ class FailingMethod(Suspect):
     """One of the project's methods that raises when loading calls it."""
 
     @classmethod
+    def read_error(cls, failure: Failure) -> Iterator[Claim]:
+        if not (failure.says(_ALREADY_BUILT, "load") and failure.rebuilt_from_config):
+            return
+        for owner, method in failure.raised_in_own_code[-1:]:
+            if method == "build":
+                text = f"{owner}.build() builds a sublayer that loading has built already"
+                yield SUBLAYER_BUILT_TWICE.claim(text)
+
+    @classmethod
     def guess(cls, failure: Failure) -> Iterator[Claim]:
         if not (failure.at("load") and failure.raised_in_own_code):
             return
@@ -70,10 +79,7 @@ class FailingMethod(Suspect):
         if method in ("from_config", "__init__"):
             text = f"{owner}.{method}() expects other values than its config gives back"
             yield METHOD_FAILS_ON_LOAD.claim(text)
-        if method == "build" and failure.says(_ALREADY_BUILT):
-            text = f"{owner}.build() builds a sublayer that loading has built already"
-            yield SUBLAYER_BUILT_TWICE.claim(text)
-        elif method in ("build", "call", "compute_output_shape"):
+        if method in ("build", "call", "compute_output_shape"):
             given = "the stored shapes and symbolic tensors that loading gives it"
             fix = "let it work for any batch size, on shapes as lists, and without earlier calls"
             yield METHOD_FAILS_ON_LOAD.claim(f"{owner}.{method}() does not work on {given}", fix)
