@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..findings import verdicts
 from ..findings.kinds import NeedsKerasSettings
 from ..isolation import keras_home
+from . import two_restores
 from .dispatch import Attempt
 from .trip import Trip
 
@@ -25,6 +26,7 @@ def verify(attempt: Attempt, trip: Trip) -> Attempt:
 
     plain = replace(artifact, has_default_settings=True)
     again = trip.dispatcher.verify_again(replace(attempt, artifact=plain))
+    again = two_restores.settle(again, trip)
     if not again.outcome.failed:
         return attempt
     artifacts = trip.dispatcher.artifacts

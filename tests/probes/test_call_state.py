@@ -109,6 +109,13 @@ def test_a_generator_that_is_saved_needs_no_declaration(tf_roundtrip):
     assert tf_roundtrip(ByGenerator(), X, formats="checkpoint saved_model").warnings == []
 
 
+def test_an_iterator_that_is_saved_passes_without_this_machines_settings(tf_roundtrip, monkeypatch):
+    monkeypatch.setenv("KERAS_OF_OURS", "1")
+    tf.random.set_seed(5)
+
+    assert tf_roundtrip(ByIterator(), X, formats="checkpoint").warnings == []
+
+
 @pytest.mark.parametrize("global_seed", [5, None])
 def test_an_iterator_that_is_saved_passes_and_stays_where_it_was(tf_roundtrip, global_seed):
     tf.random.set_seed(global_seed)
