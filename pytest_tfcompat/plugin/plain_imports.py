@@ -33,8 +33,7 @@ def active() -> Iterator[None]:
     try:
         yield
     finally:
-        # pytester puts back the `sys.meta_path` that it found, and the finder may have gone with
-        # it.
+        # pytester restores an earlier `sys.meta_path`, which may lack the finder.
         if finder in sys.meta_path:
             sys.meta_path.remove(finder)
 
