@@ -19,7 +19,8 @@ import pytest
 
 from cases.support import keras
 
-pytestmark = pytest.mark.tf_requires(tf=">=2.13")
+# On 2.13, `ModelCheckpoint` cannot write a .keras file: it passes an option that the format lacks.
+pytestmark = pytest.mark.tf_requires(tf=">=2.15")
 
 HOURS = np.array([[1.0], [2.0], [3.0]], "float32")
 MARKS = 2 * HOURS
