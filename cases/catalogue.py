@@ -33,8 +33,9 @@ class Catalogue:
     def pytest_runtest_logreport(self, report):
         file = PurePosixPath(report.nodeid.partition("::")[0])
         if file.match("test_*.py") and file.parts[0] == "cases":
-            self.labels_by_file.setdefault(file, {"n/a"}).update(labels_earned(report))
-            if any(map(has_passed, checks_of(report))):
+            checks = checks_of(report)
+            self.labels_by_file.setdefault(file, {"n/a"}).update(labels_earned(report, checks))
+            if any(map(has_passed, checks)):
                 self.files_with_a_pass.add(file)
 
     # As the outermost wrapper, this prints after pytest's own list of skips and xfails.
@@ -66,12 +67,12 @@ class Catalogue:
                 yield f"{label:<7}{counts[label]} {MEANINGS[label]}"
 
 
-def labels_earned(report):
+def labels_earned(report, checks):
     if report.failed:
         yield "RED"
     if report.passed and report.when == "call":
         yield "green"
-    for check in checks_of(report):
+    for check in checks:
         if any(result.status == "failed" for result in check.results):
             yield "fails"
         if check.warnings:

@@ -89,7 +89,6 @@ def test_checks_discovery_and_baselines_run_and_a_bundle_comes_back(
     project, start_worker, tmp_path
 ):
     # The command `verify` cannot import a module of this folder by its name.
-    (project.path / "tests").mkdir()
     project.write(LIBRARY, "tests/shop.py")
     project.write(TESTS, "tests/test_it.py")
     project.run("--tf-update-baselines", "-k", "baseline").assert_outcomes(passed=1)
