@@ -91,6 +91,11 @@ def has_scalar_inputs() -> bool:
     return _since(2, 5)
 
 
+def runs_scripts() -> bool:
+    """Whether this TensorFlow runs what `repro` writes, which is code for TensorFlow 2."""
+    return _since(2, 0)
+
+
 def has_train_step() -> bool:
     return _since(2, 2)
 

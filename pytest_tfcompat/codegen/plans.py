@@ -12,7 +12,7 @@ from typing import Any, Iterator, Mapping
 
 import numpy as np
 
-from .. import internals
+from .. import internals, versions
 from ..bundle import plan, tree
 from ..bundle.description import Layer
 from ..bundle.manifest import Needs
@@ -55,6 +55,8 @@ def record(attempts: list[Attempt], original: Original, trip: Trip, given: objec
     """`given` is what the user passed to the check, which may be a builder."""
     subject, bundle = original.subject, trip.bundle
     if not trip.request.explain or subject.in_graph_mode or subject.backend:
+        return
+    if not versions.runs_scripts():
         return
     if trip.request.callbacks:
         return  # A script runs no `fit`.

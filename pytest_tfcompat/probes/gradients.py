@@ -169,8 +169,10 @@ def _noise(
     with blame.ignoring_model_errors():
         reordered = batches.resized(batch, None, rows, remix=False)
         others = _loss_and_gradients(subject, reordered, in_training, seed=1)["gradients"]
-        gaps = {name: gradients[name] - others[name] for name in gradients}
-        return {name: np.array(compare.magnitude(gap)) for name, gap in gaps.items()}
+        return {
+            name: np.array(compare.magnitude(gradient - others[name]))
+            for name, gradient in gradients.items()
+        }
     return {}
 
 

@@ -86,7 +86,8 @@ def test_a_failure_of_another_cause_leaves_it_out_of_message_bundle_and_script(
     assert SECRET not in failure.message
     assert holders(bundle_of(failure)) == []
     if TF < (2, 0):
-        return  # The scripts are written for TensorFlow 2.
+        assert "script:" not in failure.message  # The scripts are written for TensorFlow 2.
+        return
     assert main(["repro", bundle_of(failure)]) == 0
     script = capsys.readouterr().out
     assert "factor=3.0" in script

@@ -60,10 +60,12 @@ class FailingMethod(Suspect):
     def read_error(cls, failure: Failure) -> Iterator[Claim]:
         if not (failure.says(_ALREADY_BUILT, "load") and failure.rebuilt_from_config):
             return
-        for owner, method in failure.raised_in_own_code[-1:]:
-            if method == "build":
-                text = f"{owner}.build() builds a sublayer that loading has built already"
-                yield SUBLAYER_BUILT_TWICE.claim(text)
+        if not failure.raised_in_own_code:
+            return
+        owner, method = failure.raised_in_own_code[-1]
+        if method == "build":
+            text = f"{owner}.build() builds a sublayer that loading has built already"
+            yield SUBLAYER_BUILT_TWICE.claim(text)
 
     @classmethod
     def guess(cls, failure: Failure) -> Iterator[Claim]:
