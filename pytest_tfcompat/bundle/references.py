@@ -186,11 +186,9 @@ def import_module(reference: Reference, base: Path) -> Any:
     if reference.live is not None:
         return None
     name = reference.module
-    if reference.file is None:
+    file = file_of(reference, base)
+    if file is None:
         return blame.call(importlib.import_module, name)
-    file = (base / reference.file).resolve()
-    if Path(reference.file).is_absolute() and not file.is_file():
-        file = _in_working_folder(file, name) or file
     if name == "__main__":
         # Imported as __main__, a script would run its `if __name__ == ...` block again.
         name = _MAIN_ALIAS
@@ -199,6 +197,16 @@ def import_module(reference: Reference, base: Path) -> Any:
     if not file.is_file() or _import_would_find(name, file):
         return blame.call(importlib.import_module, name)
     return _import_file(name, file)
+
+
+def file_of(reference: Reference, base: Path) -> Path | None:
+    """The file that stands for the reference's module on this machine, if it names one."""
+    if reference.file is None:
+        return None
+    file = (base / reference.file).resolve()
+    if Path(reference.file).is_absolute() and not file.is_file():
+        return _in_working_folder(file, reference.module) or file
+    return file
 
 
 def _in_working_folder(file: Path, module: str) -> Path | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import options
 from ..bundle.folder import Bundle
 from ..bundle.manifest import Artifact, Needs
-from ..bundle.references import Reference
+from ..bundle.references import Reference, file_of
 from ..formats import table
 from ..pipeline.dispatch import Dispatcher
 from ..pipeline.request import parse
@@ -62,8 +62,8 @@ def _announce_imports(bundle: Bundle, artifacts: list[Artifact]) -> None:
         if artifact.outcome is not None:
             continue  # It is not going to be loaded.
         for reference in _references_in(artifact):
-            if reference.file:
-                file = (bundle.folder / reference.file).resolve()
+            file = file_of(reference, bundle.folder)
+            if file:
                 names.append(f"{reference.module} ({file})")
             else:
                 names.append(reference.module)

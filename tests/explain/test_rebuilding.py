@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from cases.config.test_sublayer_built_twice import Skip
 from cases.support import KERAS_3, NATIVE, keras, registered
 from pytest_tfcompat import Format
 from tests.models import FEATURES, around
@@ -178,3 +179,20 @@ def test_a_weight_that_gets_the_value_of_another(tf_roundtrip):
     told = cause(tf_roundtrip, two_kernels(), Reversing())
 
     assert told.endswith("loads with the value of 'kernel' of b (Dense)")
+
+
+@registered
+class Offset(keras.layers.Layer):
+    def build(self, shape):
+        self.offset = self.add_weight(shape=shape[-1:])
+
+    def call(self, x):
+        return x + self.offset
+
+
+@pytest.mark.tf_requires(keras=">=3")
+def test_a_sublayer_of_the_projects_is_not_blamed_for_being_built_twice(tf_roundtrip):
+    (failure,) = tf_roundtrip.check(around(Skip(Offset())), FEATURES, formats="keras").failures
+
+    assert failure.diagnosis.cause.startswith("Skip.build() builds a sublayer")
+    assert failure.diagnosis.site.class_name == "Skip"

@@ -105,6 +105,7 @@ def test_checks_discovery_and_baselines_run_and_a_bundle_comes_back(
     verify = [sys.executable, "-m", "pytest_tfcompat", "verify", listed]
     repeated = subprocess.run(verify, capture_output=True, text=True, timeout=200)
     assert (repeated.returncode, "'limit'" in repeated.stdout) == (1, True), repeated
+    assert f"shop ({project.path / 'tests/shop.py'})" in repeated.stderr
 
 
 @pytest.mark.tf_requires(tf=">=2.6")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from ...bundle.description import Layer
+from ...results import Site
 from .. import changes
 from ..cause import Cause, Claim
 from ..failure import Failure
@@ -60,12 +61,13 @@ class FailingMethod(Suspect):
     def read_error(cls, failure: Failure) -> Iterator[Claim]:
         if not (failure.says(_ALREADY_BUILT, "load") and failure.rebuilt_from_config):
             return
-        if not failure.raised_in_own_code:
+        callers = _callers_of_refusing_layer(failure)
+        if not callers:
             return
-        owner, method = failure.raised_in_own_code[-1]
+        owner, method = callers[-1]
         if method == "build":
             text = f"{owner}.build() builds a sublayer that loading has built already"
-            yield SUBLAYER_BUILT_TWICE.claim(text)
+            yield SUBLAYER_BUILT_TWICE.claim(text).at(Site(owner, method))
 
     @classmethod
     def guess(cls, failure: Failure) -> Iterator[Claim]:
@@ -85,6 +87,17 @@ class FailingMethod(Suspect):
             given = "the stored shapes and symbolic tensors that loading gives it"
             fix = "let it work for any batch size, on shapes as lists, and without earlier calls"
             yield METHOD_FAILS_ON_LOAD.claim(f"{owner}.{method}() does not work on {given}", fix)
+
+
+def _callers_of_refusing_layer(failure: Failure) -> list[tuple[str, str]]:
+    """The project's methods that led to the layer which refuses new state, outermost first."""
+    callers = failure.raised_in_own_code
+    # A layer of the project's refuses in a method that it inherits, such as `add_weight`.
+    if callers and callers[-1] != failure.outcome.raised_in[-1]:
+        refusing_class, _ = failure.outcome.raised_in[-1]
+        while callers and callers[-1][0] == refusing_class:
+            callers = callers[:-1]
+    return callers
 
 
 def _with_other_sublayers(failure: Failure) -> Iterator[Claim]:
