@@ -64,7 +64,7 @@ def script(folder: Path, format: str | None = None) -> str:
 def _chosen_plan(bundle: Bundle, format: str | None) -> Plan:
     stored = bundle.read_plans()
     if not stored:
-        needs = "a failed round trip of a live model in eager mode, on the TensorFlow backend"
+        needs = "a failed round trip of a live model in eager mode, on TensorFlow 2 as the backend"
         needs += ", and a --tf-explain above 0"
         raise UsageError(f"{bundle.folder} holds nothing to make a script of: that takes {needs}")
     if not format:

@@ -88,7 +88,7 @@ def test_a_live_models_own_lambda_loads_from_h5_as_keras_2_loads_it(tf_roundtrip
     assert tf_roundtrip(around(keras.layers.Lambda(lambda x: x * 2.0)), formats="h5")
 
 
-def test_verify_and_repro_say_what_they_import(tf_roundtrip, capsys):
+def test_verify_says_what_it_imports(tf_roundtrip, capsys):
     (failure,) = tf_roundtrip.check(scaled_model(), formats=NATIVE).failures
     bundle = re.search(r"verify (\S+)", failure.message)[1]
 
@@ -96,6 +96,13 @@ def test_verify_and_repro_say_what_they_import(tf_roundtrip, capsys):
     assert re.search(
         r"importing the code .*: tests\.models \(.*models\.py\)", capsys.readouterr().err
     )
+
+
+@pytest.mark.tf_requires(tf=">=2")
+def test_repro_says_what_it_imports(tf_roundtrip, capsys):
+    (failure,) = tf_roundtrip.check(scaled_model(), formats=NATIVE).failures
+    bundle = re.search(r"verify (\S+)", failure.message)[1]
+
     main(["repro", bundle])
     assert re.search(r"running the code in .*scripts\.json, which imports", capsys.readouterr().err)
 
