@@ -28,25 +28,32 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 }
 """
 _CELL = 18
-_PANEL_WIDTH, _PANEL_HEIGHT = 292, 312
+#: The room for a version's name, to the left of a grid and below it.
+_LABEL = 88
+#: The room for a format's name, above its grid.
+_TITLE = 36
+_PANELS_IN_A_ROW = 2
 
 
 def versions() -> str:
     """For each format, a grid of the version that saved a file by the version that loaded it."""
     tables = pages.read_tables("compatibility.md")
     grids = {name: rows for name, rows in tables.items() if rows[0][0] == "Saved on"}
+    side = _CELL * max(len(rows[0][1:]) for rows in grids.values())
     shapes = []
     for index, (name, rows) in enumerate(grids.items()):
-        shapes += _grid(*_panel_corner(index), name, rows)
-    shapes += _legend(*_panel_corner(len(grids)))
-    height = _panel_corner(len(grids))[1] + _PANEL_HEIGHT - 28
-    return _svg("Which saved file loads on which TensorFlow", 3 * _PANEL_WIDTH + 16, height, shapes)
+        shapes += _grid(*_panel_corner(index, side), name, rows)
+    legend_left, legend_top = _panel_corner(len(grids), side)
+    shapes += _legend(legend_left, legend_top)
+    width = _PANELS_IN_A_ROW * (_LABEL + side) + _CELL
+    height = legend_top + side + _LABEL
+    return _svg("Which saved file loads on which TensorFlow", width, height, shapes)
 
 
-def _panel_corner(index: int) -> tuple[int, int]:
-    """The top left corner of a panel's cells. Its labels lie to the left of that, and below."""
-    row, column = divmod(index, 3)
-    return 88 + column * _PANEL_WIDTH, 36 + row * _PANEL_HEIGHT
+def _panel_corner(index: int, side: int) -> tuple[int, int]:
+    """The top left corner of a panel's cells, which fill a square with that side."""
+    row, column = divmod(index, _PANELS_IN_A_ROW)
+    return _LABEL + column * (_LABEL + side), _TITLE + row * (_TITLE + side + _LABEL)
 
 
 def _grid(left: int, top: int, name: str, rows: list[list[str]]) -> list[str]:
