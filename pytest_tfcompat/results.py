@@ -180,6 +180,8 @@ class Report:
         self.warnings = list(warnings)
         #: Whether the model's code crashed or hung a fresh process.
         self._lost_a_process = False
+        #: Whether a format has failed on a variant of the inputs, and not on the given ones.
+        self._failed_on_variant = False
 
     @classmethod
     def refused(cls, error: Exception) -> Report:
@@ -196,6 +198,7 @@ class Report:
             warnings.extend(report.warnings)
         merged = cls(results, dict.fromkeys(warnings))
         merged._lost_a_process = any(report._lost_a_process for report in reports)
+        merged._failed_on_variant = any(report._failed_on_variant for report in reports)
         return merged
 
     @property

@@ -8,6 +8,7 @@ from typing import Iterable
 
 from ..bundle.folder import Bundle
 from ..bundle.manifest import Manifest, Needs
+from ..bundle.observation import VARIANTS
 from ..bundle.outcome import Outcome
 from ..explain import message
 from ..findings import kinds, verdicts
@@ -51,6 +52,7 @@ def report(
     lost_in_load = any(attempt.outcome.is_lost for attempt in attempts)
     lost_in_scout = any(isinstance(finding, kinds.VariantEndsProcess) for finding in all_findings)
     whole._lost_a_process = lost_in_load or lost_in_scout
+    whole._failed_on_variant = any(attempt.outcome.call in VARIANTS for attempt in attempts)
     return whole
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from .. import options
 from ..report import sentences
 from ..report.text import wrapped
 from ..results import UNCHECKED
@@ -28,6 +29,7 @@ def summary_lines(
     lines = [_headline(findings, verdicts, rules), *_unregistered(verdicts, verbose)]
     lines += _titled_list("passed with a warning", _passed_with_warnings(verdicts), verbose)
     lines += _titled_list("skipped", skipped, verbose)
+    lines += _titled_list("never checked in a format", _skipped_formats(findings), verbose)
     lines += _titled_list("no test called", _never_called(findings, rules), verbose)
     lines += _titled_list("never checked off their default", _always_at_default(findings), verbose)
     lines += _titled_list("in tf_discover_known, but no such class", unmatched, show_all=True)
@@ -85,6 +87,23 @@ def _passed_with_warnings(verdicts: list[Verdict]) -> list[str]:
             if verdict.outcome in ("passed", "xfailed") and id != "not-registered":
                 names_by_text.setdefault(f"{text}  [{id}]", []).append(verdict.name)
     return [f"{', '.join(names)}: {text}" for text, names in names_by_text.items()]
+
+
+def _skipped_formats(findings: Findings) -> list[str]:
+    """Return each reason for which a format was skipped, after the classes that have it."""
+    names_by_reason: dict[str, list[str]] = {}
+    for class_findings in findings.classes:
+        tried = set()
+        reasons = {}
+        for trial in class_findings.checked:
+            tried |= trial.passed_formats | trial.failed_formats
+            for result in trial.check.results:
+                if result.status == "skipped" and not options.is_gpu(result.device):
+                    reasons[result.format] = result.message
+        for format, reason in reasons.items():
+            if format not in tried:
+                names_by_reason.setdefault(reason, []).append(class_findings.name)
+    return [f"{', '.join(names)}: {reason}" for reason, names in names_by_reason.items()]
 
 
 def _never_called(findings: Findings, rules: Rules) -> list[str]:

@@ -146,6 +146,9 @@ class Examiner:
             stack.enter_context(limits.refusing_exits())
             stack.enter_context(sighting.precision.in_force())
             trips = replace(self.trips, confinement=confinement)
+            if sighting.is_guess:
+                # Only an effect on the instance's answers shows that a guess means something.
+                trips = trips.allowing("setting-lost")
             return replace(self, trips=trips)._examine_instance(sighting)
 
     def _real_bundle_root(self) -> str:
@@ -237,7 +240,9 @@ class Examiner:
         # Any other failure stays one, even if it does not come again.
         results = [result for result in again.results if result.format in redone]
         results += [result for result in report.results if result.format not in redone]
-        return plan, Report(results, dict.fromkeys([*report.warnings, *again.warnings]))
+        merged = Report.merged([report, again])
+        merged.results = results
+        return plan, merged
 
     def _look_beyond_the_tests(
         self, examination: _Examination, subject: object, sighting: Sighting, plan: Plan

@@ -62,8 +62,17 @@ class Keyword(NamedTuple):
     """A constructor argument that a test has passed."""
 
     source: Expression
-    #: The value itself if it is a flag or a number, and else None.
-    number: float | None
+    #: The value itself if it is a flag, a number or a few numbers, and else None.
+    numeric: object = None
+    #: For an object of one of the packages' classes: how the test has made it.
+    construction: Construction | None = None
+
+
+class Construction(NamedTuple):
+    """A constructor call, with the arguments that are off their defaults."""
+
+    cls: type
+    keywords: dict[str, Keyword]
 
 
 class KindOfGraph(NamedTuple):
@@ -104,10 +113,12 @@ class Sighting:
     #: See `arguments.call_pattern`.
     call_pattern: str | None = None
     precision: Precision = field(default_factory=Precision)
-    #: The arguments that are off their defaults. None unless all can be written as keywords.
-    keywords: dict[str, Keyword] | None = None
+    #: None unless all arguments can be written as keywords.
+    construction: Construction | None = None
     #: The argument that `variations.py` has given another value.
     varied: str | None = None
+    #: Whether that value may mean nothing to the class. See `other_values.is_guess`.
+    is_guess: bool = False
     #: The classes of the instance's layers. The check finds them out.
     layer_classes: frozenset[type] = frozenset()
     #: Those of the project's that its call runs. See `code_paths.py`.

@@ -76,12 +76,17 @@ class Trips:
         """Leaves only the formats that hold a config, if there are any."""
         return self.with_options(formats=self._config_formats(layer) or self.options["formats"])
 
+    def allowing(self, word: str) -> Trips:
+        return self.with_options(allow=option_values.words([self.options.get("allow"), word]))
+
     def without_variants(self) -> Trips:
-        return self.with_options(allow=option_values.words([self.options.get("allow"), "variants"]))
+        return self.allowing("variants")
 
     def repeating(self, report: Report) -> Trips:
         """For a check that is only to show these failures again."""
-        if all(failure.stage in ("save", "load") for failure in report.failures):
+        # A failure of the whole check, or under --tf-strict, does not say which call it is about.
+        are_of_formats = all(failure.format in table.FORMATS for failure in report.failures)
+        if are_of_formats and not report._failed_on_variant:
             return self.without_variants()
         return self
 
@@ -199,9 +204,8 @@ class Trips:
 
         other_results = [result for result in report.results if result.format not in diagnoses]
         self.candidates.unregistered = next(iter(diagnoses.values())).cause
-        distinct_warnings = dict.fromkeys([*report.warnings, *retry.warnings])
-        merged = Report([*retry.results, *other_results], distinct_warnings)
-        merged._lost_a_process = report._lost_a_process or retry._lost_a_process
+        merged = Report.merged([report, retry])
+        merged.results = [*retry.results, *other_results]
         return plan, merged
 
     def _run_plan(self, subject: object, sighting: Sighting, plan: Plan) -> Report:

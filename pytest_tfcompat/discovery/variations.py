@@ -1,124 +1,216 @@
-"""Other values for the constructor arguments. One that the config does not follow is checked."""
+"""Instances like a test's own, each with another value for one constructor argument.
+
+That may also be an argument of an object that is itself an argument. A round trip is slow, so an
+instance gets one only if its config does not plainly keep the new value.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import json
 from dataclasses import replace
-from typing import Any, Iterator
+from typing import Any, Dict, Iterator, NamedTuple
 
+from ..bundle import tree
 from ..codegen import expressions
+from ..codegen.expressions import Expression
+from ..errors import blame
 from ..findings import kinds
 from ..subjects import layers
-from ..subjects.description.values import describe_value
-from . import arguments, choices, pasted
-from .sightings import Features, Keyword, Sighting
+from ..subjects.kinds import configured
+from . import arguments, other_values, pasted, patches
+from .sightings import Construction, Features, Sighting
 
-#: A value that Keras takes, for an argument whose name ends so. The second is for one whose default
-#: is the first.
-_BY_ENDING = {
-    "activation": ("tanh", "relu"),
-    "constraint": ("non_neg", "unit_norm"),
-    "dtype": ("float64", "float32"),
-    "regularizer": ("l2", "l1"),
-}
 #: Keras's own arguments. Many a layer is never meant to get them, so their loss only warns.
 _OF_KERAS = ("dtype", "trainable")
-_MOST_WORDS = 4
+#: Stands for a key that a config lacks.
+_ABSENT = object()
+
+#: A config as a file holds it, where each inner object is a dict.
+_Config = Dict[str, Any]
+
+
+class _Argument(NamedTuple):
+    #: The names that lead to it from the instance's constructor, such as `("wiring", "sparsity")`.
+    path: tuple[str, ...]
+    #: The class whose constructor takes it.
+    owner: type
+    present: object
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    @property
+    def is_guess(self) -> bool:
+        return other_values.is_guess(self.path[-1], self.present)
 
 
 def find(
     subject: Any, sighting: Sighting, tried: set[str], to_check: list[Sighting]
 ) -> list[kinds.Finding]:
-    """Add to `to_check` sightings like the test's own, each with another value for one argument.
+    """Add to `to_check` a sighting for each variation that the config may lose.
 
     `subject` has passed its check. The arguments are added to `tried`, which is the class's.
     Returns the warnings for Keras's own arguments.
     """
+    if sighting.construction is None or not hasattr(subject, "get_config"):
+        return []
+    untried = [each for each in _arguments_of(sighting.construction) if each.name not in tried]
+    if not untried:
+        return []
+    stored = _config_of(subject)
+    # An argument that the config lacks is the likelier fault, and so comes first.
+    untried.sort(key=lambda argument: argument.path[0] in stored)
+
     lost_of_keras = []
-    for name, varied, instance in _varied_instances(subject, sighting, tried):
-        if name not in _OF_KERAS:
-            to_check.append(varied)
-        elif _is_lost(name, instance, subject):
-            lost_of_keras.append(name)
+    for argument in untried:
+        tried.add(argument.name)
+        if not _is_worth_trying(argument, stored):
+            continue
+        for value, recipe, instance in _instances(sighting.construction, argument):
+            if argument.name in _OF_KERAS:
+                if _is_lost(argument.name, instance, subject):
+                    lost_of_keras.append(argument.name)
+            elif argument.is_guess:
+                if _is_ignored(value, instance, stored):
+                    to_check.append(_varied(sighting, argument, value, recipe))
+            elif _is_kept(argument, value, instance, stored):
+                break
+            else:
+                to_check.append(_varied(sighting, argument, value, recipe))
     return [kinds.KerasArgumentsLost(sorted(set(lost_of_keras)))] if lost_of_keras else []
 
 
-def _varied_instances(
-    subject: Any, sighting: Sighting, tried: set[str]
-) -> Iterator[tuple[str, Sighting, Any]]:
-    if sighting.keywords is None or not hasattr(subject, "get_config"):
-        return
-    stored = subject.get_config()
-    sources = {name: keyword.source for name, keyword in sighting.keywords.items()}
-    present = _present_values(sighting.cls, sighting.keywords)
-    # An argument that the config lacks is the likelier fault, and so comes first.
-    for name in sorted(present, key=stored.__contains__):
-        if name in tried or (name in stored and name in _OF_KERAS):
-            continue
-        tried.add(name)
-        for number, value in enumerate(_other_values(sighting.cls, name, present[name])):
-            source = expressions.expression(value, lambda _: None)
-            recipe = expressions.call_with_keywords(sighting.cls, {**sources, name: source})
-            # The value is a guess, which the constructor is free to refuse.
-            with contextlib.suppress(Exception):
-                instance = pasted.construct(recipe)
-                if _follows(name, value, stored, instance.get_config()):
-                    break
-                yield name, _with_argument(sighting, name, number, recipe), instance
-
-
-def _present_values(cls: type, keywords: dict[str, Keyword]) -> dict[str, object]:
-    """The defaults of the arguments that the test leaves out, and its own flags and numbers."""
-    defaults = arguments.defaults_of(cls)
-    values: dict[str, object] = {name: defaults[name] for name in defaults if name not in keywords}
+def _arguments_of(construction: Construction, outer: tuple[str, ...] = ()) -> Iterator[_Argument]:
+    """Those that the test leaves at their defaults, and its own flags and numbers."""
+    cls, keywords = construction
+    for name, default in arguments.defaults_of(cls).items():
+        # An inner layer's loss of Keras's arguments is told with its own class.
+        if name not in keywords and not (outer and name in _OF_KERAS):
+            yield _Argument((*outer, name), cls, default)
     for name, keyword in keywords.items():
-        if keyword.number is not None and name not in _OF_KERAS:
-            values[name] = keyword.number
-    return values
+        if keyword.construction:
+            yield from _arguments_of(keyword.construction, (*outer, name))
+        elif keyword.numeric is not None and name not in _OF_KERAS:
+            yield _Argument((*outer, name), cls, keyword.numeric)
 
 
-def _other_values(cls: type, name: str, present: object) -> list[object]:
-    """Empty if nothing tells what else the argument takes."""
-    if isinstance(present, bool):
-        return [not present]
-    if isinstance(present, int):
-        return [present + 1]
-    if isinstance(present, float):
-        return [present / 2 or 0.5]
-    words = list(_BY_ENDING.get(name.rpartition("_")[2], ()))
-    if not isinstance(present, str):
-        return [*words[:1]]
-    words = [word for word in words if word != present][:1]
-    # Several, since a word may be refused, or be another name for the default.
-    words += choices.other_than(present, name, cls)
-    return [*dict.fromkeys(words[:_MOST_WORDS])]
+def _is_worth_trying(argument: _Argument, stored: _Config) -> bool:
+    if _entry(stored, argument.path) is not _ABSENT:
+        return not (argument.name in _OF_KERAS or argument.is_guess)
+    return not _is_left_to_its_class(argument, stored)
 
 
-def _follows(name: str, value: object, before: dict[str, Any], after: dict[str, Any]) -> bool:
-    """Whether the config shows the new value. A name may be stored as the object that it means."""
-    if name not in after:
+def _is_left_to_its_class(argument: _Argument, stored: _Config) -> bool:
+    """Whether it is that of an inner layer, loss or the like, which is stored by its own config.
+
+    Such an object gets its own variations, and what its config loses is to fail only there.
+    """
+    if len(argument.path) == 1 or not patches.has_root(argument.owner):
+        return False
+    inner = _entry(stored, argument.path[:-1])
+    return isinstance(inner, dict) and "class_name" in inner
+
+
+def _instances(
+    construction: Construction, argument: _Argument
+) -> Iterator[tuple[object, Expression, object]]:
+    """Yield each other value that the constructors accept, with its recipe and instance."""
+    for value in other_values.for_argument(argument.owner, argument.path[-1], argument.present):
+        recipe = _recipe_with(construction, argument.path, value)
+        try:
+            instance = pasted.construct(recipe)
+        except Exception:
+            continue
+        yield value, recipe, instance
+
+
+def _recipe_with(construction: Construction, path: tuple[str, ...], value: object) -> Expression:
+    cls, keywords = construction
+    name, rest = path[0], path[1:]
+    sources = {other: keyword.source for other, keyword in keywords.items()}
+    inner = keywords[name].construction if rest else None
+    if inner:
+        sources[name] = _recipe_with(inner, rest, value)
+    else:
+        sources[name] = expressions.expression(value, lambda _: None)
+    return expressions.call_with_keywords(cls, sources)
+
+
+def _is_kept(argument: _Argument, value: object, instance: Any, stored: _Config) -> bool:
+    """Whether the config shows the new value, and so does that of a copy that is made from it.
+
+    `stored` is the config of the test's own instance.
+    """
+    entry = _ABSENT
+    with contextlib.suppress(Exception):
+        entry = _entry(_config_of(instance), argument.path)
+    if not _shows(value, entry, before=_entry(stored, argument.path)):
+        return _is_left_to_its_class(argument, stored)
+    # Keras's own `from_config` hands a number on as it is, so no copy need be made to see that.
+    is_number = isinstance(value, (int, float)) and len(argument.path) == 1
+    if is_number and not blame.is_project_code(type(instance).from_config):
+        return True
+    with contextlib.suppress(Exception):
+        copy = configured.from_json(instance, configured.to_json(instance), {})
+        return bool(_entry(_config_of(copy), argument.path) == entry)
+    return False
+
+
+def _is_ignored(guess: object, instance: object, stored: _Config) -> bool:
+    """Whether the config holds the guess nowhere.
+
+    One that holds it may fail to load only because the guess means nothing, which is no fault.
+    """
+
+    def count_in(config: _Config) -> int:
+        return [leaf for _, leaf in tree.leaves(config)].count(guess)
+
+    with contextlib.suppress(Exception):
+        return count_in(_config_of(instance)) <= count_in(stored)
+    return False
+
+
+def _config_of(instance: object) -> _Config:
+    return dict(json.loads(configured.to_json(instance))["config"])
+
+
+def _entry(config: _Config, path: tuple[str, ...]) -> object:
+    """Return what the config holds for the argument at that path, or `_ABSENT`."""
+    entry = config.get(path[0], _ABSENT)
+    if len(path) == 1:
+        return entry
+    if not isinstance(entry, dict):
+        return _ABSENT
+    # Keras stores an object as its class's name and its config. A project may store the config.
+    inner = entry.get("config")
+    return _entry(inner if isinstance(inner, dict) else entry, path[1:])
+
+
+def _shows(value: object, entry: object, before: object) -> bool:
+    if entry is _ABSENT:
         return False
     if isinstance(value, str):
-        if name not in before:
-            return True
-        return describe_value(after[name]).digest != describe_value(before[name]).digest
+        return entry != before  # A name may be stored as the object that it means.
+    if isinstance(value, (tuple, list)):
+        return entry == list(value)
     # A size may be stored once for each axis.
-    return value in (after[name] if isinstance(after[name], (list, tuple)) else [after[name]])
+    return value in (entry if isinstance(entry, list) else [entry])
 
 
-def _with_argument(
-    sighting: Sighting, name: str, number: int, recipe: expressions.Expression
-) -> Sighting:
+def _varied(sighting: Sighting, argument: _Argument, value: object, recipe: Expression) -> Sighting:
     return replace(
         sighting,
         recipe=recipe,
         parents=[],
-        keywords=None,
+        construction=None,
         instance=None,
         make=None,
-        off_default=sighting.off_default | {name},
-        features=Features(frozenset({f"{name} variation {number}"})),
-        varied=name,
+        off_default=sighting.off_default | {argument.name},
+        features=Features(frozenset({f"{argument.name} varied to {value!r}"})),
+        varied=argument.name,
+        is_guess=argument.is_guess,
     )
 
 

@@ -10,12 +10,12 @@ from typing import Any, Callable, Iterator
 
 from .. import internals, versions
 from ..codegen import expressions
-from . import arguments, kinds, patches
+from . import arguments, kinds, other_values, patches
 from .circumstances import Circumstances, PatchTracker
 from .findings import ClassFindings
 from .packages import Packages, full_name
 from .precision import Precision
-from .sightings import Candidates, Keyword, Sighting, features_of
+from .sightings import Candidates, Construction, Keyword, Sighting, features_of
 
 #: These modules call `__new__` to make a copy, without the constructor's arguments.
 _COPYING_MODULES = ("copy", "copyreg", "pickle")
@@ -31,7 +31,7 @@ class _Record:
         #: The source of the constructor call, if it can be written.
         self.recipe: expressions.Expression | None = None
         #: See `Sighting`.
-        self.keywords: dict[str, Keyword] | None = None
+        self.construction: Construction | None = None
         self.is_made_by_test = False
         #: That of its construction.
         self.precision = Precision()
@@ -70,6 +70,8 @@ class Watcher(patches.Listener):
         #: By the id of each live object.
         self._records: dict[int, _Record] = {}
         self._call_depth = _CallDepth()
+        #: How many modules were imported at the last search for helper classes.
+        self._module_count = 0
         #: By the full name of each class.
         self._findings: dict[str, ClassFindings] = {}
 
@@ -87,6 +89,17 @@ class Watcher(patches.Listener):
         finally:
             self.patch_tracker.is_listening = True
             patches.listen(self)
+
+    def watch_helper_classes(self) -> None:
+        """Note from now on how the packages' plain classes with a config are constructed.
+
+        Such an object may be a layer's argument. The search is repeated only after an import.
+        """
+        if len(sys.modules) == self._module_count:
+            return
+        self._module_count = len(sys.modules)
+        for cls in self.packages.imported_classes():
+            patches.watch_helper(cls)
 
     def has_surviving_parent(self, sighting: Sighting) -> bool:
         for candidates in self.classes.values():
@@ -110,7 +123,9 @@ class Watcher(patches.Listener):
             if not is_copy:
                 with contextlib.suppress(expressions.Unwritable):
                     record.recipe = expressions.call(cls, args, kwargs, self._recipe_of)
-            if self.packages.selects(cls):
+            if record.recipe and self.packages.has_module(cls.__module__):
+                record.construction = self._construction(cls, args, kwargs)
+            if self.packages.selects(cls) and patches.has_root(cls):
                 self._note_construction(instance, record, args, kwargs, is_copy)
 
     def on_setattr(self, instance: object, name: str, by_module: str) -> None:
@@ -170,9 +185,21 @@ class Watcher(patches.Listener):
         record = self._records.get(id(value))
         return record.recipe if record else None
 
+    def _construction(
+        self, cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Construction | None:
+        given = arguments.needed_by_name(cls, args, kwargs)
+        if given is None:
+            return None
+        return Construction(cls, {name: self._keyword(value) for name, value in given.items()})
+
     def _keyword(self, value: Any) -> Keyword:
-        number = value if type(value) in (bool, int, float) else None
-        return Keyword(expressions.expression(value, self._recipe_of), number)
+        source = expressions.expression(value, self._recipe_of)
+        if other_values.is_numeric(value):
+            # The constructor may change a list that it is given.
+            return Keyword(source, numeric=list(value) if isinstance(value, list) else value)
+        record = self._records.get(id(value))
+        return Keyword(source, construction=record.construction if record else None)
 
     def _candidates_for(self, cls: type) -> Candidates:
         if cls not in self.classes:
@@ -197,9 +224,6 @@ class Watcher(patches.Listener):
         record.circumstances = self.patch_tracker.current_circumstances()
         record.is_made_by_test = not (is_copy or self._parents_of(instance))
         record.precision = Precision.now(versions.keras_flavour(instance))
-        keywords = arguments.needed_by_name(cls, args, kwargs)
-        if record.recipe and keywords is not None:
-            record.keywords = {name: self._keyword(value) for name, value in keywords.items()}
         if kinds.derives_from(cls, *internals.CONFIGURED):
             if not is_copy:
                 self._note_configured(instance, record, lambda: cls(*args, **kwargs))
@@ -298,7 +322,7 @@ class Watcher(patches.Listener):
             method=method,
             call_pattern=call_pattern,
             precision=record.precision,
-            keywords=record.keywords,
+            construction=record.construction,
         )
 
     def _parents_of(self, instance: object) -> list[object]:
@@ -345,7 +369,7 @@ class Watcher(patches.Listener):
         """Whether the class derives both from one of the packages' and from a watched base."""
         if not any(self.packages.selects(base) for base in cls.__mro__):
             return False
-        return any(base in patches.roots for base in cls.__mro__)
+        return patches.has_root(cls)
 
 
 def _is_class(value: object) -> bool:

@@ -413,3 +413,47 @@ def test_watching_does_not_pin_the_dtype_policy(discover):
     )
 
     assert run.own == {"passed"}
+
+
+def test_a_skipped_format_is_listed_and_is_red_once_it_is_named(discover, project):
+    library = """
+@registered
+class Counts(keras.layers.Layer):
+    def build(self, shape):
+        self.calls = self.add_weight(name="calls", shape=(), initializer="zeros", trainable=False)
+
+    def call(self, x):
+        self.calls.assign_add(1.0)
+        return 2 * x
+"""
+    project.write(LIBRARY + library, "shop.py")
+    source = "def test_it(): shop.Counts()(X)"
+
+    by_default, named = discover(source), discover(source, "--tf-formats=frozen", QUICK[1])
+
+    assert (by_default.ret, named.outcomes) == (0, {"Counts": "failed"})
+    by_default.stdout.fnmatch_lines(
+        ["never checked in a format (1):", "  shop.Counts: frozen: *cannot hold state*"]
+    )
+
+
+def test_a_failure_on_a_variant_gets_its_cause_and_its_test(discover, project):
+    library = """
+@registered
+class Floor(keras.layers.Layer):
+    def __init__(self, floor=0.0, **kwargs):
+        super().__init__(**kwargs)
+        self.clip = lambda x: tf.maximum(x, floor)
+
+    def call(self, x):
+        return self.clip(x)
+
+    def get_config(self):
+        return {"name": self.name}
+"""
+    project.write(LIBRARY + library, "shop.py")
+
+    run = discover("def test_it(): shop.Floor(-1.0)(abs(X))", QUICK[0])
+
+    assert "proof: this failure goes when" in run.classes["Floor"]["message"]
+    assert "This test repeats it" in run.classes["Floor"]["message"]

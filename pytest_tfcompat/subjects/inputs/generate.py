@@ -61,7 +61,10 @@ def candidates(subject: Subject, variables: list[Variable], asked: Tree = None) 
 
     choices = _choices(subject, example, variables, parsed)
     start = time.monotonic()
-    for length in _lengths_to_try(specs):
+    lengths = _lengths_to_try(specs)
+    if _has_only_free_steps(subject, specs):
+        lengths.sort()
+    for length in lengths:
         if length in _LONG_LENGTHS and time.monotonic() - start > _SLOW_SECONDS:
             return
         start = time.monotonic()
@@ -149,6 +152,16 @@ def _lengths_to_try(specs: list[Declared]) -> list[int]:
         if sum(_count_values(spec, length) for spec in specs) <= _MOST_LONG_VALUES:
             lengths_to_try.append(length)
     return lengths_to_try
+
+
+def _has_only_free_steps(subject: Subject, specs: list[Declared]) -> bool:
+    """Whether it is a single recurrent layer, of whose inputs only the rows and steps are free.
+
+    No kernel spans its steps, and each is an eager call of its cell. So few steps are tried first.
+    """
+    if not is_a(subject.model, "RNN", "Bidirectional"):
+        return False
+    return not any(None in (getattr(spec, "shape", None) or ())[2:] for spec in specs)
 
 
 def over_vocabulary(subject: Subject, inputs: Tree, declared: Tree) -> Tree:
