@@ -4,10 +4,15 @@ import textwrap
 import pytest
 from hypothesis import settings
 
+from pytest_tfcompat.isolation import environments
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=150, database=None
 )
 settings.load_profile("seeded")
+
+#: pytester changes the home folder, under which each test would build its TensorFlows anew.
+CACHE = environments.cache_folder()
 
 PRELUDE = """
 import numpy as np
@@ -29,6 +34,7 @@ def project(pytester, monkeypatch):
     """A user's project. Its runs are subprocesses: TensorFlow cannot be imported twice."""
     for name in [name for name in os.environ if name.startswith("PYTEST_XDIST")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("TFCOMPAT_CACHE", str(CACHE))
 
     class Project:
         path = pytester.path

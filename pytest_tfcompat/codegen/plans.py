@@ -53,13 +53,9 @@ _MOST_INPUT_VALUES = 2**22
 
 def record(attempts: list[Attempt], original: Original, trip: Trip, given: object) -> None:
     """`given` is what the user passed to the check, which may be a builder."""
-    subject, bundle = original.subject, trip.bundle
-    if not trip.request.explain or subject.in_graph_mode or subject.backend:
+    if not trip.request.explain or not _can_have_script(original, trip):
         return
-    if not versions.runs_scripts():
-        return
-    if trip.request.callbacks:
-        return  # A script runs no `fit`.
+    bundle = trip.bundle
     plans: list[Plan] = []
     inputs = {}
     try:
@@ -81,6 +77,14 @@ def record(attempts: list[Attempt], original: Original, trip: Trip, given: objec
                 bundle.write_plans(plans)
     finally:
         original.restore()
+
+
+def _can_have_script(original: Original, trip: Trip) -> bool:
+    """A script runs eagerly on TensorFlow 2, and runs no `fit` with callbacks."""
+    subject = original.subject
+    if subject.in_graph_mode or subject.backend or trip.request.callbacks:
+        return False
+    return versions.runs_scripts()
 
 
 def _is_beyond_a_script(attempt: Attempt) -> bool:
