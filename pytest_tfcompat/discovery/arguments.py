@@ -1,11 +1,13 @@
 """Which constructor arguments are off their defaults. Only those can show that one is lost.
 
 A bool, None or a one-word string tends to choose a branch of the code, which a number or a tensor
-seldom does. So each argument has a *mode*: the `repr` of such a value, and `_` for any other.
+seldom does. So each argument has a *mode*: the `repr` of such a value, the class of a project's
+object that holds settings, and `_` for any other value.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 from typing import Mapping
@@ -29,6 +31,16 @@ def optional_arguments(cls: type) -> list[str]:
         if default is not inspect.Parameter.empty and name != "name":
             names.append(name)
     return names
+
+
+def named_arguments(cls: type) -> list[str]:
+    return list(_defaults(cls))
+
+
+def holds_settings(cls: type) -> bool:
+    """Whether it is a dataclass or has a config, and is not one of the libraries' classes."""
+    has_settings = dataclasses.is_dataclass(cls) or hasattr(cls, "get_config")
+    return has_settings and not str(cls.__module__).startswith(LIBRARIES)
 
 
 def off_default(
@@ -102,6 +114,8 @@ def _mode(value: object) -> str:
         return repr(value)
     if type(value) is str and value.isidentifier():
         return repr(value)
+    if holds_settings(type(value)):
+        return type(value).__qualname__
     return "_"
 
 

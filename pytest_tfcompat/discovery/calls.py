@@ -49,6 +49,16 @@ def has_values(call: CallArguments) -> bool:
     return not any(_is_symbolic(leaf) for _, leaf in tree.leaves(call))
 
 
+def has_free_lengths(call: CallArguments) -> bool:
+    """Whether some input is a spec that leaves a size open, other than its number of rows."""
+    for _, leaf in tree.leaves(call):
+        if isinstance(leaf, tf.TypeSpec):
+            shape = tensors.Declared(leaf).shape
+            if shape is None or None in shape[1:]:
+                return True
+    return False
+
+
 def copy_arguments(call: CallArguments) -> CallArguments:
     """Return the call with arrays in place of its tensors, or with specs if any has no value."""
     keeps_values = has_values(call)

@@ -8,6 +8,7 @@ then gets its cause and a test to paste. After a pass, it looks for what the tes
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import tempfile
 from dataclasses import dataclass, field, replace
@@ -41,11 +42,12 @@ from ..subjects import layers, limits, objects
 from ..subjects.confinement import writes
 from ..subjects.description import lost_settings, privacy
 from ..subjects.state.globals import preserved
-from . import code_paths, leftovers, package_state, pasted, repeating, shared_faults, variations
+from . import code_paths, leftovers, package_state, pasted, repeating, shared_faults
 from .findings import FORMATS_WITH_CONFIG, Trial
 from .plans import Plan
 from .sightings import Sighting
 from .trips import Trips
+from .variations import Variations
 from .watch import Watcher
 
 #: Each part of a trial may take as long as this many loads.
@@ -139,16 +141,13 @@ class Examiner:
             stack.enter_context(quiet())
             stack.enter_context(silenced())
             stack.enter_context(preserved())
-            stack.enter_context(package_state.preserved(sighting.cls, sighting.instance, packages))
+            stack.enter_context(package_state.preserved(sighting, packages))
             stack.enter_context(temporary_files_in(scratch))
             stack.enter_context(sighting.circumstances.restored(packages.names, scratch))
             stack.enter_context(writes.refused(confinement))
             stack.enter_context(limits.refusing_exits())
             stack.enter_context(sighting.precision.in_force())
             trips = replace(self.trips, confinement=confinement)
-            if sighting.is_guess:
-                # Only an effect on the instance's answers shows that a guess means something.
-                trips = trips.allowing("setting-lost")
             return replace(self, trips=trips)._examine_instance(sighting)
 
     def _real_bundle_root(self) -> str:
@@ -185,6 +184,10 @@ class Examiner:
 
     def _trips_for(self, subject: object, sighting: Sighting) -> Trips:
         """Tracing and the variants take most of the time, so each kind of graph gets them once."""
+        if sighting.is_guess:
+            # Only the answers of a copy from the config show that a guess means something.
+            trips = self.trips.allowing("setting-lost")
+            return trips.without_graphs(subject) if layers.is_layer(subject) else trips
         if not layers.is_layer(subject):
             return self.trips
         sighting.layer_classes = frozenset(type(layer) for _, layer in layers.walk(subject))
@@ -247,14 +250,19 @@ class Examiner:
     def _look_beyond_the_tests(
         self, examination: _Examination, subject: object, sighting: Sighting, plan: Plan
     ) -> None:
-        # The list is filled as it goes, so that the time limit loses none that was found.
-        tried = self.trips.candidates.varied
-        findings = variations.find(subject, sighting, tried, examination.further)
-        findings += self._try_in_parent(subject, plan)
-        if findings:
-            request = parse(**self.trips.options)
-            judged = conclusion.concluded([], findings, request)
-            examination.report = Report.merged([examination.report, judged])
+        """Each step adds to the examination at once, so that an error in the next loses nothing."""
+        self._add_findings(examination, self._try_in_parent(subject, plan))
+        if sighting.construction is None or not hasattr(subject, "get_config"):
+            return
+        variations = Variations(sighting, self.trips, self.watcher.packages)
+        self._add_findings(examination, variations.lost_of_keras(subject))
+        room = self.trips.candidates.room_for_variations
+        for variation in itertools.islice(variations.worth_a_check(), room):
+            examination.further.append(variation)
+
+    def _add_findings(self, examination: _Examination, findings: list[Finding]) -> None:
+        judged = conclusion.concluded([], findings, parse(**self.trips.options))
+        examination.report = Report.merged([examination.report, judged])
 
     def _try_in_parent(self, subject: object, plan: Plan) -> list[Finding]:
         candidates = self.trips.candidates

@@ -40,7 +40,7 @@ class Trial:
     pasted: Optional[str] = None
     #: Whether the failure rests on state of the project's, which another test may have set.
     may_need_other_tests: bool = False
-    #: The argument that the plugin has given another value than the test did, if it has.
+    #: See `Sighting.varied`.
     varied: Optional[str] = None
     #: What tells its new failures from other classes': see `shared_faults.py`.
     faults: List[Fault] = field(default_factory=list)

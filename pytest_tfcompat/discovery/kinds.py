@@ -13,6 +13,11 @@ KERAS_LIBRARIES = ("keras.", "tf_keras.")
 LIBRARIES = (*KERAS_LIBRARIES, "tensorflow.")
 
 
+def has_root(cls: type) -> bool:
+    """Whether it is a layer, a loss or of another kind that discovery checks."""
+    return derives_from(cls, *ROOTS)
+
+
 def derives_from(cls: type, *names: str) -> bool:
     """Whether the class derives from a library's class with one of these names.
 

@@ -6,6 +6,10 @@ from typing import Any
 
 from . import choices
 
+#: The sources of the values to try where nothing tells an argument's type. They stand for a size or
+#: a limit, a rate, a range, and a layer or a function.
+GUESSES = ("2", "0.5", "(1, 2)", 'tf.keras.layers.Activation("tanh")')
+
 #: A value that Keras takes, for an argument whose name ends so. The second is for one whose default
 #: is the first.
 _BY_ENDING = {
@@ -15,44 +19,41 @@ _BY_ENDING = {
     "regularizer": ("l2", "l1"),
 }
 _MOST_WORDS = 4
-#: Tried for an argument that is None: one stands for a size or a limit, and one for a rate.
-_GUESSES = (2, 0.5)
+#: A longer tuple or list is data, and no setting.
+_MOST_NUMBERS = 8
 
 
 def is_numeric(value: object) -> bool:
-    """Whether it is a flag or a number, or a tuple or list of them such as a kernel's size."""
-    items = value if isinstance(value, (tuple, list)) and value else [value]
+    """Whether it is a flag or a number, or a few of them such as a kernel's size."""
+    items = value if isinstance(value, (tuple, list)) else [value]
+    if not 0 < len(items) <= _MOST_NUMBERS:
+        return False
     return all(type(item) in (bool, int, float) for item in items)
 
 
-def is_guess(name: str, present: object) -> bool:
-    """Whether nothing tells the argument's type, so that its other values may mean nothing."""
-    return present is None and not _keras_words(name)
-
-
 def for_argument(cls: type, name: str, present: object) -> list[object]:
+    """Empty if nothing tells what else the argument takes."""
     if is_numeric(present):
-        return [_other_number(present)]
-    if is_guess(name, present):
-        return [*_GUESSES]
-    words = [word for word in _keras_words(name) if word != present][:1]
+        return [_other_numbers(present)]
+    known_to_keras = _BY_ENDING.get(name.rpartition("_")[2], ())
+    words = [word for word in known_to_keras if not isinstance(present, str) or word != present][:1]
     if isinstance(present, str):
         # Several, since a word may be refused, or be another name for the default.
         words += choices.other_than(present, name, cls)
     return [*dict.fromkeys(words[:_MOST_WORDS])]
 
 
-def _keras_words(name: str) -> tuple[str, ...]:
-    return _BY_ENDING.get(name.rpartition("_")[2], ())
+def _other_numbers(present: Any) -> object:
+    if not isinstance(present, (tuple, list)):
+        return _other_number(present, steps=1)
+    # Each item moves further than the one before, so that two that are swapped show.
+    items = [_other_number(item, steps) for steps, item in enumerate(present, start=1)]
+    return items if isinstance(present, list) else tuple(items)
 
 
-def _other_number(present: Any) -> object:
-    if isinstance(present, list):
-        return [_other_number(item) for item in present]
-    if isinstance(present, tuple):
-        return tuple(_other_number(item) for item in present)
+def _other_number(present: float, steps: int) -> float:
     if isinstance(present, bool):
         return not present
     if isinstance(present, int):
-        return present + 1
-    return present / 2 or 0.5
+        return present + steps
+    return (present or 1.0) / (1 + steps)

@@ -12,6 +12,7 @@ import numpy as np
 from ..subjects import objects
 from ..subjects.state.snapshot import Snapshot
 from .packages import Packages
+from .sightings import Sighting
 
 #: Only a global of these types gets its old value back. A bool or None may stand for work that is
 #: done once and cannot be undone, such as loading a library.
@@ -27,10 +28,12 @@ class _Global(NamedTuple):
 
 
 @contextlib.contextmanager
-def preserved(cls: type, instance: object, packages: Packages) -> Iterator[None]:
-    """Undo what the block does to the globals of the classes that make up the instance."""
-    parts = objects.reachable(instance)
-    saved_globals = _globals_of([cls, *(type(part) for part in parts)], packages)
+def preserved(sighting: Sighting, packages: Packages) -> Iterator[None]:
+    """Undo what the block does to the globals of the classes of the instance and its arguments."""
+    parts = objects.reachable(sighting.instance)
+    constructed = [piece for piece in sighting.likely_recipe or () if isinstance(piece, type)]
+    classes = [sighting.cls, *constructed, *(type(part) for part in parts)]
+    saved_globals = _globals_of(classes, packages)
     values = [saved.value for saved in saved_globals]
     containers = Snapshot([value for value in values if type(value) in (dict, list, set)])
     modules_before = set(sys.modules)

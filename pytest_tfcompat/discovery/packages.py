@@ -57,16 +57,6 @@ class Packages:
         """Return the names of the packages that cannot be found."""
         return [name for name in self.names if _locations(name) is None]
 
-    def imported_classes(self) -> Iterator[type]:
-        """Yield the classes at the top level of the packages' modules that are imported."""
-        for name, module in list(sys.modules.items()):
-            if not self.has_module(name):
-                continue
-            for value in list(getattr(module, "__dict__", {}).values()):
-                # `isinstance` would make a lazy proxy load its target.
-                if issubclass(type(value), type) and value.__module__ == name:
-                    yield value
-
     def class_names(self, roots: Iterable[type]) -> set[str]:
         """Return the full names of the packages' classes that derive from one of `roots`.
 

@@ -73,18 +73,6 @@ def watch_custom_call(cls: Any) -> None:
             base.__call__ = _wrap_custom_call(method)
 
 
-def watch_helper(cls: Any) -> None:
-    """Report the construction of a class that has a config and no base of the libraries'."""
-    has_config = inspect.isfunction(inspect.getattr_static(cls, "get_config", None))
-    # A `__new__` of its own, or a wrapped base's, means that the class is to be left as it is.
-    if has_config and cls.__new__ is object.__new__:
-        cls.__new__ = _wrap_new(cls)
-
-
-def has_root(cls: type) -> bool:
-    return any(base in roots for base in cls.__mro__)
-
-
 def _mark_hooked(target: object) -> bool:
     """Note that the target gets its hook. Return False if it has one already."""
     if target in _hooked:
@@ -169,8 +157,7 @@ def _wrap_new(root: Any) -> staticmethod[..., object] | _NewWithInitSignature:
             instance = create(cls)
         else:
             instance = create(*args, **kwargs)
-        # A helper class may also be mixed into a layer, which its own root reports.
-        if listener and (root in roots or not has_root(args[0])):
+        if listener:
             # A subclass's `__new__` may pass fewer arguments to its base's. The subclass's wrapper
             # reports later, and so its arguments are the ones that stay.
             listener.on_new(instance, constructor_args, kwargs)

@@ -29,7 +29,8 @@ def test_source(
     trips: Trips, sighting: Sighting, plan: Plan, report: Report, public_strings: Collection[str]
 ) -> str | None:
     """Return the source of a test to paste, if running it fails in the same way."""
-    if not sighting.recipe or rests_on_project_state(report):
+    likely_recipe = sighting.likely_recipe
+    if not likely_recipe or rests_on_project_state(report):
         return None
     options = _options_that_repeat(trips, plan, report)
     reports: list[Report] = []
@@ -41,7 +42,7 @@ def test_source(
         reports.append(trips.repeating(report).round_trip(*args, **kwargs))
 
     with contextlib.suppress(Exception):
-        recipe = _without_secrets(sighting.recipe, public_strings, report)
+        recipe = _without_secrets(likely_recipe, public_strings, report)
         precision = sighting.precision
         source = pasted.test(
             sighting.cls, recipe, sighting.method, plan.inputs, plan.specs, options, precision

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple
 from ..codegen.expressions import Expression
 from .circumstances import Circumstances
 from .code_paths import Instruction
+from .constructions import Construction
 from .findings import ClassFindings, Trial
 from .precision import Precision
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _MOST_CHECKS = 16
 #: The checks after these are kept for arguments that no check has had off their default.
 _MOST_CHECKS_FOR_VARIETY = 8
+_MOST_VARIATIONS = 16
 _MOST_SKIPS = 50
 _MOST_WAITING = 50
 
@@ -56,23 +58,6 @@ class _Rank(NamedTuple):
     is_used_directly: bool
     is_called: bool
     has_values: bool
-
-
-class Keyword(NamedTuple):
-    """A constructor argument that a test has passed."""
-
-    source: Expression
-    #: The value itself if it is a flag, a number or a few numbers, and else None.
-    numeric: object = None
-    #: For an object of one of the packages' classes: how the test has made it.
-    construction: Construction | None = None
-
-
-class Construction(NamedTuple):
-    """A constructor call, with the arguments that are off their defaults."""
-
-    cls: type
-    keywords: dict[str, Keyword]
 
 
 class KindOfGraph(NamedTuple):
@@ -115,9 +100,9 @@ class Sighting:
     precision: Precision = field(default_factory=Precision)
     #: None unless all arguments can be written as keywords.
     construction: Construction | None = None
-    #: The argument that `variations.py` has given another value.
+    #: For one of `variations.py`: what it has instead, such as "another value for rate".
     varied: str | None = None
-    #: Whether that value may mean nothing to the class. See `other_values.is_guess`.
+    #: Whether that value may mean nothing to the class. See `other_values.GUESSES`.
     is_guess: bool = False
     #: The classes of the instance's layers. The check finds them out.
     layer_classes: frozenset[type] = frozenset()
@@ -129,6 +114,13 @@ class Sighting:
     @property
     def rank(self) -> _Rank:
         return _Rank(not self.parents, self.call is not None, self.has_values)
+
+    @property
+    def likely_recipe(self) -> Expression | None:
+        """The `recipe`, or else one that may make a helper object a little differently."""
+        if self.recipe is None and self.construction:
+            return self.construction.recipe
+        return self.recipe
 
     @property
     def kind_of_graph(self) -> KindOfGraph:
@@ -156,8 +148,12 @@ class Candidates:
     traced: set[KindOfGraph] = field(default_factory=set)
     #: What those instances have run.
     traced_instructions: set[Instruction] = field(default_factory=set)
-    #: The arguments that `variations.py` has looked at.
-    varied: set[str] = field(default_factory=set)
+    #: The arguments that `variations.py` has looked at: the class that takes each, and its path.
+    varied: set[tuple[type, tuple[str, ...]]] = field(default_factory=set)
+    #: The arguments whose default is None, and that have been checked so, or wait for that.
+    checked_at_none: set[str] = field(default_factory=set)
+    #: How many variations have been found worth a check.
+    variation_count: int = 0
     was_loaded: bool = False
     was_tried_in_parent: bool = False
     #: Set once an instance has loaded only with `custom_objects`: why it needs them.
@@ -166,6 +162,10 @@ class Candidates:
     @property
     def waits_in_direct_use(self) -> bool:
         return any(not sighting.parents for sighting in self.waiting)
+
+    @property
+    def room_for_variations(self) -> int:
+        return _MOST_VARIATIONS - self.variation_count
 
     def has_traced_like(self, sighting: Sighting) -> bool:
         if not sighting.instructions or sighting.kind_of_graph not in self.traced:

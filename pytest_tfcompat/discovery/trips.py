@@ -90,11 +90,13 @@ class Trips:
             return self.without_variants()
         return self
 
-    def call_once(self, layer: object, sighting: Sighting) -> None:
-        """Call the layer as a check would, and leave it as it was."""
+    def call_once(self, layer: object, sighting: Sighting) -> bool:
+        """Call the layer as a check would, and leave it as it was. Return whether it has run."""
         inputs = plans_for(layer, sighting)[-1].inputs
         with leaving_no_trace(parse(**self.options)), contextlib.suppress(ProvesNothing):
             call_once(adapt.adapt(layer), inputs)
+            return True
+        return False
 
     def formats_of_kept_child(self, report: Report) -> set[str]:
         """Return the failed formats that may have been loaded by a process that was not new."""

@@ -1,33 +1,30 @@
 """Instances like a test's own, each with another value for one constructor argument.
 
-That may also be an argument of an object that is itself an argument. A round trip is slow, so an
-instance gets one only if its config does not plainly keep the new value.
+That may also be an argument of an object that is itself an argument. A round trip is slow, so only
+the variations that may fail one are chosen: those whose config does not keep the value, and those
+that run code which no check has run.
 """
 
 from __future__ import annotations
 
 import contextlib
-import json
 from dataclasses import replace
-from typing import Any, Dict, Iterator, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
-from ..bundle import tree
 from ..codegen import expressions
-from ..codegen.expressions import Expression
-from ..errors import blame
 from ..findings import kinds
 from ..subjects import layers
-from ..subjects.kinds import configured
-from . import arguments, other_values, pasted, patches
-from .sightings import Construction, Features, Sighting
+from . import arguments, calls, code_paths, other_values, pasted, stored_configs
+from .code_paths import Instruction
+from .constructions import Construction
+from .kinds import has_root
+from .packages import Packages
+from .sightings import Features, Sighting
+from .stored_configs import ABSENT
+from .trips import Trips
 
 #: Keras's own arguments. Many a layer is never meant to get them, so their loss only warns.
 _OF_KERAS = ("dtype", "trainable")
-#: Stands for a key that a config lacks.
-_ABSENT = object()
-
-#: A config as a file holds it, where each inner object is a dict.
-_Config = Dict[str, Any]
 
 
 class _Argument(NamedTuple):
@@ -42,44 +39,173 @@ class _Argument(NamedTuple):
         return ".".join(self.path)
 
     @property
-    def is_guess(self) -> bool:
-        return other_values.is_guess(self.path[-1], self.present)
+    def key(self) -> tuple[type, tuple[str, ...]]:
+        return self.owner, self.path
+
+    @property
+    def other_values(self) -> list[object]:
+        return other_values.for_argument(self.owner, self.path[-1], self.present)
 
 
-def find(
-    subject: Any, sighting: Sighting, tried: set[str], to_check: list[Sighting]
-) -> list[kinds.Finding]:
-    """Add to `to_check` a sighting for each variation that the config may lose.
+class Variations:
+    """The variations of one instance that has passed its check."""
 
-    `subject` has passed its check. The arguments are added to `tried`, which is the class's.
-    Returns the warnings for Keras's own arguments.
-    """
-    if sighting.construction is None or not hasattr(subject, "get_config"):
-        return []
-    untried = [each for each in _arguments_of(sighting.construction) if each.name not in tried]
-    if not untried:
-        return []
-    stored = _config_of(subject)
-    # An argument that the config lacks is the likelier fault, and so comes first.
-    untried.sort(key=lambda argument: argument.path[0] in stored)
+    def __init__(self, sighting: Sighting, trips: Trips, packages: Packages) -> None:
+        assert sighting.construction is not None
+        self._sighting, self._trips, self._packages = sighting, trips, packages
+        self._usual = sighting.construction
+        #: Each argument is varied once for a class. These are the ones that have not been.
+        self._arguments = [
+            argument
+            for argument in _arguments_of(self._usual)
+            if argument.key not in trips.candidates.varied
+        ]
+        #: The arguments and values that `_with_lost_values` has found the config to keep.
+        self._kept: list[tuple[_Argument, object]] = []
 
-    lost_of_keras = []
-    for argument in untried:
-        tried.add(argument.name)
-        if not _is_worth_trying(argument, stored):
-            continue
-        for value, recipe, instance in _instances(sighting.construction, argument):
+    def worth_a_check(self) -> Iterator[Sighting]:
+        """Yield the likeliest to fail first. Raises if the usual instance cannot be made again."""
+        if self._arguments:
+            usual_instance = pasted.construct(self._usual.recipe)
+            usual_config = stored_configs.read(usual_instance)
+            self._trips.candidates.varied.update(argument.key for argument in self._arguments)
+            yield from self._with_lost_values(usual_instance, usual_config)
+            yield from self._with_guesses(usual_config)
+        yield from self._with_none_as_default()
+        yield from self._with_new_code()
+
+    def lost_of_keras(self, subject: Any) -> list[kinds.Finding]:
+        """Return the warning for those of Keras's own arguments that the config loses."""
+        if not layers.is_layer(subject):
+            return []
+        lost = []
+        for argument in self._arguments:
+            if argument.name not in _OF_KERAS or argument.name in subject.get_config():
+                continue
+            if argument.name == "trainable" and not subject.trainable_weights:
+                continue
+            with contextlib.suppress(Exception):
+                instance = pasted.construct(self._with(argument, argument.other_values[0]).recipe)
+                copy = type(instance).from_config(instance.get_config())
+                if getattr(copy, argument.name) != getattr(instance, argument.name):
+                    lost.append(argument.name)
+        return [kinds.KerasArgumentsLost(sorted(lost))] if lost else []
+
+    def _with_lost_values(
+        self, usual_instance: object, usual_config: stored_configs.Config
+    ) -> Iterator[Sighting]:
+        """The config does not show the value, or a copy that is made from it has another config."""
+        # Where no copy can be made in this process, each config is judged by itself.
+        always_changed = None
+        with contextlib.suppress(Exception):
+            always_changed = stored_configs.keys_changed_in_copy(usual_instance)
+
+        for argument in self._arguments:
             if argument.name in _OF_KERAS:
-                if _is_lost(argument.name, instance, subject):
-                    lost_of_keras.append(argument.name)
-            elif argument.is_guess:
-                if _is_ignored(value, instance, stored):
-                    to_check.append(_varied(sighting, argument, value, recipe))
-            elif _is_kept(argument, value, instance, stored):
-                break
-            else:
-                to_check.append(_varied(sighting, argument, value, recipe))
-    return [kinds.KerasArgumentsLost(sorted(set(lost_of_keras)))] if lost_of_keras else []
+                continue
+            before = stored_configs.entry(usual_config, argument.path)
+            for value in argument.other_values:
+                construction = self._with(argument, value)
+                instance = _instance_or_none(construction)
+                if instance is None:
+                    continue
+                if not _is_shown(argument, value, instance, before):
+                    if not _is_left_to_its_class(argument, usual_config):
+                        yield self._varied(construction, argument)
+                elif always_changed is not None and _copy_differs(instance, always_changed):
+                    yield self._varied(construction, argument)
+                else:
+                    self._kept.append((argument, value))
+
+    def _with_guesses(self, usual_config: stored_configs.Config) -> Iterator[Sighting]:
+        """For each None that the config lacks: the first guess with which the instance runs."""
+        for argument in self._arguments:
+            if argument.present is not None or argument.other_values:
+                continue
+            is_stored = stored_configs.entry(usual_config, argument.path) is not ABSENT
+            if is_stored or _is_left_to_its_class(argument, usual_config):
+                continue
+            for source in other_values.GUESSES:
+                construction = self._usual.with_argument(argument.path, [source])
+                if self._is_ignored_guess(construction, usual_config):
+                    sighting = self._varied(construction, argument)
+                    yield replace(sighting, varied=f"a guess for {argument.name}", is_guess=True)
+                    break
+
+    def _is_ignored_guess(
+        self, construction: Construction, usual_config: stored_configs.Config
+    ) -> bool:
+        """A config that takes up a guess may fail to load only because that means nothing."""
+        with contextlib.suppress(Exception):
+            instance = pasted.construct(construction.recipe)
+            return stored_configs.read(instance) == usual_config and self._runs(instance)
+        return False
+
+    def _with_none_as_default(self) -> Iterator[Sighting]:
+        """Tests pin what users leave at None, such as a seed, and a constructor then draws it."""
+        cls, keywords = self._usual
+        checked_at_none = self._trips.candidates.checked_at_none
+        defaults = arguments.defaults_of(cls)
+        optional = [name for name in defaults if defaults[name] is None and name not in _OF_KERAS]
+        given = [name for name in optional if name in keywords and name not in checked_at_none]
+        checked_at_none.update(optional)
+        if given:
+            varied = f"the default of {' and '.join(given)}"
+            sighting = self._sighting_of(self._usual.without(given), varied)
+            yield replace(sighting, off_default=sighting.off_default.difference(given))
+
+    def _with_new_code(self) -> Iterator[Sighting]:
+        """A flag or a word that the config keeps may choose code that does not survive saving."""
+        branching = [pair for pair in self._kept if isinstance(pair[1], (bool, str))]
+        # A flag such as `unroll` may be meant only for a model whose lengths are fixed.
+        call = self._sighting.call
+        if not branching or call is None or calls.has_free_lengths(call):
+            return
+        seen = self._instructions_of(self._usual)
+        if not seen:
+            return
+        seen |= self._trips.candidates.traced_instructions
+        for argument, value in branching:
+            construction = self._with(argument, value)
+            instructions = self._instructions_of(construction)
+            if not instructions <= seen:
+                seen |= instructions
+                yield self._varied(construction, argument)
+
+    def _instructions_of(self, construction: Construction) -> set[Instruction]:
+        """Those of the project's that making and calling the layer runs. Empty if that fails."""
+        with contextlib.suppress(Exception), code_paths.recording(self._packages) as instructions:
+            instance = pasted.construct(construction.recipe)
+            if layers.is_layer(instance) and self._runs(instance):
+                return instructions
+        return set()
+
+    def _runs(self, instance: object) -> bool:
+        """Whether it takes the test's inputs. A loss and the like has none."""
+        return not layers.is_layer(instance) or self._trips.call_once(instance, self._sighting)
+
+    def _with(self, argument: _Argument, value: object) -> Construction:
+        source = expressions.expression(value, lambda _: None)
+        return self._usual.with_argument(argument.path, source)
+
+    def _varied(self, construction: Construction, argument: _Argument) -> Sighting:
+        sighting = self._sighting_of(construction, f"another value for {argument.name}")
+        return replace(sighting, off_default=sighting.off_default | {argument.name})
+
+    def _sighting_of(self, construction: Construction, varied: str) -> Sighting:
+        candidates = self._trips.candidates
+        candidates.variation_count += 1
+        return replace(
+            self._sighting,
+            recipe=construction.recipe,
+            parents=[],
+            construction=None,
+            instance=None,
+            make=None,
+            # A feature of its own, which no other check covers.
+            features=Features(frozenset({f"variation {candidates.variation_count}"})),
+            varied=varied,
+        )
 
 
 def _arguments_of(construction: Construction, outer: tuple[str, ...] = ()) -> Iterator[_Argument]:
@@ -96,128 +222,31 @@ def _arguments_of(construction: Construction, outer: tuple[str, ...] = ()) -> It
             yield _Argument((*outer, name), cls, keyword.numeric)
 
 
-def _is_worth_trying(argument: _Argument, stored: _Config) -> bool:
-    if _entry(stored, argument.path) is not _ABSENT:
-        return not (argument.name in _OF_KERAS or argument.is_guess)
-    return not _is_left_to_its_class(argument, stored)
+def _instance_or_none(construction: Construction) -> object:
+    """The constructor is free to refuse a value that no test passes."""
+    with contextlib.suppress(Exception):
+        return pasted.construct(construction.recipe)
+    return None
 
 
-def _is_left_to_its_class(argument: _Argument, stored: _Config) -> bool:
+def _is_shown(argument: _Argument, value: object, instance: object, before: object) -> bool:
+    with contextlib.suppress(Exception):
+        stored = stored_configs.entry(stored_configs.read(instance), argument.path)
+        return stored_configs.shows(value, stored, before)
+    return False
+
+
+def _copy_differs(instance: object, always_changed: set[str]) -> bool:
+    with contextlib.suppress(Exception):
+        return not stored_configs.keys_changed_in_copy(instance) <= always_changed
+    return True
+
+
+def _is_left_to_its_class(argument: _Argument, usual_config: stored_configs.Config) -> bool:
     """Whether it is that of an inner layer, loss or the like, which is stored by its own config.
 
     Such an object gets its own variations, and what its config loses is to fail only there.
     """
-    if len(argument.path) == 1 or not patches.has_root(argument.owner):
+    if len(argument.path) == 1 or not has_root(argument.owner):
         return False
-    inner = _entry(stored, argument.path[:-1])
-    return isinstance(inner, dict) and "class_name" in inner
-
-
-def _instances(
-    construction: Construction, argument: _Argument
-) -> Iterator[tuple[object, Expression, object]]:
-    """Yield each other value that the constructors accept, with its recipe and instance."""
-    for value in other_values.for_argument(argument.owner, argument.path[-1], argument.present):
-        recipe = _recipe_with(construction, argument.path, value)
-        try:
-            instance = pasted.construct(recipe)
-        except Exception:
-            continue
-        yield value, recipe, instance
-
-
-def _recipe_with(construction: Construction, path: tuple[str, ...], value: object) -> Expression:
-    cls, keywords = construction
-    name, rest = path[0], path[1:]
-    sources = {other: keyword.source for other, keyword in keywords.items()}
-    inner = keywords[name].construction if rest else None
-    if inner:
-        sources[name] = _recipe_with(inner, rest, value)
-    else:
-        sources[name] = expressions.expression(value, lambda _: None)
-    return expressions.call_with_keywords(cls, sources)
-
-
-def _is_kept(argument: _Argument, value: object, instance: Any, stored: _Config) -> bool:
-    """Whether the config shows the new value, and so does that of a copy that is made from it.
-
-    `stored` is the config of the test's own instance.
-    """
-    entry = _ABSENT
-    with contextlib.suppress(Exception):
-        entry = _entry(_config_of(instance), argument.path)
-    if not _shows(value, entry, before=_entry(stored, argument.path)):
-        return _is_left_to_its_class(argument, stored)
-    # Keras's own `from_config` hands a number on as it is, so no copy need be made to see that.
-    is_number = isinstance(value, (int, float)) and len(argument.path) == 1
-    if is_number and not blame.is_project_code(type(instance).from_config):
-        return True
-    with contextlib.suppress(Exception):
-        copy = configured.from_json(instance, configured.to_json(instance), {})
-        return bool(_entry(_config_of(copy), argument.path) == entry)
-    return False
-
-
-def _is_ignored(guess: object, instance: object, stored: _Config) -> bool:
-    """Whether the config holds the guess nowhere.
-
-    One that holds it may fail to load only because the guess means nothing, which is no fault.
-    """
-
-    def count_in(config: _Config) -> int:
-        return [leaf for _, leaf in tree.leaves(config)].count(guess)
-
-    with contextlib.suppress(Exception):
-        return count_in(_config_of(instance)) <= count_in(stored)
-    return False
-
-
-def _config_of(instance: object) -> _Config:
-    return dict(json.loads(configured.to_json(instance))["config"])
-
-
-def _entry(config: _Config, path: tuple[str, ...]) -> object:
-    """Return what the config holds for the argument at that path, or `_ABSENT`."""
-    entry = config.get(path[0], _ABSENT)
-    if len(path) == 1:
-        return entry
-    if not isinstance(entry, dict):
-        return _ABSENT
-    # Keras stores an object as its class's name and its config. A project may store the config.
-    inner = entry.get("config")
-    return _entry(inner if isinstance(inner, dict) else entry, path[1:])
-
-
-def _shows(value: object, entry: object, before: object) -> bool:
-    if entry is _ABSENT:
-        return False
-    if isinstance(value, str):
-        return entry != before  # A name may be stored as the object that it means.
-    if isinstance(value, (tuple, list)):
-        return entry == list(value)
-    # A size may be stored once for each axis.
-    return value in (entry if isinstance(entry, list) else [entry])
-
-
-def _varied(sighting: Sighting, argument: _Argument, value: object, recipe: Expression) -> Sighting:
-    return replace(
-        sighting,
-        recipe=recipe,
-        parents=[],
-        construction=None,
-        instance=None,
-        make=None,
-        off_default=sighting.off_default | {argument.name},
-        features=Features(frozenset({f"{argument.name} varied to {value!r}"})),
-        varied=argument.name,
-        is_guess=argument.is_guess,
-    )
-
-
-def _is_lost(name: str, instance: Any, subject: Any) -> bool:
-    if not layers.is_layer(instance) or (name == "trainable" and not subject.trainable_weights):
-        return False
-    with contextlib.suppress(Exception):
-        copy = type(instance).from_config(instance.get_config())
-        return bool(getattr(copy, name) != getattr(instance, name))
-    return False
+    return stored_configs.is_stored_object(stored_configs.entry(usual_config, argument.path[:-1]))

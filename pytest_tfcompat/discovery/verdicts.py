@@ -195,7 +195,7 @@ def _describe_origin(trial: Trial) -> str:
     """Say which instance was checked, which test used it, and inside which classes."""
     origin = f"{trial.check.model}, from {trial.test or 'the import of the tests'}"
     if trial.varied:
-        origin += f", which has another value for {trial.varied}"
+        origin += f", but with {trial.varied}"
     if trial.parents:
         origin += f", inside {sentences.some(_short_parent_names(trial), 3)}"
     return origin

@@ -10,12 +10,13 @@ from typing import Any, Callable, Iterator
 
 from .. import internals, versions
 from ..codegen import expressions
-from . import arguments, kinds, other_values, patches
+from . import arguments, kinds, patches
 from .circumstances import Circumstances, PatchTracker
+from .constructions import Construction, Reader
 from .findings import ClassFindings
 from .packages import Packages, full_name
 from .precision import Precision
-from .sightings import Candidates, Construction, Keyword, Sighting, features_of
+from .sightings import Candidates, Sighting, features_of
 
 #: These modules call `__new__` to make a copy, without the constructor's arguments.
 _COPYING_MODULES = ("copy", "copyreg", "pickle")
@@ -70,8 +71,7 @@ class Watcher(patches.Listener):
         #: By the id of each live object.
         self._records: dict[int, _Record] = {}
         self._call_depth = _CallDepth()
-        #: How many modules were imported at the last search for helper classes.
-        self._module_count = 0
+        self._reader = Reader(packages.has_module, self._recipe_of, self._construction_of)
         #: By the full name of each class.
         self._findings: dict[str, ClassFindings] = {}
 
@@ -89,17 +89,6 @@ class Watcher(patches.Listener):
         finally:
             self.patch_tracker.is_listening = True
             patches.listen(self)
-
-    def watch_helper_classes(self) -> None:
-        """Note from now on how the packages' plain classes with a config are constructed.
-
-        Such an object may be a layer's argument. The search is repeated only after an import.
-        """
-        if len(sys.modules) == self._module_count:
-            return
-        self._module_count = len(sys.modules)
-        for cls in self.packages.imported_classes():
-            patches.watch_helper(cls)
 
     def has_surviving_parent(self, sighting: Sighting) -> bool:
         for candidates in self.classes.values():
@@ -123,9 +112,11 @@ class Watcher(patches.Listener):
             if not is_copy:
                 with contextlib.suppress(expressions.Unwritable):
                     record.recipe = expressions.call(cls, args, kwargs, self._recipe_of)
-            if record.recipe and self.packages.has_module(cls.__module__):
-                record.construction = self._construction(cls, args, kwargs)
-            if self.packages.selects(cls) and patches.has_root(cls):
+            if not is_copy and self.packages.has_module(cls.__module__):
+                # Helper objects may hold each other.
+                with contextlib.suppress(expressions.Unwritable, RecursionError):
+                    record.construction = self._reader.of_call(cls, args, kwargs)
+            if self.packages.selects(cls):
                 self._note_construction(instance, record, args, kwargs, is_copy)
 
     def on_setattr(self, instance: object, name: str, by_module: str) -> None:
@@ -185,21 +176,9 @@ class Watcher(patches.Listener):
         record = self._records.get(id(value))
         return record.recipe if record else None
 
-    def _construction(
-        self, cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Construction | None:
-        given = arguments.needed_by_name(cls, args, kwargs)
-        if given is None:
-            return None
-        return Construction(cls, {name: self._keyword(value) for name, value in given.items()})
-
-    def _keyword(self, value: Any) -> Keyword:
-        source = expressions.expression(value, self._recipe_of)
-        if other_values.is_numeric(value):
-            # The constructor may change a list that it is given.
-            return Keyword(source, numeric=list(value) if isinstance(value, list) else value)
+    def _construction_of(self, value: object) -> Construction | None:
         record = self._records.get(id(value))
-        return Keyword(source, construction=record.construction if record else None)
+        return record.construction if record else None
 
     def _candidates_for(self, cls: type) -> Candidates:
         if cls not in self.classes:
@@ -369,7 +348,7 @@ class Watcher(patches.Listener):
         """Whether the class derives both from one of the packages' and from a watched base."""
         if not any(self.packages.selects(base) for base in cls.__mro__):
             return False
-        return patches.has_root(cls)
+        return any(base in patches.roots for base in cls.__mro__)
 
 
 def _is_class(value: object) -> bool:

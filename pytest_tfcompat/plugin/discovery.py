@@ -86,8 +86,6 @@ class Discovery:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, None]:
         self._watcher.test = item.nodeid
         self._watcher.may_keep_instances = not _watches_memory_or_tracing(item.path)
-        with contained(self._config, "some arguments were not varied"):
-            self._watcher.watch_helper_classes()
         yield
 
     # As the outermost wrapper, this runs before any fixture ends, and outside pytest's capture.

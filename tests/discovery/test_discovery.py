@@ -174,7 +174,7 @@ def test_an_inner_failure_counts_by_the_instance_and_its_parent(discover):
     unknown = {"Pipeline": "skipped", "Symbolic": "error"}
     assert run.outcomes == {"Block": "passed", "Eager": "failed", **unknown}
     # The instance inside Block fails too, and counts for nothing since Block survives.
-    assert "test_directly, which has another value for limit" in run.classes["Eager"]["message"]
+    assert "test_directly, but with another value for limit" in run.classes["Eager"]["message"]
 
 
 def test_what_surrounds_a_test_is_not_blamed_on_a_class(discover, project):

@@ -87,7 +87,7 @@ def test_what_no_test_shows_is_tried(discover, project):
         **dict.fromkeys(["Weighted", "Lazy", "Count"], "passed"),
         "Leaky": "failed",
     }
-    assert "Leaky(slope=0.1), from test_it.py::test_it, which" in run.classes["Leaky"]["message"]
+    assert "Leaky(slope=0.1), from test_it.py::test_it, but with" in run.classes["Leaky"]["message"]
     run.stdout.fnmatch_lines(["  shop.Weighted: its config drops *dtype*trainable*"])
     is_keras_3 = run.classes["Lazy"]["checks"][0]["results"][0]["runtime"]["keras"] >= "3"
     assert warned(run.classes["Lazy"]) == ({"fails-in-parent"} if is_keras_3 else set())

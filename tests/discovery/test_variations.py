@@ -8,6 +8,9 @@ pytestmark = pytest.mark.tf_requires(tf=">=2.15")
 QUICK = "--tf-formats=keras", "--tf-explain=0"
 
 INNER_OBJECTS = """
+import dataclasses
+
+
 class Grid:
     def __init__(self, cells, spacing=1.0):
         self.cells, self.spacing = cells, spacing
@@ -46,6 +49,55 @@ class OnSparseGrid(OnGrid):
 
 
 @registered
+class OnAnyGrid(OnGrid):
+    pass
+
+
+@dataclasses.dataclass
+class Style:
+    gain: float
+    residual: bool = False
+
+
+@registered
+class Styled(keras.layers.Layer):
+    def __init__(self, style, **kwargs):
+        super().__init__(**kwargs)
+        self.style = style
+
+    def call(self, x):
+        return x * self.style.gain + (x if self.style.residual else 0.0)
+
+    def get_config(self):
+        return {**super().get_config(), "style": {"gain": self.style.gain}}
+
+    @classmethod
+    def from_config(cls, config):
+        return cls(**{**config, "style": Style(**config["style"])})
+
+
+class Options:
+    def __init__(self):
+        self.values = {}
+
+    def get_config(self):
+        return dict(self.values)
+
+
+@registered
+class Optioned(keras.layers.Layer):
+    def __init__(self, options=None, **kwargs):
+        super().__init__(**kwargs)
+        self.gain = options.values.get("gain", 1.0) if options else 1.0
+
+    def call(self, x):
+        return x * self.gain
+
+    def get_config(self):
+        return {"name": self.name}
+
+
+@registered
 class ByName(keras.layers.Layer):
     def __init__(self, inner, **kwargs):
         super().__init__(**kwargs)
@@ -63,6 +115,45 @@ class Skips(Scale):
     @classmethod
     def from_config(cls, config):
         return cls(factor=config["factor"], name=config["name"])
+
+
+@registered
+class Stretches(Scale):
+    def __init__(self, stretch=1.0, factor=1.0, **kwargs):
+        super().__init__(factor * stretch, **kwargs)
+        self.stretch = stretch
+
+    def get_config(self):
+        return {**super().get_config(), "stretch": self.stretch}
+
+
+@registered
+class Pads(keras.layers.Layer):
+    def __init__(self, padding=(1, 1), **kwargs):
+        super().__init__(**kwargs)
+        self.left, self.right = padding
+
+    def call(self, x):
+        return tf.pad(x, [(0, 0), (self.left, self.right)])
+
+    def get_config(self):
+        return {**super().get_config(), "padding": (self.right, self.left)}
+
+
+@registered
+class Shuffles(keras.layers.Layer):
+    def __init__(self, seed=None, **kwargs):
+        super().__init__(**kwargs)
+        self.seed = seed
+
+    def build(self, shape):
+        self.gains = np.random.default_rng(self.seed).random(shape[-1], "float32")
+
+    def call(self, x):
+        return x * self.gains
+
+    def get_config(self):
+        return {**super().get_config(), "seed": self.seed}
 
 
 @registered
@@ -104,6 +195,26 @@ class Capped(Nameless):
 
 
 @registered
+class Ranged(Nameless):
+    def __init__(self, ends=None, **kwargs):
+        super().__init__(**kwargs)
+        self.ends = ends
+
+    def call(self, x):
+        return x if self.ends is None else tf.clip_by_value(x, *self.ends)
+
+
+@registered
+class Normed(Nameless):
+    def __init__(self, norm=None, **kwargs):
+        super().__init__(**kwargs)
+        self.norm = norm
+
+    def call(self, x):
+        return 2 * (self.norm(x) if self.norm else x)
+
+
+@registered
 class Logs(Nameless):
     def __init__(self, logger=None, hook=None, **kwargs):
         super().__init__(**kwargs)
@@ -111,7 +222,9 @@ class Logs(Nameless):
 
     def call(self, x):
         self.note(self.logger)
-        return self.hook(x) if self.hook else 2 * x
+        if self.hook:
+            self.hook(x)
+        return 2 * x
 
     def note(self, logger):
         if hasattr(logger, "info"):
@@ -128,12 +241,12 @@ class Wraps(Nameless):
         return 2 * x
 
     def get_config(self):
-        return {"name": self.name, "inner_config": self.inner}
+        return {"name": self.name, "kind": self.inner and type(self.inner).__name__}
 
     @classmethod
     def from_config(cls, config):
-        stored = config.pop("inner_config")
-        return cls(stored and keras.layers.deserialize(stored), **config)
+        kind = config.pop("kind")
+        return cls(kind and {"Scale": Scale}[kind](), **config)
 """
 
 
@@ -144,6 +257,15 @@ def test_the_arguments_of_an_argument_are_varied(discover, project):
         """
         def test_sound(): shop.OnGrid(shop.Grid(3))(X)
         def test_helper_drops(): shop.OnSparseGrid(shop.SparseGrid(3))(X)
+        def test_dataclass_drops(): shop.Styled(shop.Style(2.0))(X)
+        def test_first_helper(): shop.OnAnyGrid(shop.Grid(3))(X)
+        def test_second_helper(): shop.OnAnyGrid(shop.SparseGrid(3))(X)
+
+        def test_filled_in_later():
+            options = shop.Options()
+            options.values["gain"] = 3.0
+            shop.Optioned(options)(X)
+
         def test_stored_by_name(): shop.ByName(shop.Scale())(X)
         """,
         *QUICK,
@@ -151,7 +273,7 @@ def test_the_arguments_of_an_argument_are_varied(discover, project):
 
     assert run.outcomes == {
         **dict.fromkeys(["OnGrid", "Scale"], "passed"),
-        **dict.fromkeys(["OnSparseGrid", "ByName"], "failed"),
+        **dict.fromkeys(["OnSparseGrid", "Styled", "OnAnyGrid", "Optioned", "ByName"], "failed"),
     }
     assert len(run.classes["OnGrid"]["checks"]) == 1
     message = run.classes["OnSparseGrid"]["message"]
@@ -159,34 +281,24 @@ def test_the_arguments_of_an_argument_are_varied(discover, project):
     assert "subject = OnSparseGrid(grid=SparseGrid(cells=3, spacing=0.5))" in message
 
 
-def test_watching_a_helper_class_does_not_change_it(discover, project):
-    project.write(LIBRARY + INNER_OBJECTS, "shop.py")
+def test_a_stored_argument_must_give_the_same_layer_again(discover, project):
+    project.write(LIBRARY + ON_THE_WAY_BACK, "shop.py")
 
     run = discover(
         """
-        import copy, inspect, pickle
+        def test_broken():
+            shop.Skips(2.0)(X), shop.Stretches()(X), shop.Pads((2, 2))(X), shop.Shuffles(0)(X)
 
-        def test_it():
-            grid = shop.SparseGrid(3, spacing=2.0)
-            for twin in copy.deepcopy(grid), pickle.loads(pickle.dumps(grid)):
-                assert vars(twin) == vars(grid)
-            assert list(inspect.signature(shop.SparseGrid).parameters) == ["cells", "spacing"]
-            with pytest.raises(TypeError, match="cells"):
-                shop.Grid()
-            shop.Scale()(X)
+        def test_sound(): shop.Renames(2.0)(X)
         """,
         *QUICK,
     )
 
-    assert (run.own, run.outcomes) == ({"passed"}, {"Scale": "passed"})
-
-
-def test_a_stored_argument_must_reach_the_constructor_again(discover, project):
-    project.write(LIBRARY + ON_THE_WAY_BACK, "shop.py")
-
-    run = discover("def test_it(): shop.Skips(2.0)(X), shop.Renames(2.0)(X)", *QUICK)
-
-    assert run.outcomes == {"Skips": "failed", "Renames": "passed"}
+    assert run.outcomes == {
+        **dict.fromkeys(["Skips", "Stretches", "Pads", "Shuffles"], "failed"),
+        "Renames": "passed",
+    }
+    assert "but with the default of seed" in run.classes["Shuffles"]["message"]
     assert "another value for shift" in run.classes["Skips"]["message"]
 
 
@@ -194,11 +306,82 @@ def test_a_tuple_is_varied_and_none_is_guessed_at(discover, project):
     project.write(LIBRARY + OTHER_TYPES, "shop.py")
 
     run = discover(
-        "def test_it(): shop.Bounded()(X), shop.Capped()(X), shop.Logs()(X), shop.Wraps()(X)",
+        """
+        def test_broken(): shop.Bounded()(X), shop.Capped()(X), shop.Ranged()(X), shop.Normed()(X)
+        def test_sound(): shop.Logs()(X), shop.Wraps()(X)
+        """,
         *QUICK,
     )
 
     assert run.outcomes == {
-        **dict.fromkeys(["Bounded", "Capped"], "failed"),
+        **dict.fromkeys(["Bounded", "Capped", "Ranged", "Normed"], "failed"),
         **dict.fromkeys(["Logs", "Wraps"], "passed"),
     }
+    assert "but with a guess for cap" in run.classes["Capped"]["message"]
+
+
+def test_a_flag_that_runs_new_code_is_exported_too(discover, project):
+    library = """
+@registered
+class Quantised(keras.layers.Layer):
+    def __init__(self, adapts=False, noted=False, **kwargs):
+        super().__init__(**kwargs)
+        self.adapts, self.noted = adapts, noted
+
+    def call(self, x):
+        return x / (tf.reduce_max(x).numpy() if self.adapts else 4.0)
+
+    def get_config(self):
+        return {**super().get_config(), "noted": self.noted, "adapts": self.adapts}
+"""
+    project.write(LIBRARY + library, "shop.py")
+
+    run = discover("def test_it(): shop.Quantised()(X)", QUICK[1])
+
+    assert run.outcomes == {"Quantised": "failed"}
+    models = [check["model"] for check in run.classes["Quantised"]["checks"]]
+    assert models == ["Quantised()", "Quantised(adapts=True)"]
+
+
+def test_variations_are_limited_and_leave_a_helpers_module_as_it_was(discover, project):
+    unused = ", ".join(f"unused_{number}=1" for number in range(30))
+    vocabulary = f"""
+        SIZES = []
+
+        class Vocabulary:
+            def __init__(self, size, {unused}):
+                self.size = size
+                SIZES.append(size)
+
+            def get_config(self):
+                return {{"size": self.size}}
+    """
+    layer = """
+        @keras.utils.register_keras_serializable("kit")
+        class Sized(keras.layers.Layer):
+            def __init__(self, vocabulary, **kwargs):
+                super().__init__(**kwargs)
+                self.size = getattr(vocabulary, "size", vocabulary)
+
+            def call(self, x):
+                return x * self.size
+
+            def get_config(self):
+                return {**super().get_config(), "vocabulary": self.size}
+    """
+    project.write(layer, "kit/__init__.py")
+    project.write(vocabulary, "kit/words.py", prelude="")
+
+    run = discover(
+        """
+        from kit import Sized, words
+
+        def test_it(): shop.Scale()(X), Sized(words.Vocabulary(3))(X)
+        def test_after(): assert words.SIZES == [3]
+        """,
+        "--tf-discover=kit",
+        *QUICK,
+    )
+
+    assert (run.own, run.outcomes["Sized"]) == ({"passed"}, "passed")
+    assert len(run.classes["Sized"]["checks"]) == 1 + 16
