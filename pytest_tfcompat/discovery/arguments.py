@@ -92,6 +92,11 @@ def defaults_of(cls: type) -> dict[str, object]:
     return defaults
 
 
+def is_taken_by_library(cls: type, name: str) -> bool:
+    """Whether the constructor of one of the libraries' base classes names the argument."""
+    return any(_has_library_constructor(base) and name in _defaults(base) for base in cls.__mro__)
+
+
 def call_pattern(args: tuple[object, ...], kwargs: Mapping[str, object]) -> str:
     """Return the modes of a call's arguments, which are equal if calls differ only in numbers."""
     positional = [_mode(value) for value in args]

@@ -184,9 +184,8 @@ class Examiner:
 
     def _trips_for(self, subject: object, sighting: Sighting) -> Trips:
         """Tracing and the variants take most of the time, so each kind of graph gets them once."""
-        if sighting.is_guess:
-            # Only the answers of a copy from the config show that a guess means something.
-            trips = self.trips.allowing("setting-lost")
+        if sighting.config_check_allows:
+            trips = self.trips.allowing(sighting.config_check_allows)
             return trips.without_graphs(subject) if layers.is_layer(subject) else trips
         if not layers.is_layer(subject):
             return self.trips

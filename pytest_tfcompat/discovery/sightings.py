@@ -102,8 +102,8 @@ class Sighting:
     construction: Construction | None = None
     #: For one of `variations.py`: what it has instead, such as "another value for rate".
     varied: str | None = None
-    #: Whether that value may mean nothing to the class. See `other_values.GUESSES`.
-    is_guess: bool = False
+    #: For a variation that asks only about the config: the word of `allow=` for its check.
+    config_check_allows: str | None = None
     #: The classes of the instance's layers. The check finds them out.
     layer_classes: frozenset[type] = frozenset()
     #: Those of the project's that its call runs. See `code_paths.py`.

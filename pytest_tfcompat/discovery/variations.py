@@ -111,11 +111,18 @@ class Variations:
                     continue
                 if not _is_shown(argument, value, instance, before):
                     if not _is_left_to_its_class(argument, usual_config):
-                        yield self._varied(construction, argument)
+                        yield self._not_stored(construction, argument)
                 elif always_changed is not None and _copy_differs(instance, always_changed):
                     yield self._varied(construction, argument)
                 else:
                     self._kept.append((argument, value))
+
+    def _not_stored(self, construction: Construction, argument: _Argument) -> Sighting:
+        sighting = self._varied(construction, argument)
+        # Keras leaves out of its own configs the arguments that it takes and then ignores.
+        if arguments.is_taken_by_library(argument.owner, argument.path[-1]):
+            return _by_its_effect(sighting)
+        return sighting
 
     def _with_guesses(self, usual_config: stored_configs.Config) -> Iterator[Sighting]:
         """For each None that the config lacks: the first guess with which the instance runs."""
@@ -129,7 +136,7 @@ class Variations:
                 construction = self._usual.with_argument(argument.path, [source])
                 if self._is_ignored_guess(construction, usual_config):
                     sighting = self._varied(construction, argument)
-                    yield replace(sighting, varied=f"a guess for {argument.name}", is_guess=True)
+                    yield _by_its_effect(replace(sighting, varied=f"a guess for {argument.name}"))
                     break
 
     def _is_ignored_guess(
@@ -152,7 +159,8 @@ class Variations:
         if given:
             varied = f"the default of {' and '.join(given)}"
             sighting = self._sighting_of(self._usual.without(given), varied)
-            yield replace(sighting, off_default=sighting.off_default.difference(given))
+            off_default = sighting.off_default.difference(given)
+            yield replace(sighting, off_default=off_default, config_check_allows="variants")
 
     def _with_new_code(self) -> Iterator[Sighting]:
         """A flag or a word that the config keeps may choose code that does not survive saving."""
@@ -220,6 +228,11 @@ def _arguments_of(construction: Construction, outer: tuple[str, ...] = ()) -> It
             yield from _arguments_of(keyword.construction, (*outer, name))
         elif keyword.numeric is not None and name not in _OF_KERAS:
             yield _Argument((*outer, name), cls, keyword.numeric)
+
+
+def _by_its_effect(sighting: Sighting) -> Sighting:
+    """For a value that may mean nothing: its loss fails only if the loaded copy acts otherwise."""
+    return replace(sighting, config_check_allows="setting-lost")
 
 
 def _instance_or_none(construction: Construction) -> object:

@@ -385,3 +385,37 @@ def test_variations_are_limited_and_leave_a_helpers_module_as_it_was(discover, p
 
     assert (run.own, run.outcomes["Sized"]) == ({"passed"}, "passed")
     assert len(run.classes["Sized"]["checks"]) == 1 + 16
+
+
+def test_an_argument_of_keras_fails_only_by_its_effect(discover, project):
+    library = """
+class Dilated(keras.layers.Conv1D):
+    def __init__(self, filters, kernel_size, dilation_rate=1, **kwargs):
+        super().__init__(filters, kernel_size, dilation_rate=dilation_rate, **kwargs)
+
+    def get_config(self):
+        return {"name": self.name, "filters": self.filters, "kernel_size": self.kernel_size}
+
+
+@registered
+class Convolves(Dilated):
+    pass
+
+
+@registered
+class Ignores(Dilated):
+    def call(self, x):
+        return tf.nn.conv1d(x, self.kernel, 1, "VALID")
+
+    def compute_output_shape(self, shape):
+        return (shape[0], shape[1] - self.kernel_size[0] + 1, self.filters)
+"""
+    project.write(LIBRARY + library, "shop.py")
+
+    run = discover(
+        "def test_it(): shop.Convolves(2, 2)(X[..., None]), shop.Ignores(2, 2)(X[..., None])",
+        *QUICK,
+    )
+
+    assert run.outcomes == {"Convolves": "failed", "Ignores": "passed"}
+    assert "dilation_rate=2" in run.classes["Ignores"]["checks"][1]["model"]
