@@ -169,10 +169,12 @@ class Variations:
         call = self._sighting.call
         if not branching or call is None or calls.has_free_lengths(call):
             return
-        seen = self._instructions_of(self._usual)
-        if not seen:
+        usual_instructions = self._instructions_of(self._usual)
+        if not usual_instructions:
             return
-        seen |= self._trips.candidates.traced_instructions
+        # The test's instance was built before its check, which so has not noted its `build()`.
+        self._trips.candidates.traced_instructions |= usual_instructions
+        seen = set(self._trips.candidates.traced_instructions)
         for argument, value in branching:
             construction = self._with(argument, value)
             instructions = self._instructions_of(construction)
