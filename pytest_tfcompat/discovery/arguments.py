@@ -92,9 +92,12 @@ def defaults_of(cls: type) -> dict[str, object]:
     return defaults
 
 
-def is_taken_by_library(cls: type, name: str) -> bool:
-    """Whether the constructor of one of the libraries' base classes names the argument."""
-    return any(_has_library_constructor(base) and name in _defaults(base) for base in cls.__mro__)
+def library_base_that_takes(cls: type, name: str) -> type | None:
+    """Return the nearest of the libraries' base classes whose constructor names the argument."""
+    for base in cls.__mro__:
+        if base.__module__.startswith(LIBRARIES) and name in _defaults(base):
+            return base
+    return None
 
 
 def call_pattern(args: tuple[object, ...], kwargs: Mapping[str, object]) -> str:

@@ -8,6 +8,8 @@ that is like the test's, and need not be the same.
 from __future__ import annotations
 
 import dataclasses
+import enum
+import inspect
 from typing import Any, Callable, Mapping, NamedTuple
 
 from ..codegen import expressions
@@ -80,12 +82,14 @@ class Reader:
 
     def _is_helper(self, value: object) -> bool:
         cls = type(value)
-        is_of_packages = self.has_module(cls.__module__)
-        return is_of_packages and arguments.holds_settings(cls) and not kinds.has_root(cls)
+        # Source text makes a container or an enum's member exactly.
+        if issubclass(cls, (dict, list, tuple, enum.Enum)) or not self.has_module(cls.__module__):
+            return False
+        return arguments.holds_settings(cls) and not kinds.has_root(cls)
 
     def _of_helper(self, helper: object) -> Construction:
         """Take each argument from the attribute of its name, with or without an underscore."""
-        cls, attributes = type(helper), getattr(helper, "__dict__", {})
+        cls, attributes = type(helper), _attributes_of(helper)
         held = {}
         for name in arguments.named_arguments(cls):
             if name in attributes:
@@ -93,3 +97,13 @@ class Reader:
             elif f"_{name}" in attributes:
                 held[name] = attributes[f"_{name}"]
         return self.of_call(cls, (), held)
+
+
+def _attributes_of(helper: object) -> dict[str, object]:
+    """Those in its `__dict__` and its slots. No property is run."""
+    attributes = dict(getattr(helper, "__dict__", {}))
+    for base in type(helper).__mro__:
+        for name, member in vars(base).items():
+            if inspect.ismemberdescriptor(member) and hasattr(helper, name):
+                attributes[name] = getattr(helper, name)
+    return attributes

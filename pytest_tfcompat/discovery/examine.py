@@ -42,7 +42,7 @@ from ..subjects import layers, limits, objects
 from ..subjects.confinement import writes
 from ..subjects.description import lost_settings, privacy
 from ..subjects.state.globals import preserved
-from . import code_paths, leftovers, package_state, pasted, repeating, shared_faults
+from . import code_paths, leftovers, package_state, pasted, repeating, shared_faults, stored_configs
 from .findings import FORMATS_WITH_CONFIG, Trial
 from .plans import Plan
 from .sightings import Sighting
@@ -58,7 +58,7 @@ class _NoInstance(Exception):
     """The sighting gives nothing to check.
 
     Its constructor raises, as a test of its errors wants it to, or it is a model that is not
-    functional and that no test called.
+    functional and that no test called, or a variation that is not meant for a model.
     """
 
 
@@ -147,7 +147,7 @@ class Examiner:
             stack.enter_context(writes.refused(confinement))
             stack.enter_context(limits.refusing_exits())
             stack.enter_context(sighting.precision.in_force())
-            trips = replace(self.trips, confinement=confinement)
+            trips = replace(self.trips, confinement=confinement, is_variation=bool(sighting.varied))
             return replace(self, trips=trips)._examine_instance(sighting)
 
     def _real_bundle_root(self) -> str:
@@ -164,6 +164,8 @@ class Examiner:
             public_strings = privacy.public_strings(subject)
             trips = self._trips_for(subject, sighting)
             subject, plan, report = self._check_and_confirm(trips, subject, sighting)
+        if sighting.config_check_allows and _runs_only_eagerly(subject, report):
+            raise _NoInstance
         examination = _Examination(report, repeating.label(sighting, public_strings))
         examination.classes = {type(part) for part in objects.reachable(subject)}
 
@@ -362,6 +364,16 @@ def _ignoring_all_but_interrupts() -> Iterator[None]:
 def _stores(layer: Any, arguments: frozenset[str]) -> bool:
     with blame.ignoring_model_errors():
         return arguments <= set(blame.call(layer.get_config))
+    return False
+
+
+def _runs_only_eagerly(subject: object, report: Report) -> bool:
+    """Whether saving has failed although the config can be written, so no model can hold it."""
+    if not any(failure.stage == "save" for failure in report.failures):
+        return False
+    with contextlib.suppress(Exception):
+        stored_configs.read(subject)
+        return True
     return False
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import random
 import sys
 from typing import Iterator, NamedTuple
@@ -14,10 +15,6 @@ from ..subjects.state.snapshot import Snapshot
 from .packages import Packages
 from .sightings import Sighting
 
-#: Only a global of these types gets its old value back. A bool or None may stand for work that is
-#: done once and cannot be undone, such as loading a library.
-_COUNTER_TYPES = (int, float)
-
 
 class _Global(NamedTuple):
     """An attribute of a module or class, with its value before the check."""
@@ -25,6 +22,10 @@ class _Global(NamedTuple):
     owner: object
     name: str
     value: object
+
+    @property
+    def present_value(self) -> object:
+        return vars(self.owner).get(self.name, self.value)
 
 
 @contextlib.contextmanager
@@ -36,6 +37,7 @@ def preserved(sighting: Sighting, packages: Packages) -> Iterator[None]:
     saved_globals = _globals_of(classes, packages)
     values = [saved.value for saved in saved_globals]
     containers = Snapshot([value for value in values if type(value) in (dict, list, set)])
+    log_levels = {logger: logger.level for logger in _loggers_of(packages)}
     modules_before = set(sys.modules)
 
     with contextlib.ExitStack() as undo:
@@ -52,7 +54,9 @@ def preserved(sighting: Sighting, packages: Packages) -> Iterator[None]:
             new_modules = sys.modules.keys() - modules_before
             if not any(packages.has_module(module) for module in new_modules):
                 containers.restore()
-                _restore_counters(saved_globals)
+                _restore_rebound(saved_globals, packages)
+                for logger in _loggers_of(packages):
+                    logger.setLevel(log_levels.get(logger, logging.NOTSET))
 
 
 def _globals_of(classes: list[type], packages: Packages) -> list[_Global]:
@@ -79,11 +83,34 @@ def _globals_of(classes: list[type], packages: Packages) -> list[_Global]:
     return saved_globals
 
 
-def _restore_counters(saved_globals: list[_Global]) -> None:
-    for owner, name, value in saved_globals:
-        has_changed = vars(owner).get(name, value) is not value
-        if has_changed and type(value) in _COUNTER_TYPES:
-            setattr(owner, name, value)
+def _restore_rebound(saved_globals: list[_Global], packages: Packages) -> None:
+    """Give back their old values to the counters, and to the globals that hold the check's objects.
+
+    Any other may stand for work that is done once and cannot be undone, such as loading a library.
+    """
+    rebound = [saved for saved in saved_globals if saved.present_value is not saved.value]
+    # A flag that has changed may say that an object is there now, which must then stay.
+    has_changed_flag = any(type(saved.present_value) is bool for saved in rebound)
+    for saved in rebound:
+        is_counter = type(saved.value) in (int, float)
+        if is_counter or (not has_changed_flag and _is_data(saved.present_value, packages)):
+            setattr(saved.owner, saved.name, saved.value)
+
+
+def _is_data(value: object, packages: Packages) -> bool:
+    """Whether it is a string, a tensor, or an object of the packages'."""
+    cls = type(value)
+    is_tensor = hasattr(cls, "shape") and hasattr(cls, "dtype")
+    return cls is str or is_tensor or packages.has_module(cls.__module__)
+
+
+def _loggers_of(packages: Packages) -> list[logging.Logger]:
+    """The packages' own, and the root logger."""
+    loggers: list[logging.Logger] = [logging.root]
+    for name, logger in list(logging.root.manager.loggerDict.items()):
+        if isinstance(logger, logging.Logger) and packages.has_module(name):
+            loggers.append(logger)
+    return loggers
 
 
 def _preserve_generator(value: object, undo: contextlib.ExitStack) -> None:

@@ -68,6 +68,8 @@ class Trips:
     #: The seconds for experiments on a failure.
     explain: float = 0.0
     confinement: Confinement | None = None
+    #: Whether the instance has a value that no test passes. No format need be able to hold that.
+    is_variation: bool = False
 
     def with_options(self, **options: Any) -> Trips:
         return replace(self, options={**self.options, **options})
@@ -90,13 +92,12 @@ class Trips:
             return self.without_variants()
         return self
 
-    def call_once(self, layer: object, sighting: Sighting) -> bool:
-        """Call the layer as a check would, and leave it as it was. Return whether it has run."""
+    def call_once(self, layer: object, sighting: Sighting) -> Tree:
+        """Call the layer as a check would, and leave it as it was. Return None if it refuses."""
         inputs = plans_for(layer, sighting)[-1].inputs
         with leaving_no_trace(parse(**self.options)), contextlib.suppress(ProvesNothing):
-            call_once(adapt.adapt(layer), inputs)
-            return True
-        return False
+            return call_once(adapt.adapt(layer), inputs)
+        return None
 
     def formats_of_kept_child(self, report: Report) -> set[str]:
         """Return the failed formats that may have been loaded by a process that was not new."""
@@ -145,6 +146,7 @@ class Trips:
             request = replace(
                 parse(**arguments, device=device),
                 lenient=True,
+                skips_unfit_formats=self.is_variation,
                 require_gpu=self.require_gpu,
                 confinement=self.confinement,
                 kept_child=self.kept_child,

@@ -11,9 +11,13 @@ import contextlib
 from dataclasses import replace
 from typing import Any, Iterator, NamedTuple
 
+from .. import compare
+from ..bundle.tree import Tree
 from ..codegen import expressions
+from ..compare.tolerances import Tolerances
 from ..findings import kinds
 from ..subjects import layers
+from ..subjects.state.globals import reseed
 from . import arguments, calls, code_paths, other_values, pasted, stored_configs
 from .code_paths import Instruction
 from .constructions import Construction
@@ -25,6 +29,7 @@ from .trips import Trips
 
 #: Keras's own arguments. Many a layer is never meant to get them, so their loss only warns.
 _OF_KERAS = ("dtype", "trainable")
+_SEED = 1
 
 
 class _Argument(NamedTuple):
@@ -45,6 +50,17 @@ class _Argument(NamedTuple):
     @property
     def other_values(self) -> list[object]:
         return other_values.for_argument(self.owner, self.path[-1], self.present)
+
+
+class _Run(NamedTuple):
+    """What a new layer does when it is made and called."""
+
+    #: Those of the project's that it runs.
+    instructions: set[Instruction]
+    outputs: Tree
+
+    def differs_from(self, other: _Run) -> bool:
+        return bool(list(compare.outputs(other.outputs, self.outputs, Tolerances(exact=False))))
 
 
 class Variations:
@@ -111,16 +127,19 @@ class Variations:
                     continue
                 if not _is_shown(argument, value, instance, before):
                     if not _is_left_to_its_class(argument, usual_config):
-                        yield self._not_stored(construction, argument)
+                        yield self._not_stored(construction, argument, instance)
                 elif always_changed is not None and _copy_differs(instance, always_changed):
                     yield self._varied(construction, argument)
                 else:
                     self._kept.append((argument, value))
 
-    def _not_stored(self, construction: Construction, argument: _Argument) -> Sighting:
+    def _not_stored(
+        self, construction: Construction, argument: _Argument, instance: object
+    ) -> Sighting:
         sighting = self._varied(construction, argument)
-        # Keras leaves out of its own configs the arguments that it takes and then ignores.
-        if arguments.is_taken_by_library(argument.owner, argument.path[-1]):
+        # A helper may hold settings that are meant for other code than this class's.
+        is_of_helper = len(argument.path) > 1 and not has_root(argument.owner)
+        if is_of_helper or _is_dropped_by_keras(argument, instance):
             return _by_its_effect(sighting)
         return sighting
 
@@ -145,7 +164,7 @@ class Variations:
         """A config that takes up a guess may fail to load only because that means nothing."""
         with contextlib.suppress(Exception):
             instance = pasted.construct(construction.recipe)
-            return stored_configs.read(instance) == usual_config and self._runs(instance)
+            return stored_configs.read(instance) == usual_config and self._takes_inputs(instance)
         return False
 
     def _with_none_as_default(self) -> Iterator[Sighting]:
@@ -169,30 +188,40 @@ class Variations:
         call = self._sighting.call
         if not branching or call is None or calls.has_free_lengths(call):
             return
-        usual_instructions = self._instructions_of(self._usual)
-        if not usual_instructions:
+        usual = self._run(self._usual)
+        if usual is None or not usual.instructions:
             return
         # The test's instance was built before its check, which so has not noted its `build()`.
-        self._trips.candidates.traced_instructions |= usual_instructions
+        self._trips.candidates.traced_instructions |= usual.instructions
         seen = set(self._trips.candidates.traced_instructions)
         for argument, value in branching:
             construction = self._with(argument, value)
-            instructions = self._instructions_of(construction)
-            if not instructions <= seen:
-                seen |= instructions
-                yield self._varied(construction, argument)
+            run = self._run(construction)
+            if run is None or run.instructions <= seen:
+                continue
+            sighting = self._varied(construction, argument)
+            if run.differs_from(usual):
+                seen |= run.instructions
+                yield sighting
+            else:
+                # A mode that gives the same answers, as one for debugging does, need not export.
+                yield replace(sighting, config_check_allows="variants")
 
-    def _instructions_of(self, construction: Construction) -> set[Instruction]:
-        """Those of the project's that making and calling the layer runs. Empty if that fails."""
+    def _run(self, construction: Construction) -> _Run | None:
+        """Make and call the layer, under the same seed each time. Return None if that fails."""
+        reseed(_SEED)
         with contextlib.suppress(Exception), code_paths.recording(self._packages) as instructions:
             instance = pasted.construct(construction.recipe)
-            if layers.is_layer(instance) and self._runs(instance):
-                return instructions
-        return set()
+            if layers.is_layer(instance):
+                outputs = self._trips.call_once(instance, self._sighting)
+                return None if outputs is None else _Run(instructions, outputs)
+        return None
 
-    def _runs(self, instance: object) -> bool:
-        """Whether it takes the test's inputs. A loss and the like has none."""
-        return not layers.is_layer(instance) or self._trips.call_once(instance, self._sighting)
+    def _takes_inputs(self, instance: object) -> bool:
+        """Whether it runs on the test's inputs. A loss and the like has none."""
+        if not layers.is_layer(instance):
+            return True
+        return self._trips.call_once(instance, self._sighting) is not None
 
     def _with(self, argument: _Argument, value: object) -> Construction:
         source = expressions.expression(value, lambda _: None)
@@ -235,6 +264,14 @@ def _arguments_of(construction: Construction, outer: tuple[str, ...] = ()) -> It
 def _by_its_effect(sighting: Sighting) -> Sighting:
     """For a value that may mean nothing: its loss fails only if the loaded copy acts otherwise."""
     return replace(sighting, config_check_allows="setting-lost")
+
+
+def _is_dropped_by_keras(argument: _Argument, instance: Any) -> bool:
+    """Whether a Keras base class takes it and does not store it, as for one that it ignores."""
+    base: Any = arguments.library_base_that_takes(type(instance), argument.name)
+    with contextlib.suppress(Exception):
+        return base is not None and argument.name not in base.get_config(instance)
+    return False
 
 
 def _instance_or_none(construction: Construction) -> object:

@@ -157,11 +157,11 @@ def prepared(
         yield original
 
 
-def call_once(subject: Subject, given: Tree) -> None:
-    """Makes only the first call of `prepared`, and undoes it alike."""
+def call_once(subject: Subject, given: Tree) -> Tree:
+    """Makes only the first call of `prepared`, undoes it alike, and returns its outputs."""
     privacy.guard(subject.model)
     with Snapshot.take(subject) as before:
-        _build_by_first_call(Original(subject), given, before)
+        return _build_by_first_call(Original(subject), given, before)
 
 
 def _build_by_first_call(original: Original, given: Tree, before: Snapshot) -> Tree:

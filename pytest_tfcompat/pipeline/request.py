@@ -82,6 +82,8 @@ class Request:
     require_gpu: bool = False
     #: Whether to skip a named format that does not apply. --tf-models has files of all kinds.
     lenient: bool = False
+    #: Whether a named format that cannot hold the model is skipped, as a default one is.
+    skips_unfit_formats: bool = False
     #: The seconds for the experiments after a failure.
     explain: float = DEFAULT_EXPLAIN
     #: What the project's code may do, in a check that discovery has started.

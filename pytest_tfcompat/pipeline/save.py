@@ -174,7 +174,8 @@ def _save(
     """Writes the artifact's files. If that is skipped or fails, the artifact gets an outcome."""
     original = saving.original
     try:
-        outcome = _outcome_without_saving(format, original, is_default=request.formats is None)
+        is_default = request.formats is None or request.skips_unfit_formats
+        outcome = _outcome_without_saving(format, original, is_default)
         if outcome:
             return replace(artifact, outcome=outcome)
         original.restore()

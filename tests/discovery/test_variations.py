@@ -8,6 +8,7 @@ pytestmark = pytest.mark.tf_requires(tf=">=2.15")
 QUICK = "--tf-formats=keras", "--tf-explain=0"
 
 INNER_OBJECTS = """
+import collections
 import dataclasses
 
 
@@ -74,6 +75,20 @@ class Styled(keras.layers.Layer):
     @classmethod
     def from_config(cls, config):
         return cls(**{**config, "style": Style(**config["style"])})
+
+
+class Span(collections.namedtuple("Span", "factor")):
+    def get_config(self):
+        return self._asdict()
+
+
+@registered
+class Spanned(Scale):
+    def __init__(self, span, shift=0.0, **kwargs):
+        super().__init__(span[0], shift, **kwargs)
+
+    def get_config(self):
+        return {"name": self.name, "span": [self.factor]}
 
 
 class Options:
@@ -248,6 +263,104 @@ class Wraps(Nameless):
         kind = config.pop("kind")
         return cls(kind and {"Scale": Scale}[kind](), **config)
 """
+OPT_IN_MODES = """
+import dataclasses
+import logging
+
+LAST = CURRENT = None
+LOG = logging.getLogger("shop")
+
+
+@registered
+class Prints(keras.layers.Layer):
+    def __init__(self, debug=False, log_level=None, **kwargs):
+        super().__init__(**kwargs)
+        self.debug, self.dense = debug, keras.layers.Dense(2)
+        if log_level:
+            LOG.setLevel(log_level)
+
+    def call(self, x):
+        if self.debug:
+            print(x.numpy().mean())
+        return self.dense(x)
+
+    def get_config(self):
+        return {"name": self.name, "debug": self.debug}
+
+
+@registered
+class Remembers(keras.layers.Layer):
+    def __init__(self, remember=False, **kwargs):
+        super().__init__(**kwargs)
+        self.remember = remember
+
+    def call(self, x):
+        global LAST
+        if self.remember:
+            LAST = x
+        return 2 * x
+
+    def get_config(self):
+        return {"name": self.name, "remember": self.remember}
+
+
+@registered
+class Counts(keras.layers.Layer):
+    def __init__(self, adds_count=False, **kwargs):
+        super().__init__(**kwargs)
+        self.adds_count = adds_count
+        self.count = self.add_weight(name="count", shape=(), initializer="ones", trainable=False)
+
+    def call(self, x):
+        if self.adds_count:
+            self.count.assign_add(1.0)
+        return x + self.count
+
+    def get_config(self):
+        return {"name": self.name, "adds_count": self.adds_count}
+
+
+@dataclasses.dataclass
+class Settings:
+    gain: float
+    verbose: bool = False
+
+    def __post_init__(self):
+        global CURRENT
+        CURRENT = self
+
+
+@registered
+class Shared(keras.layers.Layer):
+    def __init__(self, settings, **kwargs):
+        super().__init__(**kwargs)
+        self.gain, self.verbose = settings.gain, settings.verbose
+
+    def call(self, x):
+        if self.verbose:
+            print("called")
+        return x * self.gain
+
+    def get_config(self):
+        return {"name": self.name, "gain": self.gain}
+
+    @classmethod
+    def from_config(cls, config):
+        return cls(Settings(config["gain"]), name=config["name"])
+
+
+@registered
+class Widest(keras.layers.Layer):
+    def __init__(self, depth=None, **kwargs):
+        super().__init__(**kwargs)
+        self.depth = depth
+
+    def call(self, ids):
+        return tf.one_hot(ids, self.depth or tf.reduce_max(ids).numpy() + 1)
+
+    def get_config(self):
+        return {"name": self.name, "depth": self.depth}
+"""
 
 
 def test_the_arguments_of_an_argument_are_varied(discover, project):
@@ -258,6 +371,7 @@ def test_the_arguments_of_an_argument_are_varied(discover, project):
         def test_sound(): shop.OnGrid(shop.Grid(3))(X)
         def test_helper_drops(): shop.OnSparseGrid(shop.SparseGrid(3))(X)
         def test_dataclass_drops(): shop.Styled(shop.Style(2.0))(X)
+        def test_named_tuple(): shop.Spanned(shop.Span(2.0))(X)
         def test_first_helper(): shop.OnAnyGrid(shop.Grid(3))(X)
         def test_second_helper(): shop.OnAnyGrid(shop.SparseGrid(3))(X)
 
@@ -273,7 +387,9 @@ def test_the_arguments_of_an_argument_are_varied(discover, project):
 
     assert run.outcomes == {
         **dict.fromkeys(["OnGrid", "Scale"], "passed"),
-        **dict.fromkeys(["OnSparseGrid", "Styled", "OnAnyGrid", "Optioned", "ByName"], "failed"),
+        **dict.fromkeys(
+            ["OnSparseGrid", "Styled", "OnAnyGrid", "Spanned", "Optioned", "ByName"], "failed"
+        ),
     }
     assert len(run.classes["OnGrid"]["checks"]) == 1
     message = run.classes["OnSparseGrid"]["message"]
@@ -387,35 +503,52 @@ def test_variations_are_limited_and_leave_a_helpers_module_as_it_was(discover, p
     assert len(run.classes["Sized"]["checks"]) == 1 + 16
 
 
-def test_an_argument_of_keras_fails_only_by_its_effect(discover, project):
+def test_an_argument_that_keras_stores_fails_without_an_effect_on_the_outputs(discover, project):
     library = """
-class Dilated(keras.layers.Conv1D):
-    def __init__(self, filters, kernel_size, dilation_rate=1, **kwargs):
-        super().__init__(filters, kernel_size, dilation_rate=dilation_rate, **kwargs)
+@registered
+class Norm(keras.layers.BatchNormalization):
+    def __init__(self, momentum=0.9, **kwargs):
+        super().__init__(momentum=momentum, **kwargs)
 
     def get_config(self):
-        return {"name": self.name, "filters": self.filters, "kernel_size": self.kernel_size}
+        config = super().get_config()
+        del config["momentum"]
+        return config
 
 
+# Keras 2 ignores this layer's dilation, and leaves it out of the config.
 @registered
-class Convolves(Dilated):
-    pass
-
-
-@registered
-class Ignores(Dilated):
-    def call(self, x):
-        return tf.nn.conv1d(x, self.kernel, 1, "VALID")
-
-    def compute_output_shape(self, shape):
-        return (shape[0], shape[1] - self.kernel_size[0] + 1, self.filters)
+class Upsamples(keras.layers.Conv3DTranspose):
+    def __init__(self, filters, kernel_size, dilation_rate=(1, 1, 1), **kwargs):
+        super().__init__(filters, kernel_size, dilation_rate=dilation_rate, **kwargs)
 """
     project.write(LIBRARY + library, "shop.py")
 
     run = discover(
-        "def test_it(): shop.Convolves(2, 2)(X[..., None]), shop.Ignores(2, 2)(X[..., None])",
-        *QUICK,
+        "def test_it(): shop.Norm()(X), shop.Upsamples(1, 2)(X.reshape(3, 1, 2, 2, 1))", *QUICK
     )
 
-    assert run.outcomes == {"Convolves": "failed", "Ignores": "passed"}
-    assert "dilation_rate=2" in run.classes["Ignores"]["checks"][1]["model"]
+    assert run.outcomes == {"Norm": "failed", "Upsamples": "passed"}
+
+
+def test_modes_that_no_test_asks_for_fail_no_sound_class_and_leave_no_trace(discover, project):
+    project.write(LIBRARY + OPT_IN_MODES, "shop.py")
+
+    run = discover(
+        """
+        def test_it():
+            shop.Prints()(X), shop.Remembers()(X), shop.Counts()(X)
+            shop.Shared(shop.Settings(2.0))(X), shop.Widest(4)(np.array([0, 2, 1], "int32"))
+
+        def test_after():
+            assert (shop.LAST, shop.CURRENT.verbose, shop.LOG.level) == (None, False, 0)
+        """,
+        "--tf-formats=keras,frozen",
+        QUICK[1],
+    )
+
+    assert run.own == {"passed"}
+    assert run.outcomes == dict.fromkeys(
+        ["Prints", "Remembers", "Counts", "Shared", "Widest"], "passed"
+    )
+    assert run.classes["Counts"]["checks"][1]["model"] == "Counts(adds_count=True)"
