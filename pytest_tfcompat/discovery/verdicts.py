@@ -151,6 +151,7 @@ def _check_to_report(trial: Trial) -> CheckEntry:
 
 def _parents_fail_too(trial: Trial, parents: list[ClassFindings]) -> bool:
     """Whether, in some format that the trial fails, a parent fails as well and none survives."""
+    parents = [_as_used_by(trial.test, parent) for parent in parents]
     for format in {failure.format for failure in trial.new_failures}:
         formats = FORMATS_WITH_CONFIG if format in FORMATS_WITH_CONFIG else {format}
         checked_parents = [parent for parent in parents if _was_checked_in(parent, formats)]
@@ -159,6 +160,12 @@ def _parents_fail_too(trial: Trial, parents: list[ClassFindings]) -> bool:
         if have_failed and not is_unrelated:
             return True
     return False
+
+
+def _as_used_by(test: str, parent: ClassFindings) -> ClassFindings:
+    """Keep the trials from that test, if there are any. Another test's may hold other parts."""
+    trials = [trial for trial in parent.checked if trial.test == test]
+    return replace(parent, trials=trials) if trials else parent
 
 
 def _fails_for_other_faults(parent: ClassFindings, trial: Trial) -> bool:

@@ -373,18 +373,24 @@ class Times{times}(Scale):
     assert run.outcomes == {"Times2": "failed", "Times3": "failed"}
 
 
-def test_an_object_that_comes_back_as_a_dict_is_blamed_and_not_its_reader(discover, project):
+@pytest.mark.parametrize("stored", ["self.sampler.get_config()", "self.sampler"])
+def test_an_object_that_comes_back_as_a_dict_is_blamed_and_not_its_reader(
+    discover, project, stored
+):
     library = """
 class Sampler:
     def __init__(self, rate):
         self.rate, self.generator = rate, np.random.default_rng(1)
 
+    def get_config(self):
+        return {"rate": self.rate}
+
 
 @registered
 class Thinned(keras.layers.Layer):
-    def __init__(self, sampler, **kwargs):
+    def __init__(self, sampler, gain_initializer="ones", **kwargs):
         super().__init__(**kwargs)
-        self.sampler = sampler
+        self.sampler, self.gain_initializer = sampler, keras.initializers.get(gain_initializer)
 
     def build(self, shape):
         self.rate = self.sampler.rate
@@ -393,9 +399,9 @@ class Thinned(keras.layers.Layer):
         return x * self.rate
 
     def get_config(self):
-        return {**super().get_config(), "sampler": {"rate": self.sampler.rate}}
+        return {"name": self.name, "gain_initializer": self.gain_initializer, "sampler": STORED}
 """
-    project.write(LIBRARY + library, "shop.py")
+    project.write(LIBRARY + library.replace("STORED", stored), "shop.py")
 
     run = discover("def test_it(): shop.Thinned(shop.Sampler(0.5))(X)", *QUICK)
 
@@ -457,3 +463,36 @@ class Floor(keras.layers.Layer):
 
     assert "proof: this failure goes when" in run.classes["Floor"]["message"]
     assert "This test repeats it" in run.classes["Floor"]["message"]
+
+
+def test_a_part_is_judged_by_the_parent_that_held_it(discover, project):
+    library = """
+@registered
+class Stage(keras.layers.Layer):
+    def __init__(self, is_simple, **kwargs):
+        super().__init__(**kwargs)
+        self.is_simple, self.inner = is_simple, Scale() if is_simple else Inner(0.5)
+
+    def call(self, x):
+        return self.inner(x)
+
+    def get_config(self):
+        return {"name": self.name, "is_simple": self.is_simple}
+
+    @classmethod
+    def from_config(cls, config):
+        assert not config["is_simple"]
+        return cls(**config)
+"""
+    project.write(LIBRARY + library, "shop.py")
+
+    run = discover(
+        """
+        def test_sound(): shop.Stage(None)(X)
+        def test_broken(): shop.Stage(True)(X)
+        """,
+        *QUICK,
+    )
+
+    assert run.outcomes == {"Stage": "failed", "Inner": "passed", "Scale": "passed"}
+    assert "fails-alone" in warned(run.classes["Inner"])

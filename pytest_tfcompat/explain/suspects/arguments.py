@@ -65,6 +65,8 @@ SUBLAYER_NOT_DESERIALIZED = Cause(
 )
 
 _JSON_TYPES = ("str", "int", "float", "bool", "list", "tuple", "dict")
+#: How the arguments' names end that Keras accepts as a stored dict too.
+_TAKEN_AS_DICTS = ("constraint", "dtype", "initializer", "regularizer")
 #: How the text of a dict with integer keys starts, before JSON and after it.
 _INTEGER_KEYS, _STRING_KEYS = r"\{-?\d+:", r"\{'-?\d+':"
 
@@ -321,15 +323,21 @@ def _guess_object_as_dict(failure: Failure) -> Iterator[Claim]:
     """No experiment can put back an object that holds more than plain data."""
     if not failure.says(r"'(dict|TrackedDict|_DictWrapper)' object has no attribute"):
         return
-    for layer in configured_layers(failure):
-        for name in layer.arguments:
-            is_flattened = layer.configured(name).type == "dict"
-            if is_flattened and layer.attribute(name).type != "dict" and failure.raised_by(layer):
-                text = f"{layer.class_name}.get_config() stores the object {name!r} as a dict"
-                fix = f"make {name!r} again from that dict, in from_config()"
-                yield ARGUMENT_CHANGED.claim(
-                    f"{text}, which is what the constructor then gets", fix
-                )
+    for layer in filter(failure.raised_by, configured_layers(failure)):
+        names = " or ".join(repr(name) for name in layer.arguments if _becomes_dict(name, layer))
+        if names:
+            text = f"{layer.class_name}.get_config() stores the object {names} as a dict"
+            fix = f"make {names} again from that dict, in from_config()"
+            yield ARGUMENT_CHANGED.claim(f"{text}, which is what the constructor then gets", fix)
+
+
+def _becomes_dict(argument: str, layer: Layer) -> bool:
+    if argument not in layer.known_config or argument.endswith(_TAKEN_AS_DICTS):
+        return False
+    stored = layer.configured(argument)
+    if not stored.is_plain:
+        return True  # Keras makes a dict of an object that `get_config()` returns as it is.
+    return stored.type == "dict" and layer.attribute(argument).type != "dict"
 
 
 def _guess_keys_as_strings(failure: Failure) -> Iterator[Claim]:
