@@ -13,6 +13,7 @@ needs no configuration, and only has to notice those uses and repeat them in a c
 
 To watch another base class, add its name in `kinds.py`. To rule out an instance that its test has
 tampered with, add a reason in `leftovers.py`. To try another way of calling, add it in `plans.py`.
+To vary another type of argument, add it in `other_values.py`.
 
 The project must be the first to import TensorFlow, after it has chosen a backend and set its
 environment. Only `calls.py`, `examine.py` and the modules that they import need TensorFlow, and
