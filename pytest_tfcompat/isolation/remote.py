@@ -117,6 +117,8 @@ def _import_worker(name: str) -> ModuleType:
     """Imports TensorFlow and then the worker. Exits with `NO_TENSORFLOW` if the first fails."""
     if importlib.util.find_spec("tf_keras") is None:  # The variable asks for that package.
         os.environ.pop("TF_USE_LEGACY_KERAS", None)
+    # An import keeps nearly all that it makes, so collecting garbage meanwhile only takes time.
+    gc.disable()
     try:
         importlib.import_module("tensorflow")
         # TensorFlow hides an error in importing Keras, which a later job would then meet.
@@ -125,7 +127,10 @@ def _import_worker(name: str) -> ModuleType:
     except Exception:
         traceback.print_exc(limit=0)
         os._exit(NO_TENSORFLOW)
-    return importlib.import_module(name)
+    worker = importlib.import_module(name)
+    gc.freeze()
+    gc.enable()
+    return worker
 
 
 def _pipe_of_signals() -> tuple[int, int]:
