@@ -14,7 +14,7 @@ cases: .venv/ready
 	$(PYTEST) cases
 
 test: .venv/ready
-	$(PYTEST) tests
+	$(PYTEST) tests $(ARGS)
 
 unit: .venv/ready
 	$(BIN)/pytest tests/unit

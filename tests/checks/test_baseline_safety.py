@@ -92,6 +92,7 @@ def test_reading_writes_nothing_into_a_fresh_checkout(tmp_path):
     assert os.listdir(tmp_path / "__tfcompat__") == ["test_it"]
 
 
+@pytest.mark.slow
 def test_a_renamed_test_is_told_to_move_its_baseline_and_none_is_called_safe_to_delete(project):
     tests = """
         def {name}(tf_roundtrip):
@@ -119,6 +120,7 @@ def test_a_renamed_test_is_told_to_move_its_baseline_and_none_is_called_safe_to_
     project.run("-k", "version").stdout.fnmatch_lines(["*move its baseline here; if it is new*"])
 
 
+@pytest.mark.slow
 def test_the_again_command_repeats_a_failure_after_a_class_has_moved(project):
     layer = """
         class Gain(keras.layers.Layer):

@@ -295,6 +295,7 @@ def test_misuse_is_named(tf_roundtrip, options, text):
 
 
 @pytest.mark.tf_requires(tf="2.22")
+@pytest.mark.slow
 def test_a_builder_runs_in_another_tensorflow(tf_roundtrip, other_tensorflow):
     assert tf_roundtrip.matches(trained_mlp, trained_mlp, reference_in=other_tensorflow("2.15"))
 
@@ -304,6 +305,7 @@ def command(*arguments):
     return subprocess.run(words, capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.slow
 def test_the_command_compares_files_and_its_failure_can_be_repeated(tmp_path):
     old, new = (written(towers(), "native", tmp_path / name) for name in ("old one", "new one"))
     other = written(towers(("item", "user")), "saved_model", tmp_path / "other")
@@ -318,6 +320,7 @@ def test_the_command_compares_files_and_its_failure_can_be_repeated(tmp_path):
     assert again.stdout.splitlines()[:2] == differs.stdout.splitlines()[:2]
 
 
+@pytest.mark.slow
 def test_the_command_exits_with_2_where_it_could_not_compare(tmp_path):
     file = written(mlp(), "native", tmp_path)
     (tmp_path / "broken.h5").write_bytes(b"no model")

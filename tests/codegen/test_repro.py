@@ -26,6 +26,7 @@ def run(script):
     return subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.slow
 def test_the_script_has_one_layer_and_one_row_and_fails_until_the_fault_is_mended(
     tf_roundtrip, tmp_path
 ):

@@ -9,6 +9,7 @@ from .shop import LIBRARY, warned
 pytestmark = pytest.mark.tf_requires(tf=">=2.6")
 
 
+@pytest.mark.slow
 def test_a_class_is_found_however_it_is_called(discover):
     run = discover(
         """
@@ -66,6 +67,7 @@ def test_the_printed_test_repeats_the_failure(discover, project):
     again.stdout.fnmatch_lines(["*leaves out the constructor argument 'limit'*"])
 
 
+@pytest.mark.slow
 def test_what_a_user_need_not_meet_only_warns_unless_strict(discover):
     source = "def test_it(): shop.Parent()(X), shop.Unregistered()(X)"
 
@@ -103,6 +105,7 @@ def test_an_operation_of_keras_as_an_activation_needs_only_custom_objects(discov
     assert warned(run.classes["Applies"]) <= {"not-registered"}
 
 
+@pytest.mark.slow
 def test_each_mode_and_kind_of_call_is_checked(discover, project):
     project.write(
         LIBRARY
@@ -160,6 +163,7 @@ class Wide(Margin):
     assert "the same fault breaks shop.TwoWay" in run.classes["Clip"]["message"]
 
 
+@pytest.mark.slow
 def test_an_inner_failure_counts_by_the_instance_and_its_parent(discover):
     run = discover(
         """
@@ -298,6 +302,7 @@ def test_a_check_leaves_the_package_as_it_was_and_cannot_hang(discover, project)
     assert "took over 2 s" in run.classes["Endless"]["message"]
 
 
+@pytest.mark.slow
 def test_each_class_is_reported_once_under_xdist(discover, project):
     source = """
         @pytest.mark.parametrize("limit", [2.0, 3.0, 4.0, 5.0])
@@ -323,6 +328,7 @@ def test_known_failures_are_strict(discover):
     run.stdout.fnmatch_lines(["*remove shop.Scale from tf_discover_known", "  shop.Gone"])
 
 
+@pytest.mark.slow
 def test_the_tests_keep_their_seeds_names_and_state(discover, project):
     source = """
         import gc, random, weakref

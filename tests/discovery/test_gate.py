@@ -93,6 +93,7 @@ def test_what_no_test_shows_is_tried(discover, project):
     assert warned(run.classes["Lazy"]) == ({"fails-in-parent"} if is_keras_3 else set())
 
 
+@pytest.mark.slow
 def test_the_printed_entry_accepts_one_fault_and_no_other(discover, project):
     source = "def test_it(): shop.Round()(X)\ndef test_more(): shop.Round(3.0)(X)"
     project.write(LIBRARY + TWO_FAULTS.replace("STORED", "self.gain"), "shop.py")
@@ -109,6 +110,7 @@ def test_the_printed_entry_accepts_one_fault_and_no_other(discover, project):
     assert broken.outcomes == {"Round": "failed"}
 
 
+@pytest.mark.slow
 def test_an_entry_sets_options_and_is_stale_only_in_a_whole_run(discover, project):
     (project.path / "pyproject.toml").write_text(
         f'{ENTRY}match = "shop.*"\nformats = ["keras"]\n'
@@ -129,6 +131,7 @@ def test_an_entry_sets_options_and_is_stale_only_in_a_whole_run(discover, projec
     ]
 
 
+@pytest.mark.slow
 def test_a_failure_outlasts_an_interrupt_and_last_failed_repeats_it(discover, project):
     source = """
         def test_uses(): shop.Eager(2.0)(X)
@@ -210,6 +213,7 @@ class Median(keras.layers.Layer):
     assert "python-callback" in run.classes["Median"]["message"]
 
 
+@pytest.mark.slow
 def test_a_config_that_does_not_follow_an_argument_fails(discover, project):
     library = """
 @registered
@@ -302,6 +306,7 @@ class Around(keras.layers.Layer):
     assert run.outcomes == {"Around": "passed", "Given": "failed", "Inner": "passed"}
 
 
+@pytest.mark.slow
 def test_an_argument_that_nothing_reads_is_not_blamed(discover, project):
     library = """
 @registered
@@ -421,6 +426,7 @@ def test_watching_does_not_pin_the_dtype_policy(discover):
     assert run.own == {"passed"}
 
 
+@pytest.mark.slow
 def test_a_skipped_format_is_listed_and_is_red_once_it_is_named(discover, project):
     library = """
 @registered

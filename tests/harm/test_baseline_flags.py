@@ -19,6 +19,7 @@ def test_new(tf_roundtrip):
 """
 
 
+@pytest.mark.slow
 def test_update_writes_what_is_missing_and_replace_lists_what_had_failed(project):
     project.write(MODEL.format(activation="tanh"))
     project.run("--tf-update-baselines").assert_outcomes(passed=1)
@@ -40,6 +41,7 @@ def test_update_writes_what_is_missing_and_replace_lists_what_had_failed(project
     assert manifest.read_bytes() != released
 
 
+@pytest.mark.slow
 def test_an_unbuilt_model_is_replaced_on_inputs_of_another_width(project):
     test = """
         def test_it(tf_roundtrip):

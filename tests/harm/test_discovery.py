@@ -61,6 +61,7 @@ def test_a_class_that_writes_is_not_checked_and_the_file_is_named(project):
     run.stdout.fnmatch_lines(["not checked: it runs 'rm'*"])
 
 
+@pytest.mark.slow
 def test_the_tests_folder_environment_and_patches_hold(project):
     library = """
         import services, time
@@ -158,6 +159,7 @@ def test_the_tests_folder_environment_and_patches_hold(project):
     assert names == ["Asks", "Charges", "Fetches", "Looks", "Waits"]
 
 
+@pytest.mark.slow
 def test_a_tests_time_limit_does_not_count_the_checks(project):
     slow = """
         import time

@@ -136,6 +136,7 @@ def test_weights_are_rebuilt_from_their_config_in_another_interpreter(tf_roundtr
 
 
 @pytest.mark.tf_requires(tf=">=2.15")
+@pytest.mark.slow
 def test_tflite_is_not_checked_where_the_interpreter_has_no_signatures(
     tf_roundtrip, other_tensorflow
 ):

@@ -96,6 +96,7 @@ TEST_CASE = """
 """
 
 
+@pytest.mark.slow
 def test_markers_hold_on_a_test_case(project):
     project.write(TEST_CASE)
 

@@ -85,6 +85,7 @@ def start_worker(project, tmp_path):
 
 
 @pytest.mark.tf_requires(tf=">=2.6")
+@pytest.mark.slow
 def test_checks_discovery_and_baselines_run_and_a_bundle_comes_back(
     project, start_worker, tmp_path
 ):

@@ -127,6 +127,7 @@ def cooling_down():
     return [plateau, Remembering([plateau], ["best", "wait"])]
 
 
+@pytest.mark.slow
 def test_state_that_exists_only_once_a_callback_has_acted_is_named(check):
     (failure,) = check(cooling_down).failures
 

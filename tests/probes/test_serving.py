@@ -295,6 +295,7 @@ def test_model(tf_roundtrip):
 """
 
 
+@pytest.mark.slow
 def test_a_baseline_takes_additions_and_other_counters_but_no_renaming(project):
     def run(*arguments, before=0, name=None, keys=("score",), more=""):
         project.write(BASELINE.format(before=before, name=name, keys=keys, more=more))
@@ -331,6 +332,7 @@ def test_a_fixed_batch_size_fails_a_baseline_where_the_export_keeps_it(tmp_path)
     assert holds(None, 4).ok == takes_any_batch
 
 
+@pytest.mark.slow
 def test_a_baseline_of_a_trained_file_holds_its_successor_to_it(project):
     project.write(
         """
@@ -351,6 +353,7 @@ def test_a_baseline_of_a_trained_file_holds_its_successor_to_it(project):
     run.stdout.fnmatch_lines(["*code: output * differs from the reference's*", "*saved_model: ok*"])
 
 
+@pytest.mark.slow
 def test_a_baseline_holds_its_own_signature_to_the_old_answers(project):
     source = """
         from pytest_tfcompat.formats import SavedModel
@@ -371,6 +374,7 @@ def test_a_baseline_holds_its_own_signature_to_the_old_answers(project):
     project.run().stdout.fnmatch_lines(["*code: output 'p' differs *signature serving_default*"])
 
 
+@pytest.mark.slow
 def test_a_baseline_of_a_layer_keeps_its_free_axes(project):
     project.write(
         """

@@ -115,6 +115,7 @@ def test_a_call_with_one_argument_is_that_argument(tf_roundtrip):
     assert tf_roundtrip(mlp(), Call(FEATURES), formats=Exported())
 
 
+@pytest.mark.slow
 def test_a_baseline_keeps_its_call(project):
     project.write(
         """

@@ -21,6 +21,7 @@ Y = X[:, :2]
 )
 
 
+@pytest.mark.slow
 def test_work_runs_with_its_variables_and_is_judged_by_where_it_ran(project):
     project.write(
         """
