@@ -55,8 +55,7 @@ def preserved(sighting: Sighting, packages: Packages) -> Iterator[None]:
             if not any(packages.has_module(module) for module in new_modules):
                 containers.restore()
                 _restore_rebound(saved_globals, packages)
-                for logger in _loggers_of(packages):
-                    logger.setLevel(log_levels.get(logger, logging.NOTSET))
+                _restore_log_levels(log_levels, packages)
 
 
 def _globals_of(classes: list[type], packages: Packages) -> list[_Global]:
@@ -102,6 +101,14 @@ def _is_data(value: object, packages: Packages) -> bool:
     cls = type(value)
     is_tensor = hasattr(cls, "shape") and hasattr(cls, "dtype")
     return cls is str or is_tensor or packages.has_module(cls.__module__)
+
+
+def _restore_log_levels(levels: dict[logging.Logger, int], packages: Packages) -> None:
+    for logger in _loggers_of(packages):
+        level = levels.get(logger, logging.NOTSET)
+        # Each `setLevel` clears the cache of every logger in the process.
+        if logger.level != level:
+            logger.setLevel(level)
 
 
 def _loggers_of(packages: Packages) -> list[logging.Logger]:

@@ -15,15 +15,14 @@ ABSENT = object()
 
 
 def read(instance: object) -> Config:
-    """Return the config without names, since Keras numbers those of each new instance."""
-    stored = json.loads(configured.to_json(instance), object_hook=_without_name)
-    return dict(stored["config"])
+    return _parse(configured.to_json(instance))
 
 
 def keys_changed_in_copy(instance: object) -> set[str]:
     """Make a copy from the config, and return the keys in which its own config differs."""
-    config = read(instance)
-    of_copy = read(configured.from_json(instance, configured.to_json(instance), {}))
+    text = configured.to_json(instance)
+    config = _parse(text)
+    of_copy = read(configured.from_json(instance, text, {}))
     return {key for key in config if of_copy.get(key, ABSENT) != config[key]}
 
 
@@ -55,6 +54,11 @@ def shows(value: object, stored: object, before: object) -> bool:
         return stored == list(value)
     # A size may be stored once for each axis.
     return value in (stored if isinstance(stored, list) else [stored])
+
+
+def _parse(text: str) -> Config:
+    """Return the config without names, since Keras numbers those of each new instance."""
+    return dict(json.loads(text, object_hook=_without_name)["config"])
 
 
 def _without_name(stored: Config) -> Config:

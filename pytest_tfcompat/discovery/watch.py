@@ -112,10 +112,10 @@ class Watcher(patches.Listener):
             if not is_copy:
                 with contextlib.suppress(expressions.Unwritable):
                     record.recipe = expressions.call(cls, args, kwargs, self._recipe_of)
-            if not is_copy and self.packages.has_module(cls.__module__):
-                # Helper objects may hold each other.
-                with contextlib.suppress(expressions.Unwritable, RecursionError):
-                    record.construction = self._reader.of_call(cls, args, kwargs)
+                if self.packages.has_module(cls.__module__):
+                    # Helper objects may hold each other.
+                    with contextlib.suppress(expressions.Unwritable, RecursionError):
+                        record.construction = self._reader.of_call(cls, args, kwargs)
             if self.packages.selects(cls):
                 self._note_construction(instance, record, args, kwargs, is_copy)
 
